@@ -1,0 +1,73 @@
+"""A simulated hand-held camera: where it points at each frame, and the blur it leaves while the shutter is open."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+
+_WAVES = 6
+_SAMPLES = 48
+_GAMMA = 2.2
+_TO_LINEAR = ((np.arange(256) / 255) ** _GAMMA).astype(np.float32)
+
+
+class CameraPath:
+    """A smooth path in the picture plane, as a sum of slow and quick waves.
+
+    It stays near its origin, and any frame can be computed without the ones before it. `speed` is the root mean
+    square in pixels a frame, and `exposure` the part of a frame's time for which the shutter is open.
+    """
+
+    def __init__(self, rng: np.random.Generator, speed: float, exposure: float) -> None:
+        self._exposure = exposure
+        self._frequencies = 2 * np.pi * np.exp(rng.uniform(math.log(0.04), math.log(0.7), (_WAVES, 2)))
+        self._phases = rng.uniform(0, 2 * np.pi, (_WAVES, 2))
+        self._amplitudes = speed / math.sqrt(_WAVES) / self._frequencies
+
+    def offset(self, frame: int) -> NDArray[np.int64]:
+        """Where the camera points, as (x, y). Whole pixels, so that sharp frames need no interpolation."""
+        return np.rint(self._track(frame).mean(axis=0)).astype(np.int64)
+
+    def kernel(self, frame: int) -> NDArray[np.float32]:
+        """The frame's blur: odd-sized, summing to one, with its centre of mass in the middle."""
+        track = self._track(frame)
+        track -= track.mean(axis=0)
+        half = np.ceil(np.abs(track).max(axis=0) + 1e-6)
+        columns, rows = (
+            np.maximum(0, 1 - np.abs(track[:, axis, None] - np.arange(-half[axis], half[axis] + 1))) for axis in (0, 1)
+        )
+        return (rows.T @ columns / _SAMPLES).astype(np.float32)
+
+    def _track(self, frame: int) -> NDArray[np.float64]:
+        times = frame + self._exposure * ((np.arange(_SAMPLES) + 0.5) / _SAMPLES - 0.5)
+        return (self._amplitudes * np.sin(self._frequencies * times[:, None, None] + self._phases)).sum(axis=1)
+
+
+def film(scene: Pixels, path: CameraPath, frame: int, box: tuple[int, int, int, int]) -> tuple[Pixels, Pixels]:
+    """The blurred and the sharp view of `scene` through `box` (left, top, width, height), moved along `path`.
+
+    Light is averaged linearly, as on a sensor. Past the scene's edge the camera sees its mirror image.
+    """
+    left, top, width, height = box
+    x, y = path.offset(frame)
+    kernel = path.kernel(frame)
+    above, beside = kernel.shape[0] // 2, kernel.shape[1] // 2
+    view = _mirrored_crop(scene, left + x - beside, top + y - above, width + 2 * beside, height + 2 * above)
+    inside = np.s_[above : above + height, beside : beside + width]
+    light = cv2.filter2D(cv2.LUT(view, _TO_LINEAR), -1, kernel)[inside]
+    blurred = np.maximum(light, 0) ** np.float32(1 / _GAMMA) * 255 + 0.5
+    return blurred.astype(np.uint8), view[inside]
+
+
+def _mirrored_crop(scene: Pixels, left: int, top: int, width: int, height: int) -> Pixels:
+    if left >= 0 and top >= 0 and left + width <= scene.shape[1] and top + height <= scene.shape[0]:
+        return np.ascontiguousarray(scene[top : top + height, left : left + width])
+
+    def mirrored(start: int, length: int, size: int) -> NDArray[np.int64]:
+        places = np.arange(start, start + length) % (2 * size)
+        return np.minimum(places, 2 * size - 1 - places)
+
+    return scene[mirrored(top, height, scene.shape[0])[:, None], mirrored(left, width, scene.shape[1])]

@@ -1,0 +1,24 @@
+"""The two kinds of failure that end a command with a message instead of a traceback."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class UserError(Exception):
+    """Something the user can fix. The message names the file or key, the cause and the remedy. Exit status 2."""
+
+
+class RunFailed(Exception):
+    """The input was fine, but the work could not go on. Exit status 1."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or nothing when none is near."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def listed(items: Sequence[str], most: int = 20) -> str:
+    """One indented line an item, cut off after `most`."""
+    lines = [*items[:most], f"... and {len(items) - most} more"] if len(items) > most else items
+    return "".join(f"\n  {line}" for line in lines)

@@ -1,0 +1,161 @@
+"""The recurrent video deblurrer: a stack of multi-task units that share one motion estimate a frame."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from acutance.networks.base import RestorationNetwork, State
+from acutance.networks.mtu import published
+from acutance.networks.mtu.motion import CELL, best_shifts, match_scores, shifts_of, warp
+
+MAX_RADIUS = 32
+
+
+@dataclass(frozen=True)
+class Trace:
+    """All that one frame computes. Only `result` is wanted outside training."""
+
+    result: Tensor
+    """(batch, 3, height, width), not clamped."""
+    side_outputs: list[Tensor]
+    scores: Tensor | None
+    """(batch, shifts, height / 4, width / 4)."""
+    shifts: Tensor
+    """(batch, 2, height / 4, width / 4): where each cell was in the previous frame, in cells, x then y."""
+    state: State
+    """The result, the motion features and the last unit's features, without gradients."""
+
+
+class MTU(RestorationNetwork):
+    """Restores frame t from the blurred frames t-2 .. t+2 and the state left by frame t-1.
+
+    The defaults are the paper's real-time model. `radius` is the largest motion searched for, in cells of 4 pixels.
+    It has no weights, so it can be changed on a trained network.
+    """
+
+    architecture = "mtu"
+    window = 5
+    multiple = CELL
+
+    def __init__(
+        self, units: int = 2, width: int = 26, blocks: int = 8, radius: int = 10, side_outputs: bool = True
+    ) -> None:
+        super().__init__()
+        if not (1 <= units <= 64 and 1 <= width <= 1024 and 0 <= blocks <= 64 and 0 <= radius <= MAX_RADIUS):
+            raise ValueError(f"no MTU has {units} units of width {width} with {blocks} blocks and radius {radius}")
+        self.width, self.blocks, self.radius = width, blocks, radius
+        self.embed_frame = nn.Conv2d(3, width, 3, padding=1)
+        self.embed_neighbours = nn.Conv2d(15, width, 3, padding=1)
+        self.units = nn.ModuleList(_Unit(width, blocks) for _ in range(units))
+        self.encode_motion = nn.Conv2d(width, 2 * width, 5, stride=CELL, padding=1)
+        self.side_heads = nn.ModuleList(nn.Conv2d(2 * width, 3, 3, padding=1) for _ in range(units - 1) if side_outputs)
+        self.head = nn.Conv2d(width, 3, 3, padding=1)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        sizes = {"units": len(self.units), "width": self.width, "blocks": self.blocks, "radius": self.radius}
+        return {**sizes, "side_outputs": len(self.side_heads) > 0}
+
+    def forward(self, window: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+        trace = self.trace(window, state)
+        result = trace.result.clamp(0, 1)
+        return result, (result.detach(), *trace.state[1:])
+
+    def trace(self, window: Tensor, state: State | None, *, sides: bool = False, scores: bool = False) -> Trace:
+        """One frame as training sees it. Side outputs and motion scores are computed only when asked for."""
+        previous_result, previous_motion, previous_features = state or (window[:, 1], None, None)
+        frame = _channels_last(window[:, 2])
+        neighbours = torch.cat((window[:, 0], window[:, 1], previous_result, window[:, 3], window[:, 4]), dim=1)
+        base = self.embed_frame(frame).relu_()
+        around = self.embed_neighbours(_channels_last(neighbours)).relu_()
+        features = self.units[0](torch.cat((base, around), dim=1))
+
+        with torch.set_grad_enabled(scores and torch.is_grad_enabled()):
+            # Neighbouring shifts score within a half-precision rounding of each other, so matching keeps full precision.
+            motion = self.encode_motion(base + features).relu_().to(frame.dtype)
+            with torch.autocast(frame.device.type, enabled=False):
+                motion = F.normalize(motion, dim=1)
+                earlier = motion if previous_motion is None else previous_motion
+                volume = match_scores(motion, earlier, self.radius) if scores else None
+                shifts = best_shifts(motion, earlier, self.radius) if volume is None else shifts_of(volume, self.radius)
+        del base, around
+
+        warped = warp(previous_features, shifts) if previous_features is not None and len(self.units) > 1 else None
+        side_outputs = []
+        for index in range(1, len(self.units)):
+            joined = torch.cat((features, warp(features, shifts) if warped is None else warped), dim=1)
+            if sides and self.side_heads:
+                side_outputs.append(frame + self.side_heads[index - 1](joined))
+            features = self.units[index](joined)
+        result = frame + self.head(features)
+        return Trace(result, side_outputs, volume, shifts, (result.detach(), motion.detach(), features.detach()))
+
+    @torch.no_grad()
+    def initialise(self, start: Literal["published", "identity"]) -> None:
+        """`published` is N(0, 0.03). `identity` starts as "return the input", and learns much sooner from there."""
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) and layer.bias is not None:
+                layer.bias.zero_()
+                if start == "published":
+                    layer.weight.normal_(0, 0.03)
+        if start == "identity":
+            for embedding in (self.embed_frame, self.embed_neighbours):
+                # Filters that ignore brightness see edges from the first step.
+                embedding.weight.sub_(embedding.weight.mean((1, 2, 3), keepdim=True)).mul_(4)
+            for parameter in (*self.head.parameters(), *self.side_heads.parameters()):
+                parameter.zero_()
+
+    @classmethod
+    def published_config(cls, tensors: Mapping[str, Tensor]) -> dict[str, Any] | None:
+        return published.read_config(tensors)
+
+    @classmethod
+    def published_key(cls, key: str) -> str:
+        return published.their_key(key)
+
+
+class _Unit(nn.Module):
+    """An hourglass from 2 * width channels to width, with its residual blocks at quarter size."""
+
+    def __init__(self, width: int, blocks: int) -> None:
+        super().__init__()
+        self.encode_full = nn.Conv2d(2 * width, width, 5, padding=2)
+        self.encode_half = nn.Conv2d(width, width, 3, stride=2, padding=1)
+        self.encode_quarter = nn.Conv2d(width, 2 * width, 3, stride=2, padding=1)
+        self.blocks = nn.Sequential(*(_Block(2 * width) for _ in range(blocks)))
+        self.after_blocks = nn.Conv2d(2 * width, 2 * width, 3, padding=1)
+        self.decode_half = nn.ConvTranspose2d(2 * width, width, 4, stride=2, padding=1)
+        self.decode_full = nn.ConvTranspose2d(width, width, 4, stride=2, padding=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        full = self.encode_full(features).relu_()
+        half = self.encode_half(full).relu_()
+        quarter = self.encode_quarter(half).relu_()
+        deep = _rectify_and_add(self.after_blocks(self.blocks(quarter)), quarter)
+        up = _rectify_and_add(self.decode_half(deep), half)
+        return _rectify_and_add(self.decode_full(up), full)
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 3, padding=1)
+        self.second = nn.Conv2d(width, width, 3, padding=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return _rectify_and_add(self.second(self.first(features).relu_()), features)
+
+
+def _rectify_and_add(fresh: Tensor, skip: Tensor) -> Tensor:
+    """`relu(fresh) + skip`, in the memory of `fresh` unless the backward pass will need it."""
+    fresh = fresh.relu_()
+    return fresh + skip if fresh.requires_grad else fresh.add_(skip)
+
+
+def _channels_last(pictures: Tensor) -> Tensor:
+    return pictures.contiguous(memory_format=torch.channels_last)
