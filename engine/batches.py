@@ -1,0 +1,34 @@
+"""Batches: tensors, nested in any tuples, lists and dicts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+@dataclass
+class StandIn:
+    """The batch of a process that has no share of this step. It runs in step with the others, at weight 0."""
+
+    batch: Any
+
+
+def to_device(batch: Any, device: torch.device) -> Any:
+    if isinstance(batch, Tensor):
+        return batch.to(device, non_blocking=device.type == "cuda")
+    if isinstance(batch, Mapping):
+        return {key: to_device(value, device) for key, value in batch.items()}
+    if isinstance(batch, tuple | list):
+        moved = [to_device(value, device) for value in batch]
+        return batch._make(moved) if hasattr(batch, "_make") else type(batch)(moved)
+    return batch
+
+
+def count_samples(batch: Any) -> int:
+    """The length of the batch's first tensor, or 0 if it has none."""
+    if isinstance(batch, Tensor):
+        return len(batch) if batch.ndim else 0
+    parts = batch.values() if isinstance(batch, Mapping) else batch if isinstance(batch, tuple | list) else ()
+    return next(filter(None, map(count_samples, parts)), 0)

@@ -1,0 +1,68 @@
+"""Running a task's predictions over a data set, with recurrent state carried from batch to batch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from ignite.engine import Engine, Events
+from ignite.metrics import Metric
+
+from acutance.engine.batches import to_device
+from acutance.engine.precision import autocast, choose_precision
+from acutance.engine.replicas import device_of, place
+from acutance.engine.task import Predictor
+from acutance.engine.trainer import QUIET_LOGGER
+
+
+def create_evaluator(
+    task: Predictor,
+    metrics: Mapping[str, Metric] | None = None,
+    *,
+    precision: str = "fp32",
+    device: str | torch.device | None = None,
+) -> Engine:
+    """An Ignite engine whose output has the keys `y_pred`, `y`, `x`, `names` and `losses`.
+
+    Ignite's own metrics read the first two. Modules are in evaluation mode while it runs, and each returns to the
+    mode that it was in.
+    """
+    place(task.modules, device)
+    precision = choose_precision(precision, device_of(task.modules))
+    carried: Any = None
+    modes: dict[torch.nn.Module, bool] = {}
+
+    def predict(evaluator: Engine, batch: Any) -> dict[str, Any]:
+        nonlocal carried
+        where = device_of(task.modules)
+        with torch.no_grad(), autocast(precision, where):
+            prediction, carried = task.predict(to_device(batch, where), carried)
+        result = prediction.result
+        return {
+            "y_pred": result.to(torch.promote_types(result.dtype, torch.float32)),
+            "y": prediction.target,
+            "x": prediction.input,
+            "names": prediction.names,
+            "losses": prediction.losses,
+        }
+
+    def start() -> None:
+        nonlocal carried
+        carried = None
+        modes.update({module: module.training for module in task.modules.modules()})
+        task.modules.eval()
+
+    def finish() -> None:
+        nonlocal carried
+        carried = None
+        for module, training in modes.items():
+            module.training = training
+        # Ignite would take this run's length for that of the next loader without a `len`.
+        evaluator.state.epoch_length = evaluator.state.max_epochs = None
+
+    evaluator = Engine(predict)
+    evaluator.logger = QUIET_LOGGER
+    evaluator.add_event_handler(Events.STARTED, start)
+    evaluator.add_event_handler(Events.COMPLETED, finish)
+    for name, metric in (metrics or {}).items():
+        metric.attach(evaluator, name)
+    return evaluator

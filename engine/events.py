@@ -1,0 +1,14 @@
+"""The events that a trainer fires beside Ignite's own."""
+
+from ignite.engine import EventEnum
+
+
+class TrainerEvents(EventEnum):
+    GRADIENTS_READY = "gradients_ready"
+    """`state.update` holds gradients, averaged over processes and unscaled. Handlers may change them or skip it."""
+    UPDATE_COMPLETED = "update_completed"
+    """The optimisers have stepped. Not fired for a skipped update."""
+    VALIDATION_COMPLETED = "validation_completed"
+    """`state.validation` holds new scores."""
+    SUSPENDED = "suspended"
+    """The run stops unfinished, to be resumed. Fired in place of `COMPLETED` after `terminate(skip_completed=True)`."""

@@ -1,0 +1,77 @@
+"""Taking several optimisers' gradients at the same weights, and averaging them over processes in one call."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+import ignite.distributed as idist
+import torch
+from torch import Tensor
+
+
+class GradientBuffer:
+    """One flat tensor for an update: each optimiser's own gradients, then which exist, then the values to log.
+
+    `DistributedDataParallel` cannot do this job. It reduces `.grad`, which holds one gradient a weight, and with two
+    losses on shared weights its replicas drift apart without an error.
+    """
+
+    def __init__(self, parameters: Mapping[str, Sequence[Tensor]], values: int, like: Tensor) -> None:
+        self._parameters = parameters
+        every = [parameter for group in parameters.values() for parameter in group]
+        dtype = reduce(torch.promote_types, (parameter.dtype for parameter in every), torch.float32)
+        sizes = [parameter.numel() for parameter in every]
+        self._flat = torch.zeros(sum(sizes) + len(every) + values + 1, dtype=dtype, device=like.device)
+        self._gradients, self._exists, self._values, self._samples = self._flat.split(
+            [sum(sizes), len(every), values, 1]
+        )
+        # Fused optimisers need a gradient laid out in memory as its weight is, channels-last included.
+        views = (
+            run.as_strided(parameter.shape, torch.empty_like(parameter, device="meta").stride())
+            for run, parameter in zip(self._gradients.split(sizes), every, strict=True)
+        )
+        self._views = {name: [next(views) for _ in group] for name, group in parameters.items()}
+
+    def compute(
+        self, losses: Mapping[str, Tensor], values: Tensor, samples: int, scale: float
+    ) -> tuple[dict[str, dict[Tensor, Tensor]], Tensor]:
+        """Each optimiser's gradient by weight, and `values`, both as means over all processes' `samples`.
+
+        A weight that no process used has no gradient, so that its optimiser leaves it alone.
+        """
+        self._flat.zero_()
+        exists = []
+        for index, (name, loss) in enumerate(losses.items(), start=1):
+            scaled = loss if scale == 1 else loss * scale
+            taken = torch.autograd.grad(
+                scaled, self._parameters[name], retain_graph=index < len(losses), allow_unused=True
+            )
+            exists += [gradient is not None for gradient in taken]
+            for view, gradient in zip(self._views[name], taken, strict=True):
+                if gradient is not None:
+                    view.copy_(gradient.to_dense() if gradient.is_sparse else gradient)
+        self._values.copy_(values)
+        if idist.get_world_size() > 1:
+            exists = self._average(exists, samples)
+        if scale != 1:
+            self._gradients.div_(scale)
+        found = iter(exists)
+        gradients = {
+            name: {weight: view for weight, view in zip(self._parameters[name], views, strict=True) if next(found)}
+            for name, views in self._views.items()
+        }
+        return gradients, self._values.clone()
+
+    def finite(self) -> Tensor:
+        # Any NaN or infinity survives a sum, and summing is far quicker than testing each element.
+        return self._gradients.sum().isfinite()
+
+    def _average(self, exists: list[bool], samples: int) -> list[bool]:
+        self._exists.copy_(torch.tensor(exists), non_blocking=True)
+        self._samples.fill_(1)
+        if samples:
+            self._flat.mul_(samples)
+        else:
+            self._flat.zero_()
+        self._flat.copy_(torch.as_tensor(idist.all_reduce(self._flat)))
+        self._flat.div_(self._samples.clone())
+        return exists if samples and all(exists) else (self._exists > 0).tolist()

@@ -1,0 +1,44 @@
+"""Choosing a device, and setting a process up for large tensors."""
+
+import ctypes
+import os
+import platform
+import re
+
+import torch
+
+from acutance.errors import UserError
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def choose_device(device: str, nproc: int = 1) -> torch.device:
+    """Check that `nproc` processes can run on `device`: auto, cpu, cuda or cuda:N."""
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,2})?", device):
+        raise UserError(f"--device is {device!r}, but must be auto, cpu, cuda or cuda:N.")
+    gpus = torch.cuda.device_count()
+    chosen = torch.device(("cuda" if gpus else "cpu") if device == "auto" else device)
+    if chosen.type == "cpu":
+        return chosen
+    if (chosen.index or 0) >= gpus:
+        raise UserError(f"--device {device}: torch sees {gpus or 'no'} GPUs on this machine. Use --device auto.")
+    if nproc > 1 and chosen.index is not None:
+        raise UserError(f"--device {device} is one GPU for {nproc} processes. Choose GPUs with CUDA_VISIBLE_DEVICES.")
+    if nproc > gpus:
+        raise UserError(
+            f"--nproc {nproc} needs a GPU each, and this machine has {gpus}. Use --nproc {gpus}, which learns the "
+            "same, since the batch is a total over all processes. Or use --device cpu."
+        )
+    return chosen
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each large tensor back to the system, only to fault it in again for the next frame."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)

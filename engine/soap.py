@@ -1,0 +1,72 @@
+"""Vyas et al., "SOAP: Improving and Stabilizing Shampoo using Adam", ICLR 2025."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class SOAP(torch.optim.Optimizer):
+    """Adam, run in the eigenbasis of each layer's gradient covariances.
+
+    Small networks learn several times as much per update with it, which is what a run of minutes needs. A weight is
+    taken as a matrix with one row for each index of its first dimension. Vectors get plain Adam.
+
+    The bases are renewed every `renew_every` updates and are the identity until then: covariances of the first few
+    gradients have arbitrary eigenvectors, which would turn rounding into whole steps.
+    """
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float,
+        betas: tuple[float, float] = (0.9, 0.99),
+        eps: float = 1e-8,
+        renew_every: int = 40,
+    ) -> None:
+        super().__init__(parameters, {"lr": lr, "betas": betas, "eps": eps, "renew_every": renew_every})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                if parameter.grad is not None:
+                    self._update(parameter, parameter.grad, group)
+
+    def _update(self, parameter: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
+        state = self.state[parameter]
+        first, second = group["betas"]
+        is_matrix = parameter.ndim > 1
+        if is_matrix:
+            gradient = gradient.flatten(1)
+        if not state:
+            state.update(updates=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
+            for side, size in zip(("left", "right"), gradient.shape, strict=True) if is_matrix else ():
+                state[f"{side}_covariance"] = gradient.new_zeros(size, size)
+                state[side] = torch.eye(size, dtype=gradient.dtype, device=gradient.device)
+        state["updates"] += 1
+        updates = state["updates"]
+
+        if is_matrix:
+            state["left_covariance"].addmm_(gradient, gradient.T, beta=second, alpha=1 - second)
+            state["right_covariance"].addmm_(gradient.T, gradient, beta=second, alpha=1 - second)
+            gradient = state["left"].T @ gradient @ state["right"]
+        state["mean"].lerp_(gradient, 1 - first)
+        state["square"].lerp_(gradient.square(), 1 - second)
+        direction = state["mean"] / (state["square"] / (1 - second**updates)).sqrt_().add_(group["eps"])
+        if is_matrix:
+            direction = state["left"] @ direction @ state["right"].T
+        parameter.add_(direction.view(parameter.shape), alpha=-group["lr"] / (1 - first**updates))
+        if is_matrix and updates % group["renew_every"] == 0:
+            _renew_bases(state)
+
+
+def _renew_bases(state: dict[str, Tensor]) -> None:
+    """Move to the covariances' present eigenvectors, and carry both moments over."""
+    left, right = (torch.linalg.eigh(state[f"{side}_covariance"].double())[1] for side in ("left", "right"))
+    left, right = left.to(state["left"]), right.to(state["right"])
+    turn_left, turn_right = left.T @ state["left"], state["right"].T @ right
+    state["mean"] = turn_left @ state["mean"] @ turn_right
+    state["square"] = turn_left.square() @ state["square"] @ turn_right.square()
+    state.update(left=left, right=right)

@@ -1,0 +1,74 @@
+"""What handlers can read and change on a trainer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ignite.engine import Engine, State
+from torch import Tensor
+from torch.optim import Optimizer
+
+from acutance.engine.precision import LossScale
+from acutance.engine.task import Pictures, Task
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+    def load_state_dict(self, state: Mapping[str, Any], /) -> None: ...
+
+
+@dataclass
+class PendingUpdate:
+    """An update before it touches the weights. All processes hold the same one, so they decide alike."""
+
+    loss: Tensor
+    """The weighted sum of all terms."""
+    gradients: dict[str, list[Tensor]]
+    """By optimiser name. Change them in place."""
+    gradients_finite: Tensor
+    values: dict[str, Tensor]
+    """Scalars to log. Handlers may add their own."""
+    skipped: str | None = None
+    """Why no optimiser will step."""
+
+    def skip(self, reason: str) -> None:
+        self.skipped = self.skipped or reason
+
+
+class TrainerState(State):
+    """`trainer.state`. After each step, `output` maps `loss` and the other logged values to their means."""
+
+    output: Any
+    update: PendingUpdate
+
+    def __init__(self, task: Task, optimizers: Mapping[str, Optimizer], loss_scale: LossScale | None) -> None:
+        super().__init__()
+        self.task = task
+        self.optimizers = dict(optimizers)
+        self.loss_scale = loss_scale
+        self.loss_weights: dict[str, float] = {}
+        """By term name. A term that is not here has weight 1."""
+        self.settings: dict[str, Any] = {}
+        self.pictures: Pictures | None = None
+        self.validation: dict[str, float] = {}
+        self.updates = 0
+        self.skipped_updates = 0
+        self.notes: dict[str, Any] = {}
+        """Plain values that every checkpoint carries, such as the recipe."""
+        self.stateful: dict[str, Stateful] = {}
+        self.resumed: Mapping[str, Any] | None = None
+        """A checkpoint whose step and handler states take effect when the run starts."""
+
+    def remember(self, name: str, handler: Stateful) -> None:
+        """Have checkpoints hold a handler's state. Handlers of one name are told apart by their order."""
+        while name in self.stateful:
+            name += "+"
+        self.stateful[name] = handler
+
+
+def state_of(trainer: Engine) -> TrainerState:
+    """`trainer.state`, with its type."""
+    if not isinstance(trainer.state, TrainerState):
+        raise TypeError("this handler attaches to an engine made by acutance.engine.create_trainer")
+    return trainer.state
