@@ -1,0 +1,89 @@
+"""Messages for the person at the terminal, with a plain-text copy in the run's `train.log`."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tqdm import tqdm
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_transcripts: list[Path] = []
+
+
+def is_first_process() -> bool:
+    """Whether this process speaks and writes for all. Works before the processes have met, too."""
+    return os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) == "0"
+
+
+def plain(text: str) -> str:
+    """Spell out control characters, so that a file's name cannot steer the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(text: str, *, result: bool = False) -> None:
+    """Print progress to standard error, or a result to standard output, without breaking a progress bar."""
+    if is_first_process():
+        stream = sys.stdout if result else sys.stderr
+        tqdm.write(plain(text), file=stream)
+        stream.flush()
+        record(text)
+
+
+def record(text: str) -> None:
+    """Write to the transcript alone."""
+    for path in _transcripts[-1:] if is_first_process() else ():
+        with path.open("a", encoding="utf-8") as file:
+            file.write(plain(text) + "\n")
+
+
+@contextmanager
+def transcript(path: Path) -> Iterator[None]:
+    _transcripts.append(path)
+    try:
+        yield
+    finally:
+        _transcripts.pop()
+
+
+class Progress:
+    """A bar on a terminal, and a line every `seconds` anywhere else."""
+
+    def __init__(self, title: str, total: int | None, unit: str, done: int = 0, seconds: float = 15) -> None:
+        self._title, self._unit, self._seconds = title, unit, seconds
+        self._on_terminal = sys.stderr.isatty() and is_first_process()
+        self._last_line = 0.0
+        self._bar = tqdm(
+            desc=title,
+            total=total,
+            initial=done,
+            unit=unit,
+            leave=False,
+            dynamic_ncols=True,
+            smoothing=0.05,
+            file=sys.stderr if self._on_terminal else _Nowhere(),
+        )
+
+    def advance(self, count: int = 1, note: str = "") -> None:
+        self._bar.set_postfix_str(note, refresh=False)
+        self._bar.update(count)
+        meter = self._bar.format_dict
+        if meter["elapsed"] - self._last_line >= self._seconds:
+            self._last_line = meter["elapsed"]
+            of_total, time_left = ("/{total_fmt}", ", {remaining} left") if meter["total"] else ("", "")
+            layout = "{desc} {n_fmt}" + of_total + ", {rate_fmt}" + time_left + "{postfix}"
+            line = tqdm.format_meter(**{**meter, "bar_format": layout, "ncols": None})
+            (record if self._on_terminal else say)(line)
+
+    def close(self) -> None:
+        self._bar.close()
+
+
+class _Nowhere:
+    def write(self, text: str) -> None:
+        pass
+
+    def flush(self) -> None:
+        pass

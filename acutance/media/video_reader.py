@@ -1,0 +1,66 @@
+"""Decoding video files to upright RGB frames."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from acutance.errors import UserError
+from acutance.media.pixels import Pixels
+
+VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v", ".y4m", ".mpg", ".mpeg", ".mts", ".ts")
+
+# FFmpeg's default colour conversion is quick, and darkens a picture by about a level on each round trip.
+EXACT = (
+    av.video.reformatter.Interpolation.BICUBIC
+    | av.video.reformatter.Interpolation.ACCURATE_RND
+    | av.video.reformatter.Interpolation.FULL_CHR_H_INT
+)
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[InputContainer]:
+    """The file, with FFmpeg's errors turned into messages. Playlists, which name other files and hosts, are refused."""
+    allowed = "mov,matroska,avi,yuv4mpegpipe,mpeg,mpegts,mpegvideo"
+    try:
+        with av.open(str(path.absolute()), options={"format_whitelist": allowed}) as container:
+            if not container.streams.video:
+                raise UserError(f"{path} holds no video.")
+            yield container
+    except av.FFmpegError as error:
+        raise UserError(f"{path} cannot be read as a video: {error.strerror}. Is it damaged or cut short?") from None
+
+
+def decode(path: Path, from_time: int | None = None) -> Iterator[av.VideoFrame]:
+    """Frames in order, from the start or from the key frame at or before the timestamp `from_time`."""
+    with open_video(path) as container:
+        stream = container.streams.video[0]
+        if from_time is not None:
+            container.seek(from_time, stream=stream)
+        for packet in container.demux(stream):
+            if packet.is_corrupt:
+                raise UserError(f"{path} is damaged or cut short. Copy it again.")
+            yield from packet.decode()
+
+
+def timestamps(path: Path) -> list[int | None]:
+    """Each frame's timestamp, in order, without decoding. None where the container stores none."""
+    with open_video(path) as container:
+        stream = container.streams.video[0]
+        packets = [(packet.pts, packet.is_discard) for packet in container.demux(stream) if packet.size]
+        # An AVI's count includes dropped frames, and an MP4's is exact.
+        if "mov" in container.format.name and len(packets) < stream.frames and not any(cut for _, cut in packets):
+            raise UserError(f"{path} is cut short: it has {len(packets)} of its {stream.frames} frames. Copy it again.")
+    times = [time for time, discarded in packets if not discarded]
+    if not times:
+        raise UserError(f"{path} holds no frames.")
+    return times if None in times else sorted(times, key=lambda time: time or 0)
+
+
+def pixels_of(frame: av.VideoFrame) -> Pixels:
+    """Converted by the frame's own matrix and range, and turned as a player would show it."""
+    pixels = frame.reformat(format="rgb24", interpolation=EXACT, threads=1).to_ndarray()
+    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)), dtype=np.uint8)

@@ -1,0 +1,168 @@
+"""Saving and loading models: our model files, our checkpoints, and the authors' checkpoints. None can run code."""
+
+import json
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from acutance.errors import UserError, listed
+from acutance.files import whole_file
+from acutance.networks import ARCHITECTURES, RestorationNetwork
+
+MODEL_FORMAT, MODEL_VERSION = "acutance-model", 1
+CHECKPOINT_FORMAT, CHECKPOINT_VERSION = "acutance-checkpoint", 1
+
+
+def describe(network: nn.Module | None) -> dict[str, Any] | None:
+    """What it takes to build one of our networks again. None for any other module."""
+    network = getattr(network, "_orig_mod", network)
+    if isinstance(network, RestorationNetwork):
+        return {"architecture": network.architecture, "config": network.config}
+    return None
+
+
+def tensors_of(module: nn.Module) -> dict[str, Tensor]:
+    """The state dict, with the same keys whether or not the module is compiled."""
+    return {_uncompiled(key): value for key, value in module.state_dict().items()}
+
+
+def load_tensors(
+    module: nn.Module, tensors: Mapping[str, Tensor], source: Path, spell: Callable[[str], str] = str
+) -> None:
+    """Load all of `tensors` or none. `spell` gives the file's name for each of the module's keys."""
+    _check_fit(module, tensors, source, spell)
+    module.load_state_dict({key: tensors[spell(_uncompiled(key))] for key in module.state_dict()})
+
+
+def save_model(network: nn.Module, path: Path, step: int) -> None:
+    description = describe(network) or {"architecture": type(network).__name__, "config": {}}
+    metadata = {
+        "format": MODEL_FORMAT,
+        "version": str(MODEL_VERSION),
+        "architecture": description["architecture"],
+        "config": json.dumps(description["config"]),
+        "step": str(step),
+    }
+    tensors = {key: value.cpu().contiguous().clone() for key, value in tensors_of(network).items()}
+    with whole_file(path) as partial:
+        partial.write_bytes(safetensors.torch.save(tensors, metadata))
+
+
+def load_model(source: Path) -> RestorationNetwork:
+    """The network in a run folder (its best), a model file, a checkpoint, or a published checkpoint."""
+    path = model_file(source)
+    if path.suffix == ".safetensors":
+        return _load_model_file(path)
+    content = _read_torch_file(path)
+    if content.get("format") == CHECKPOINT_FORMAT:
+        _check_version(content.get("version"), CHECKPOINT_VERSION, path)
+        if content["network"] is None:
+            raise UserError(f"{path} holds a custom script's own network. Load it in that script, with resume().")
+        return _build(
+            content["network"]["architecture"], content["network"]["config"], content["modules"]["network"], path
+        )
+    return _load_published(content, path)
+
+
+def model_file(source: Path) -> Path:
+    if not source.is_dir():
+        return source
+    for name in ("best.safetensors", "last.safetensors"):
+        if (source / name).is_file():
+            return source / name
+    raise UserError(f"{source} holds no best.safetensors or last.safetensors. Name a run folder or a model file.")
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    content = {} if path.suffix == ".safetensors" else _read_torch_file(path)
+    if content.get("format") != CHECKPOINT_FORMAT:
+        raise UserError(f"{path} is not a training checkpoint. To start from a model's weights, use --init.")
+    _check_version(content.get("version"), CHECKPOINT_VERSION, path)
+    return content
+
+
+def _load_model_file(path: Path) -> RestorationNetwork:
+    _require_file(path)
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+        tensors = safetensors.torch.load_file(path)
+        if metadata.get("format") != MODEL_FORMAT:
+            return _load_published(tensors, path)
+        _check_version(int(metadata["version"]), MODEL_VERSION, path)
+        return _build(metadata["architecture"], json.loads(metadata["config"]), tensors, path)
+    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        raise UserError(f"{path} is damaged or cut short ({error}). Copy it again.") from None
+
+
+def _load_published(content: Mapping[str, Any], path: Path) -> RestorationNetwork:
+    tensors = {str(key): value for key, value in content.items() if isinstance(value, Tensor)}
+    for name, architecture in ARCHITECTURES.items():
+        if (config := architecture.published_config(tensors)) is not None:
+            return _build(name, config, tensors, path, architecture.published_key)
+    keys = listed([str(key) for key in content], most=4)
+    raise UserError(f"{path} holds none of the known networks ({', '.join(ARCHITECTURES)}). Its keys are:{keys}")
+
+
+def _build(
+    name: str, config: Mapping[str, Any], tensors: Mapping[str, Tensor], path: Path, spell: Callable[[str], str] = str
+) -> RestorationNetwork:
+    if name not in ARCHITECTURES:
+        raise UserError(f"{path} holds a network of the kind {name!r}. This release knows {', '.join(ARCHITECTURES)}.")
+    try:
+        # Checked on a network without memory first, so that a file cannot ask for more than it holds.
+        with torch.device("meta"):
+            _check_fit(ARCHITECTURES[name](**config), tensors, path, spell)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{path} describes a network that cannot be built: {error}.") from None
+    network = ARCHITECTURES[name](**config)
+    load_tensors(network, tensors, path, spell)
+    return network.eval()
+
+
+def _check_fit(module: nn.Module, tensors: Mapping[str, Tensor], source: Path, spell: Callable[[str], str]) -> None:
+    wanted = {spell(key): getattr(value, "shape", None) for key, value in tensors_of(module).items()}
+    problems = [f"missing: {key}" for key in wanted if key not in tensors]
+    problems += [f"unexpected: {key}" for key in tensors if key not in wanted]
+    problems += [
+        f"{key} is {tuple(tensors[key].shape)}, not {tuple(shape)}"
+        for key, shape in wanted.items()
+        if key in tensors and shape is not None and tensors[key].shape != shape
+    ]
+    if problems:
+        raise UserError(f"{source} does not fit the network:{listed(problems, most=8)}")
+
+
+def _read_torch_file(path: Path) -> dict[str, Any]:
+    _require_file(path)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception:  # A damaged pickle can raise anything.
+        content = None
+    if not isinstance(content, dict):
+        raise UserError(
+            f"{path} cannot be read as a model: it is damaged, cut short, another kind of file, or holds Python "
+            "objects, which are never loaded. Copy it again, or save the state dict alone."
+        )
+    return content
+
+
+def _require_file(path: Path) -> None:
+    if not path.is_file():
+        raise UserError(f"{path} does not exist. Name a run folder, a model file or a checkpoint.")
+
+
+def _check_version(version: object, known: int, path: Path) -> None:
+    if version != known:
+        raise UserError(f"{path} has format version {version}, and this release reads {known}. Upgrade acutance.")
+
+
+def _uncompiled(key: str) -> str:
+    return key.replace("_orig_mod.", "")

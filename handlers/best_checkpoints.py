@@ -1,0 +1,92 @@
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import ignite.distributed as idist
+from ignite.engine import Engine, Events
+from ignite.handlers.checkpoint import BaseSaveHandler, Checkpoint
+
+from acutance.engine import state_of
+from acutance.errors import UserError
+from acutance.handlers.checkpoint import snapshot, write_checkpoint
+from acutance.weights import save_model
+
+
+class BestCheckpoints:
+    """After each run of the evaluator, keeps the `keep` checkpoints with the best value of the metric `score`.
+
+    Ignite's `Checkpoint` does the ranking. Added here: a score that is not finite is never ranked, the list survives
+    a resume, and a file is deleted only after its successor is on disk. `keep=None` keeps all. `model_file` gets
+    the best network alone.
+
+    Example:
+        BestCheckpoints("out/checkpoints", score="psnr", keep=3).attach(trainer, evaluator)
+    """
+
+    def __init__(
+        self,
+        folder: str | Path,
+        score: str,
+        keep: int | None = 1,
+        *,
+        best_is: Literal["highest", "lowest"] = "highest",
+        model_file: str | Path | None = None,
+    ) -> None:
+        self._folder, self._score, self._model_file = Path(folder), score, model_file
+        self._sign = {"highest": 1.0, "lowest": -1.0}[best_is]
+        self._saver = _WriteThenDelete(self._folder)
+        self._ranking = Checkpoint(
+            {}, self._saver, score_function=Checkpoint.get_default_score_fn(score, self._sign), n_saved=keep
+        )
+        self.best: dict[str, float] | None = None
+        """The best so far, as in `{"step": 400, "psnr": 31.2}`."""
+
+    def attach(self, trainer: Engine, evaluator: Engine) -> None:
+        self._saver.trainer = trainer
+        state_of(trainer).remember("best", self)
+        evaluator.add_event_handler(Events.COMPLETED, self._rank, trainer)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self.best, "kept": self._ranking.state_dict()["_saved"]}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.best = state["best"]
+        # These names will be deleted one day, so a checkpoint may not point them out of the folder.
+        self._ranking.load_state_dict({"_saved": [(priority, Path(name).name) for priority, name in state["kept"]]})
+
+    def _rank(self, evaluator: Engine, trainer: Engine) -> None:
+        if self._score not in evaluator.state.metrics:
+            known = ", ".join(evaluator.state.metrics) or "none"
+            raise UserError(f"BestCheckpoints: the evaluator has no metric {self._score!r}. It has: {known}.")
+        score, step = float(evaluator.state.metrics[self._score]), trainer.state.iteration
+        if not math.isfinite(score):
+            return
+        if self.best is None or self._sign * score > self._sign * self.best[self._score]:
+            self.best = {"step": step, self._score: score}
+            if self._model_file is not None and idist.get_rank() == 0:
+                save_model(state_of(trainer).task.modules["network"], Path(self._model_file), step)
+        name = "".join(letter if letter.isalnum() else "_" for letter in self._score)
+        self._ranking.filename_pattern = f"best-{step:07d}-{name}{score:.4f}.pt"
+        self._ranking(evaluator)
+
+
+class _WriteThenDelete(BaseSaveHandler):
+    """Ignite removes the old file before it writes the new one, and a full disk or a kill then loses both."""
+
+    trainer: Engine
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._outranked: set[str] = set()
+
+    def remove(self, filename: str) -> None:
+        self._outranked.add(filename)
+
+    def __call__(self, checkpoint: Mapping[str, Any], filename: str, metadata: Mapping[str, Any] | None = None) -> None:
+        outranked, self._outranked = self._outranked - {filename}, set()
+        if idist.get_rank() == 0:
+            # Taken only now, so that the best list inside it includes this file.
+            write_checkpoint(snapshot(self.trainer), self._folder / filename)
+            for name in outranked:
+                (self._folder / name).unlink(missing_ok=True)

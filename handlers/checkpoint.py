@@ -1,0 +1,79 @@
+"""What a checkpoint holds, how it is written, and how a trainer goes on from one."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from ignite.engine import Engine
+
+from acutance import weights
+from acutance.engine import state_of
+from acutance.errors import UserError
+from acutance.files import whole_file
+
+
+def snapshot(trainer: Engine) -> dict[str, Any]:
+    """The full training state, as tensors and plain values only, so that loading it runs no code."""
+    state = state_of(trainer)
+    return {
+        "format": weights.CHECKPOINT_FORMAT,
+        "version": weights.CHECKPOINT_VERSION,
+        "step": state.iteration,
+        "epoch_length": state.epoch_length,
+        "updates": state.updates,
+        "skipped_updates": state.skipped_updates,
+        "network": weights.describe(dict(state.task.modules).get("network")),
+        "modules": {name: weights.tensors_of(module) for name, module in state.task.modules.items()},
+        "optimizers": {name: optimizer.state_dict() for name, optimizer in state.optimizers.items()},
+        "loss_scale": state.loss_scale.state_dict() if state.loss_scale else None,
+        "handlers": {name: dict(handler.state_dict()) for name, handler in state.stateful.items()},
+        "notes": state.notes,
+    }
+
+
+def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
+    with whole_file(path) as partial, partial.open("wb") as file:
+        torch.save(checkpoint, file)
+
+
+def latest_checkpoints(folder: Path) -> dict[int, Path]:
+    """What `LatestCheckpoint` has written to `folder`, by step, oldest first."""
+    found = ((re.fullmatch(r"latest-([0-9]+)\.pt", path.name), path) for path in folder.glob("latest-*.pt"))
+    return dict(sorted((int(match[1]), path) for match, path in found if match))
+
+
+def resume(trainer: Engine, source: str | Path, *, handlers: bool = True) -> int:
+    """Have the trainer's next run go on from a checkpoint, and return its step.
+
+    `source` is a `.pt` file, or a folder whose latest checkpoint is taken. A folder that has none gives 0, so the
+    same script starts a run and continues it. With `handlers=False`, best lists and logs start afresh.
+
+    Example:
+        step = resume(trainer, "out/checkpoints")
+    """
+    path = Path(source)
+    if path.suffix != ".pt" or path.is_dir():
+        stored = latest_checkpoints(path)
+        if not stored:
+            return 0
+        path = stored[max(stored)]
+    checkpoint = weights.read_checkpoint(path)
+    state = state_of(trainer)
+    for kind, mine in (("modules", state.task.modules), ("optimizers", state.optimizers)):
+        if set(checkpoint[kind]) != set(mine):
+            raise UserError(f"{path} holds the {kind} {sorted(checkpoint[kind])}, but this task has {sorted(mine)}.")
+    for name, module in state.task.modules.items():
+        weights.load_tensors(module, checkpoint["modules"][name], path)
+    for name, optimizer in state.optimizers.items():
+        optimizer.load_state_dict(checkpoint["optimizers"][name])
+    if state.loss_scale and checkpoint["loss_scale"]:
+        state.loss_scale.load_state_dict(checkpoint["loss_scale"])
+    state.updates, state.skipped_updates = checkpoint["updates"], checkpoint["skipped_updates"]
+    state.resumed = {
+        "step": checkpoint["step"],
+        "epoch_length": checkpoint["epoch_length"],
+        "handlers": checkpoint["handlers"] if handlers else {},
+    }
+    return int(checkpoint["step"])

@@ -1,0 +1,45 @@
+from ignite.engine import Engine, Events
+
+from acutance.console import Progress, say
+from acutance.engine import TrainerEvents, state_of
+
+
+class ProgressBar:
+    """Shows the loss, the speed and the time left for the whole run, and a line for each validation.
+
+    Ignite's own bar starts again at each epoch, and fills a batch job's log with control characters.
+
+    Example:
+        ProgressBar().attach(trainer)
+    """
+
+    def __init__(self, title: str = "training") -> None:
+        self._title = title
+        self._progress: Progress | None = None
+
+    def attach(self, trainer: Engine) -> None:
+        trainer.add_event_handler(Events.ITERATION_STARTED, self._open)
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._advance)
+        trainer.add_event_handler(TrainerEvents.VALIDATION_COMPLETED, self._show_scores)
+        trainer.add_event_handler(Events.COMPLETED | TrainerEvents.SUSPENDED, self._close)
+
+    def _open(self, trainer: Engine) -> None:
+        if self._progress is None:
+            state = trainer.state
+            total = state.max_iters or (state.max_epochs or 0) * (state.epoch_length or 0) or None
+            self._progress = Progress(self._title, total, "step", done=state.iteration - 1)
+
+    def _advance(self, trainer: Engine) -> None:
+        state = state_of(trainer)
+        skipped = f", {state.skipped_updates} updates skipped" if state.skipped_updates else ""
+        if self._progress is not None:
+            self._progress.advance(note=f"loss {state.output.get('loss', float('nan')):.4g}{skipped}")
+
+    def _show_scores(self, trainer: Engine) -> None:
+        scores = ", ".join(f"{name} {value:.5g}" for name, value in state_of(trainer).validation.items())
+        say(f"step {trainer.state.iteration}: validation {scores}")
+
+    def _close(self) -> None:
+        if self._progress is not None:
+            self._progress.close()
+            self._progress = None

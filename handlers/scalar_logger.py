@@ -1,0 +1,99 @@
+import json
+import math
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import ignite.distributed as idist
+from ignite.engine import Engine, Events
+from tensorboardX import SummaryWriter
+
+from acutance.engine import TrainerEvents, state_of
+
+
+class ScalarLogger:
+    """Logs to TensorBoard, to a file of JSON lines, or to both.
+
+    At `event`: the means since the last line of `train/...`, `time/step` and `time/data`, with the rates, the loss
+    weights and the count of skipped updates. After each validation: `val/...`. On a resume, lines written after the
+    checkpoint are dropped, so nothing is logged twice.
+
+    Example:
+        ScalarLogger(writer, "out/log.jsonl").attach(trainer, Events.ITERATION_COMPLETED(every=20))
+    """
+
+    def __init__(self, writer: SummaryWriter | None = None, path: str | Path | None = None) -> None:
+        self._writer, self._path = writer, None if path is None else Path(path)
+        self._sums: dict[str, list[float]] = {}
+        self._began = self._waited = 0.0
+
+    def attach(self, trainer: Engine, event: Any = Events.ITERATION_COMPLETED) -> None:
+        if idist.get_rank() != 0:
+            return
+        state_of(trainer).remember("log", self)
+        trainer.add_event_handler(Events.GET_BATCH_STARTED, self._start_clock)
+        trainer.add_event_handler(Events.GET_BATCH_COMPLETED, self._note_wait)
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._add_step)
+        trainer.add_event_handler(event, self._log_training)
+        trainer.add_event_handler(TrainerEvents.VALIDATION_COMPLETED, self._log_validation)
+        trainer.add_event_handler(Events.COMPLETED, self._log_training)
+        if self._writer is not None:
+            trainer.add_event_handler(Events.COMPLETED | TrainerEvents.SUSPENDED, self._writer.flush)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"sums": self._sums, "bytes": self._file_size()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._sums = dict(state["sums"])
+        if self._path is not None and self._file_size() > state["bytes"]:
+            os.truncate(self._path, state["bytes"])
+
+    def _file_size(self) -> int:
+        return self._path.stat().st_size if self._path is not None and self._path.exists() else 0
+
+    def _start_clock(self) -> None:
+        self._began = time.perf_counter()
+
+    def _note_wait(self) -> None:
+        self._waited = time.perf_counter() - self._began
+
+    def _add_step(self, trainer: Engine) -> None:
+        values = {f"train/{name}": value for name, value in state_of(trainer).output.items()}
+        values |= {"time/step": time.perf_counter() - self._began, "time/data": self._waited}
+        for name, value in values.items():
+            if math.isfinite(value):
+                total, count = self._sums.get(name, (0.0, 0))
+                self._sums[name] = [total + value, count + 1]
+
+    def _log_training(self, trainer: Engine) -> None:
+        if not self._sums:
+            return
+        state = state_of(trainer)
+        values = {name: total / count for name, (total, count) in self._sums.items()}
+        self._sums = {}
+        for index, (name, optimizer) in enumerate(state.optimizers.items()):
+            values[f"lr/{name}" if index else "lr"] = float(optimizer.param_groups[0]["lr"])
+        values |= {f"weight/{term}": weight for term, weight in state.loss_weights.items()}
+        values["train/skipped"] = state.skipped_updates
+        if state.loss_scale is not None:
+            values["loss_scale"] = state.loss_scale.scale
+        self._write(trainer, values)
+
+    def _log_validation(self, trainer: Engine) -> None:
+        self._write(trainer, {f"val/{name}": value for name, value in state_of(trainer).validation.items()})
+
+    def _write(self, trainer: Engine, values: Mapping[str, float]) -> None:
+        step, epoch_length = trainer.state.iteration, trainer.state.epoch_length
+        finite = {name: value for name, value in values.items() if math.isfinite(value)}
+        if self._writer is not None:
+            for name, value in finite.items():
+                self._writer.add_scalar(name, value, step)
+        if self._path is not None:
+            epoch = math.ceil(step / epoch_length) if epoch_length else trainer.state.epoch
+            # JSON has no NaN, so such a value is null.
+            line = {"step": step, "epoch": epoch, **dict.fromkeys(values), **finite}
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(line) + "\n")
