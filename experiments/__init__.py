@@ -1,0 +1,1 @@
+"""One file a system: its data, its task, and which handlers to attach."""

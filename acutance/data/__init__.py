@@ -1,0 +1,1 @@
+"""Finding data sets on disk, and making training clips and validation frames of them."""

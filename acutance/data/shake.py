@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Pixels = NDArray[np.uint8]
+from acutance.media.pixels import Pixels
 
 _WAVES = 6
 _SAMPLES = 48
@@ -71,3 +71,9 @@ def _mirrored_crop(scene: Pixels, left: int, top: int, width: int, height: int) 
         return np.minimum(places, 2 * size - 1 - places)
 
     return scene[mirrored(top, height, scene.shape[0])[:, None], mirrored(left, width, scene.shape[1])]
+
+
+def add_noise(pixels: Pixels, sigma: float, rng: np.random.Generator) -> Pixels:
+    """A network that has never seen noise sharpens it too. `sigma` is in levels of 255."""
+    noisy = pixels + rng.standard_normal(pixels.shape, np.float32) * np.float32(sigma)
+    return np.rint(noisy).clip(0, 255).astype(np.uint8)

@@ -1,0 +1,1 @@
+"""Running a restoration network: over a stream of frames, over files, and over a data set."""

@@ -1,0 +1,118 @@
+"""Training clips for video deblurring, with the teacher's optical flow."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from acutance.data.frames import FrameCache
+from acutance.data.scene import Scene
+from acutance.data.shake import CameraPath, add_noise, film
+from acutance.errors import UserError, listed
+from acutance.media.pixels import Pixels
+from acutance.networks.mtu.motion import CELL
+from acutance.recipes.vdblr import Shake
+
+Flow = NDArray[np.float32]
+_AHEAD = 2
+
+
+class ClipDataset:
+    """One sample for each frame at which a clip can start, and one for each photograph.
+
+    A sample has `input` (frames + 2, patch, patch, 3) and `target` (frames, patch, patch, 3) as bytes. With `teacher`
+    it also has `flow` (frames, 2, patch / 4, patch / 4): the motion in pixels from each sharp frame to the one before,
+    x then y, averaged over 4x4 cells.
+    """
+
+    def __init__(
+        self,
+        scenes: Sequence[Scene],
+        *,
+        frames: int,
+        patch: int,
+        shake: Shake,
+        teacher: bool = True,
+        shuffle_colours: bool = False,
+        cache_bytes: int = 0,
+    ) -> None:
+        self._scenes, self._frames, self._patch, self._shake = scenes, frames, patch, shake
+        self._teacher, self._shuffle_colours = teacher, shuffle_colours
+        self._cache = FrameCache(cache_bytes)
+        self._check()
+        self._ends = np.cumsum([1 if s.is_photograph else len(s.span) - frames - _AHEAD + 1 for s in scenes])
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def draw(self, index: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        # OpenCV's own threads gain nothing on crops, and can hang in a forked worker.
+        cv2.setNumThreads(0)
+        number = int(np.searchsorted(self._ends, index, side="right"))
+        scene = self._scenes[number]
+        start = scene.span.start + index - (int(self._ends[number - 1]) if number else 0)
+        span = range(start, start + self._frames + _AHEAD)
+        turns, flipped = rng.integers(4), rng.integers(2)
+
+        def orient(pixels: Pixels) -> Pixels:
+            return np.rot90(pixels[:, ::-1] if flipped else pixels, turns)
+
+        blurred, sharp, flow = self._cut(scene, span, orient, rng)
+        colours = rng.permutation(3) if self._shuffle_colours else slice(None)
+        sample = {"input": np.stack(blurred)[..., colours], "target": np.stack(sharp)[..., colours]}
+        if self._teacher:
+            sample["flow"] = estimate_flow(sharp) if flow is None else flow
+        return sample
+
+    def _cut(
+        self, scene: Scene, span: range, orient: Callable[[Pixels], Pixels], rng: np.random.Generator
+    ) -> tuple[list[Pixels], list[Pixels], Flow | None]:
+        """Blurred and sharp crops, and their flow where it is known exactly."""
+        if scene.is_photograph:
+            whole = self._cache.read(scene.sharp, range(1)) * len(span)
+        else:
+            whole = self._cache.read(scene.sharp, span if scene.blurred is None else span[:-_AHEAD])
+        whole = [orient(pixels) for pixels in whole]
+        top, left = (int(rng.integers(side - self._patch + 1)) for side in whole[0].shape[:2])
+        if scene.blurred is not None:
+            crop = np.s_[top : top + self._patch, left : left + self._patch]
+            blurred = [orient(pixels)[crop] for pixels in self._cache.read(scene.blurred, span)]
+            return blurred, [pixels[crop] for pixels in whole], None
+
+        path = CameraPath(rng, rng.uniform(self._shake.min_speed, self._shake.max_speed), rng.uniform(0.6, 1))
+        views = [film(pixels, path, time, (left, top, self._patch, self._patch)) for time, pixels in enumerate(whole)]
+        noise = rng.uniform(0, self._shake.noise)
+        blurred, sharp = [add_noise(view[0], noise, rng) for view in views], [view[1] for view in views[:-_AHEAD]]
+        if not scene.is_photograph:
+            return blurred, sharp, None
+        offsets = np.array([path.offset(time) for time in range(self._frames)], np.float32)
+        steps = np.diff(offsets, axis=0, prepend=offsets[:1])
+        return blurred, sharp, np.tile(steps[:, :, None, None], (1, 1, self._patch // CELL, self._patch // CELL))
+
+    def _check(self) -> None:
+        problems = []
+        for scene in self._scenes:
+            height, width = scene.sharp.size
+            if min(height, width) < self._patch:
+                problems.append(f"{scene.sharp.location} is {width}x{height}, smaller than the patch of {self._patch}")
+            if not scene.is_photograph and len(scene.span) < self._frames + _AHEAD:
+                problems.append(
+                    f"{scene.sharp.location} has {len(scene.span)} frames to train on, "
+                    f"and a clip needs {self._frames + _AHEAD} (--frames, and {_AHEAD} more)"
+                )
+        if problems:
+            raise UserError(f"Some data is too small. Remove it, or lower --patch or --frames:{listed(problems)}")
+
+
+def estimate_flow(frames: Sequence[Pixels]) -> Flow:
+    """Kroeger et al., "Fast Optical Flow using Dense Inverse Search", ECCV 2016, by OpenCV. Zero for the first frame."""
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    grey = [cv2.cvtColor(np.ascontiguousarray(pixels), cv2.COLOR_RGB2GRAY) for pixels in frames]
+    cells = grey[0].shape[1] // CELL, grey[0].shape[0] // CELL
+    flows = [np.zeros((*cells[::-1], 2), np.float32)]
+    for earlier, later in pairwise(grey):
+        flow = search.calc(later, earlier, None)  # type: ignore[call-overload]
+        flows.append(np.asarray(cv2.resize(flow, cells, interpolation=cv2.INTER_AREA), np.float32))
+    return np.stack(flows).transpose(0, 3, 1, 2)

@@ -1,0 +1,177 @@
+"""Sequences of frames that can be read in order or from any place: picture files, a video file, or an LMDB."""
+
+import io
+import os
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from acutance.errors import UserError
+from acutance.files import natural_order
+from acutance.media import video_reader
+from acutance.media.pictures import picture_size, read_picture
+from acutance.media.pixels import Pixels
+
+
+class Frames(ABC):
+    location: str
+    """For messages."""
+
+    @property
+    @abstractmethod
+    def names(self) -> Sequence[str]:
+        """One a frame, without a suffix. Two sides of a pair are matched by them."""
+
+    @abstractmethod
+    def read(self, span: range) -> Iterator[Pixels]: ...
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        """The first frame's (height, width)."""
+        height, width, _ = next(self.read(range(1))).shape
+        return height, width
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def checked(self, span: range) -> Iterator[Pixels]:
+        """`read`, refusing a frame of another size than the first."""
+        for index, pixels in zip(span, self.read(span), strict=False):
+            if pixels.shape[:2] != self.size:
+                raise UserError(
+                    f"{self.location}: frame {self.names[index]} is {pixels.shape[1]}x{pixels.shape[0]}, but the first "
+                    f"is {self.size[1]}x{self.size[0]}. All frames of a video must have one size."
+                )
+            yield pixels
+
+
+class PictureFrames(Frames):
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.paths = paths
+        self.location = str(paths[0] if len(paths) == 1 else paths[0].parent)
+
+    @cached_property
+    def names(self) -> Sequence[str]:
+        return [path.stem for path in self.paths]
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        return picture_size(self.paths[0])
+
+    def read(self, span: range) -> Iterator[Pixels]:
+        return (read_picture(self.paths[index]) for index in span)
+
+
+class VideoFrames(Frames):
+    def __init__(self, path: Path) -> None:
+        self.path, self.location = path, str(path)
+
+    @cached_property
+    def _times(self) -> list[int | None]:
+        return video_reader.timestamps(self.path)
+
+    @cached_property
+    def names(self) -> Sequence[str]:
+        return [f"{index:08d}" for index in range(len(self._times))]
+
+    def read(self, span: range) -> Iterator[Pixels]:
+        count = 0
+        for frame in islice(self._decode_from(span.start), len(span)):
+            count += 1
+            yield video_reader.pixels_of(frame)
+        if count < len(span):
+            raise UserError(f"{self.path}: frame {span.start + count} cannot be decoded. Is the file damaged?")
+
+    def _decode_from(self, start: int) -> Iterator[Any]:
+        time = self._times[start]
+        if start and time is not None and self.path.suffix.lower() != ".avi":
+            frames = video_reader.decode(self.path, time)
+            first = next((frame for frame in frames if frame.pts is None or frame.pts >= time), None)
+            if first is not None and first.pts == time:
+                yield first
+                yield from frames
+                return
+        # Some containers cannot seek exactly, and an AVI's timestamps are in decoding order.
+        yield from islice(video_reader.decode(self.path), start, None)
+
+
+class LmdbFrames(Frames):
+    """One video of a REDS database: raw 720x1280 BGR bytes (the MTU authors'), or encoded pictures (BasicSR's)."""
+
+    _RAW_SHAPE = (720, 1280, 3)
+
+    def __init__(self, path: Path, video: str, keys: Sequence[str]) -> None:
+        self._path, self._keys, self._video = path, keys, video
+        self.location = f"{path}, video {video}"
+
+    @classmethod
+    def videos(cls, path: Path) -> dict[str, "LmdbFrames"]:
+        """Keys are `<video>_<frame>` or `<video>/<frame>`."""
+        by_video: dict[str, list[str]] = {}
+        with _database(path).begin() as transaction:
+            for key in map(os.fsdecode, transaction.cursor().iternext(values=False)):
+                video = key.rpartition("/" if "/" in key else "_")[0]
+                if not video:
+                    raise UserError(f"{path} has the key {key!r}. Keys must be <video>_<frame> or <video>/<frame>.")
+                by_video.setdefault(video, []).append(key)
+        return {video: cls(path, video, sorted(keys, key=natural_order)) for video, keys in by_video.items()}
+
+    @cached_property
+    def names(self) -> Sequence[str]:
+        return [key[len(self._video) + 1 :] for key in self._keys]
+
+    def read(self, span: range) -> Iterator[Pixels]:
+        for key in self._keys[span.start : span.stop]:
+            with _database(self._path).begin() as transaction:
+                value = transaction.get(os.fsencode(key))
+            if len(value) == np.prod(self._RAW_SHAPE):
+                yield np.ascontiguousarray(np.frombuffer(value, np.uint8).reshape(self._RAW_SHAPE)[..., ::-1])
+            else:
+                yield read_picture(io.BytesIO(value), f"{self._path}, key {key}, is not a raw 720x1280 frame and")
+
+
+_databases: dict[Path, Any] = {}
+
+
+def _database(path: Path) -> Any:
+    """LMDB allows a process to open a database once. Without locks, forked workers can share it."""
+    try:
+        import lmdb
+    except ImportError:
+        raise UserError(f"{path} is an LMDB. To read it: pip install lmdb") from None
+    path = path.resolve()
+    if path not in _databases:
+        try:
+            _databases[path] = lmdb.open(str(path), readonly=True, lock=False, readahead=False)
+        except lmdb.Error as error:
+            raise UserError(f"{path} cannot be read as an LMDB: {error}.") from None
+    return _databases[path]
+
+
+class FrameCache:
+    """The most recently used frames, up to `budget` bytes, so that a small data set is decoded once."""
+
+    def __init__(self, budget: int) -> None:
+        self._room = budget
+        self._frames: OrderedDict[tuple[Frames, int], Pixels] = OrderedDict()
+
+    def read(self, frames: Frames, span: range) -> list[Pixels]:
+        absent = [index for index in span if (frames, index) not in self._frames]
+        if absent:
+            missing = range(absent[0], absent[-1] + 1)
+            for index, pixels in zip(missing, frames.checked(missing), strict=True):
+                if (frames, index) not in self._frames:
+                    self._frames[frames, index] = pixels
+                    self._room -= pixels.nbytes
+        for index in span:
+            self._frames.move_to_end((frames, index))
+        clip = [self._frames[frames, index] for index in span]
+        while self._room < 0:
+            self._room += self._frames.popitem(last=False)[1].nbytes
+        return clip

@@ -1,0 +1,56 @@
+"""The training command's flags: one for each recipe key, and a few that only steer this invocation."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from acutance.command_line import Parser, add_process_flags, positive
+from acutance.recipes.base import Recipe
+from acutance.recipes.reading import Layer, keys_of, named_recipes
+
+
+@dataclass(frozen=True)
+class Flags:
+    recipe: str | None
+    overrides: Layer
+    out: Path
+    nproc: int | None
+    device: str
+    timeout: float
+    stop_at: int | None
+    resume: Path | None
+    restart: bool
+    print_config: bool
+
+
+def parse_flags(kind: type[Recipe], argv: Sequence[str] | None) -> Flags:
+    parser = Parser(prog=f"acutance train {kind.experiment}", description=kind.__doc__, usage="%(prog)s [flags]")
+    add = parser.add_argument
+    add("--recipe", metavar="NAME_OR_FILE", help=f"{', '.join(named_recipes(kind))} or a YAML file (default: quick)")
+    add("--out", type=Path, metavar="DIR", help=f"the run folder (default: runs/{kind.experiment}-<recipe>)")
+    add_process_flags(parser)
+    add("--stop-at", type=positive, metavar="N", help="checkpoint and exit after step N, leaving schedules as they are")
+    add("--resume", type=Path, metavar="CHECKPOINT", help="go on from this checkpoint, in a new --out")
+    add("--restart", action="store_true", help="move the folder's run aside and start again")
+    add("--print-config", action="store_true", help="print the resolved recipe and stop")
+
+    keys, group = keys_of(kind), parser.add_argument_group("recipe keys")
+    for key, field in keys.items():
+        choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        is_switch, is_list = field.annotation is bool, get_origin(field.annotation) is tuple
+        group.add_argument(
+            f"--{key.replace('_', '-')}",
+            dest=key,
+            default=argparse.SUPPRESS,
+            nargs="?" if is_switch else "+" if is_list else None,
+            const="true" if is_switch else None,
+            metavar="true|false" if is_switch else "|".join(choices) or ("PATH" if key in kind.PATHS else "N"),
+            help=field.description,
+        )
+    given = vars(parser.parse_args(argv))
+    overrides = {key: given.pop(key) for key in keys if key in given}
+    overrides = {key: " ".join(value) if isinstance(value, list) else value for key, value in overrides.items()}
+    out = given.pop("out") or Path("runs", f"{kind.experiment}-{Path(given['recipe'] or 'quick').stem}")
+    return Flags(overrides=overrides, out=out.expanduser(), **given)

@@ -1,0 +1,155 @@
+"""From YAML files and flags to a checked recipe, and back to YAML.
+
+Values are read as text, and the key's type gives them meaning. So a file and a flag are understood alike, `2e-4` is a
+number, and a folder named `2024` or `no` is a name.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_origin
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+
+from acutance.errors import UserError, listed, suggest
+from acutance.files import natural_order
+from acutance.recipes.base import RECIPE_VERSION, Recipe
+
+R = TypeVar("R", bound=Recipe)
+Layer = dict[str, Any]
+"""Values by dotted key. Later layers override earlier ones."""
+
+MAX_BYTES = 100_000
+_HEADER = ("base", "version", "experiment")
+_NOTHING = ("", "~", "null", "Null", "NULL", "None", "none")
+
+
+def keys_of(kind: type[BaseModel], prefix: str = "") -> dict[str, FieldInfo]:
+    keys = {}
+    for name, field in kind.model_fields.items():
+        nested = isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
+        keys |= keys_of(field.annotation, f"{prefix}{name}.") if nested else {prefix + name: field}  # type: ignore[arg-type]
+    return keys
+
+
+def named_recipes(kind: type[Recipe]) -> dict[str, Path]:
+    folder = Path(str(resources.files("acutance"))) / "experiments" / "recipes" / kind.experiment
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"), key=lambda path: natural_order(path.stem))}
+
+
+def read_layers(kind: type[Recipe], name: str, beside: Path = Path(), within: Sequence[Path] = ()) -> list[Layer]:
+    """A named recipe or a file, after the recipes that it is based on."""
+    named = named_recipes(kind)
+    path = named.get(name) or beside / Path(name).expanduser()
+    if not path.is_file():
+        raise UserError(f"There is no recipe or file {name}.{suggest(name, named)} The recipes: {', '.join(named)}.")
+    if path.resolve() in within:
+        raise UserError(f"{path} is based on itself. Change its `base`.")
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes, so it is not a recipe.")
+    layer = parse_layer(kind, path.read_bytes(), str(path))
+    base = layer.pop("base", "")
+    earlier = [] if base in _NOTHING else read_layers(kind, str(base), path.parent, [*within, path.resolve()])
+    return [*earlier, layer]
+
+
+def parse_layer(kind: type[Recipe], content: bytes, source: str) -> Layer:
+    try:
+        document = yaml.compose(content, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UserError(f"{source} is not valid YAML in UTF-8: {' '.join(str(error).split())}") from None
+    if not isinstance(document, yaml.MappingNode):
+        raise UserError(f"{source} must hold `key: value` lines, such as `base: quick`.")
+    keys, layer = [*keys_of(kind), *_HEADER], {}
+    for key, value, line in _entries(document, keys):
+        where = f"{source}, line {line}"
+        if key not in keys:
+            group = [known for known in keys if known.startswith(f"{key}.")]
+            hint = f" It is a group of keys, such as {group[0]}." if group else suggest_key(key, keys)
+            raise UserError(f"{where}: there is no recipe key {key}.{hint}")
+        if key in layer:
+            raise UserError(f"{where}: {key} is set twice. Keep one.")
+        items = value.value if isinstance(value, yaml.SequenceNode) else [value]
+        if not all(isinstance(item, yaml.ScalarNode) for item in items):
+            raise UserError(f"{where}: {key} takes a plain value.")
+        layer[key] = [item.value for item in items] if isinstance(value, yaml.SequenceNode) else value.value
+    if (version := layer.pop("version", str(RECIPE_VERSION))) != str(RECIPE_VERSION):
+        raise UserError(f"{source} has version {version}, and this release reads {RECIPE_VERSION}. Upgrade acutance.")
+    if (experiment := layer.pop("experiment", kind.experiment)) != kind.experiment:
+        raise UserError(f"{source} is a recipe for {experiment}, not for {kind.experiment}.")
+    return layer
+
+
+def suggest_key(key: str, keys: Sequence[str]) -> str:
+    misplaced = [known for known in keys if known.rpartition(".")[2] == key.rpartition(".")[2]]
+    return f" Did you mean {misplaced[0]}?" if misplaced else suggest(key, keys)
+
+
+def build_recipe(kind: type[R], layers: Sequence[Layer]) -> R:
+    """Merge the layers. One that changes the run's length scales the schedule that it inherits."""
+    fields, recipe = keys_of(kind), kind()
+    for number, layer in enumerate(layers, start=1):
+        values = {key: _typed(value, fields[key]) for key, value in layer.items()}
+        lengths = {key: values.pop(key, None) for key in ("steps", "epochs")}
+        if all(lengths.values()):
+            raise UserError("Both steps and epochs are set. Keep one.")
+        if any(length is not None for length in lengths.values()):
+            before, recipe = recipe, _validate(kind, recipe.flat() | lengths)
+            if old_length := before.steps or before.epochs:
+                factor = (recipe.steps or recipe.epochs or 0) / old_length
+                recipe = recipe.model_copy(update={"schedule": recipe.schedule.scaled(factor)})
+        recipe = _validate(kind, recipe.flat() | values)
+        if number == len(layers) and not (recipe.steps or recipe.epochs):
+            raise UserError("The recipe has no length. Set steps or epochs, or start it with `base: quick`.")
+    paths = {key: getattr(recipe, key) for key in kind.PATHS if getattr(recipe, key) not in (None, "builtin")}
+    return recipe.model_copy(update={key: str(Path(path).expanduser().resolve()) for key, path in paths.items()})
+
+
+def to_yaml(recipe: Recipe) -> str:
+    def tidy(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: tidy(item) for key, item in value.items()}
+        if isinstance(value, tuple):
+            return [tidy(item) for item in value]
+        return int(value) if isinstance(value, float) and value.is_integer() else value
+
+    content = {"version": RECIPE_VERSION, "experiment": recipe.experiment, **tidy(recipe.model_dump())}
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+
+
+def _entries(mapping: yaml.MappingNode, keys: list[str], prefix: str = "") -> Iterator[tuple[str, yaml.Node, int]]:
+    for name, value in mapping.value:
+        key = prefix + (name.value.replace("-", "_") if isinstance(name, yaml.ScalarNode) else "?")
+        if any(known.startswith(f"{key}.") for known in keys) and (
+            isinstance(value, yaml.MappingNode) or not value.value
+        ):
+            yield from _entries(value, keys, f"{key}.")
+        else:
+            yield key, value, name.start_mark.line + 1
+
+
+def _typed(value: Any, field: FieldInfo) -> Any:
+    """What pydantic cannot tell from text alone: lists, and nothing."""
+    if get_origin(field.annotation) is tuple and isinstance(value, str):
+        return value.strip("[]").replace(",", " ").split()
+    return None if value in _NOTHING and type(None) in get_args(field.annotation) else value
+
+
+def _validate(kind: type[R], values: Mapping[str, Any]) -> R:
+    nested: dict[str, Any] = {}
+    for key, value in values.items():
+        group, _, name = key.rpartition(".")
+        (nested.setdefault(group, {}) if group else nested)[name] = value
+    try:
+        return kind.model_validate(nested)
+    except ValidationError as error:
+        causes: dict[str, list[str]] = {}
+        for problem in error.errors():
+            place = [str(part) for part in problem["loc"]]
+            key = next((key for key in (".".join(place[:2]), place[0]) if key in values), None)
+            cause = problem["msg"].removeprefix("Value error, ").replace("Input should be", "it should be")
+            causes.setdefault(f"{key} is {values[key]!r}" if key else place[0], []).append(cause)
+        problems = [f"{subject}: {', or '.join(reasons)}" for subject, reasons in causes.items()]
+        raise UserError(f"The recipe cannot be used:{listed(problems)}") from None

@@ -1,0 +1,81 @@
+"""The settings of video deblurring."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from acutance.recipes.base import Count, Recipe, Settings
+
+Speed = Annotated[float, Field(ge=0, le=100)]
+
+
+class Network(Settings):
+    units: int = Field(2, ge=1, le=64)
+    """multi-task units"""
+    width: int = Field(26, ge=1, le=1024)
+    """channels at full size"""
+    blocks: int = Field(8, ge=0, le=64)
+    """residual blocks a unit"""
+    radius: int = Field(10, ge=0, le=32)
+    """the largest motion searched for, in cells of 4 pixels"""
+
+
+class Shake(Settings):
+    """The simulated camera that blurs sharp-only data. Speeds are in pixels a frame."""
+
+    min_speed: Speed = 0.5
+    """the slowest camera in training, in pixels a frame"""
+    max_speed: Speed = 9
+    """the fastest camera in training"""
+    val_speed: Speed = 6
+    """the camera's speed in validation"""
+    noise: float = Field(1, ge=0, le=255)
+    """the most noise added in training, in levels of 255"""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min_speed > self.max_speed:
+            raise ValueError(f"min_speed ({self.min_speed:g}) must not be above max_speed ({self.max_speed:g})")
+        return self
+
+
+class VdblrRecipe(Recipe):
+    """Train the MTU video deblurrer."""
+
+    experiment = "vdblr"
+    WITHOUT_WEIGHTS = ("network.radius",)
+    SHAPE_OPTIMIZERS = ("optimizer", "motion_loss")
+
+    network: Network = Network()
+    start: Literal["published", "identity"] = "published"
+    """the first weights: N(0, 0.03), or a network that returns its input"""
+    optimizer: Literal["adam", "soap"] = "adam"
+    """the image optimiser; the motion optimiser is always Adam"""
+    motion_lr_factor: float = Field(0.01, gt=0)
+    """the motion optimiser's share of the learning rate"""
+    side_loss: bool = True
+    """also train every unit but the last to deblur"""
+    motion_loss: bool = True
+    """train the motion estimate against a teacher's flow"""
+    frames: int = Field(13, ge=1, le=1000)
+    """frames a clip, and so updates a step"""
+    patch: int = Field(256, ge=16, le=4096)
+    """the side of a training crop, a multiple of 4"""
+    shuffle_colours: bool = False
+    """shuffle each clip's colour channels"""
+    shake: Shake = Shake()
+    blur_folder: Literal["blur_gamma", "blur"] = "blur_gamma"
+    """which to use where a video has both"""
+    folders: Literal["auto", "videos", "photographs"] = "auto"
+    """what a folder of sharp pictures is"""
+    val_frames: Count | None = None
+    """validate on only the first frames of each video"""
+    val_crop: Annotated[int, Field(ge=16)] | None = None
+    """validate on only the middle of each frame, this many pixels a side"""
+
+    @field_validator("patch")
+    @classmethod
+    def _whole_cells(cls, patch: int) -> int:
+        if patch % 4:
+            raise ValueError(f"the network needs a multiple of 4, such as {patch - patch % 4} or {patch + -patch % 4}")
+        return patch

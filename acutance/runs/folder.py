@@ -1,0 +1,72 @@
+"""A run's folder: its files, its lock and its summary."""
+
+import fcntl
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from acutance.errors import UserError
+from acutance.files import write_text
+
+RUN_FORMAT, RUN_VERSION = "acutance-run", 1
+# The summary marks a folder as a run, so it is written first and moved last.
+_ENTRIES = (
+    "checkpoints tensorboard samples best.safetensors last.safetensors log.jsonl train.log recipe.yaml summary.json"
+).split()
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def __truediv__(self, entry: str) -> Path:
+        return self.path / entry
+
+    def read_summary(self) -> dict[str, Any] | None:
+        """None if the folder holds no run."""
+        file = self / "summary.json"
+        if not file.is_file():
+            return None
+        try:
+            summary = json.loads(file.read_bytes())
+        except ValueError:
+            summary = None
+        if not isinstance(summary, dict) or summary.get("format") != RUN_FORMAT:
+            raise UserError(f"{file} is damaged, or is another program's. Choose another folder.")
+        if summary["version"] != RUN_VERSION:
+            raise UserError(f"{self.path} has format version {summary['version']}. Upgrade acutance.")
+        return summary
+
+    def update_summary(self, **values: Any) -> None:
+        summary = self.read_summary() or {"format": RUN_FORMAT, "version": RUN_VERSION}
+        write_text(self / "summary.json", json.dumps(summary | values, indent=2) + "\n")
+
+    def require_room(self) -> None:
+        """A new run may share its folder with other files, but not replace any."""
+        taken = [entry for entry in _ENTRIES if (self / entry).exists()]
+        if taken:
+            raise UserError(f"{self.path} is not a run, but holds {', '.join(taken)}. Choose another --out.")
+
+    def move_aside(self) -> Path:
+        real = self.path.resolve()
+        aside = next(path for number in count(1) if not (path := real.with_name(f"{real.name}-old{number}")).exists())
+        aside.mkdir()
+        for entry in _ENTRIES:
+            if (self / entry).exists():
+                (self / entry).rename(aside / entry)
+        return aside
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held until the block ends or the process dies. Forked loader workers do not inherit this kind of lock."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self / ".lock").open("w") as file:
+            try:
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError):
+                raise UserError(f"Another run is using {self.path}. Wait for it, or choose another --out.") from None
+            yield

@@ -1,0 +1,127 @@
+"""What an experiment's `train` function is handed."""
+
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from textwrap import indent
+from typing import Any, Generic, TypeVar
+
+import ignite.distributed as idist
+import torch
+from ignite.engine import Engine, Events
+from tensorboardX import SummaryWriter
+
+from acutance import handlers
+from acutance.console import is_first_process, say
+from acutance.data.videos import VideoLoader
+from acutance.engine import TrainerEvents, TrainingLoader, create_writer, state_of
+from acutance.engine.hardware import choose_device
+from acutance.handlers.checkpoint import latest_checkpoints
+from acutance.handlers.schedules import Schedule
+from acutance.inference.evaluation import Restoration, evaluate, score_input
+from acutance.networks.base import RestorationNetwork, count_macs, count_parameters
+from acutance.recipes.base import Recipe
+from acutance.recipes.flags import Flags
+from acutance.recipes.reading import to_yaml
+from acutance.runs.folder import RunFolder
+from acutance.weights import load_model
+
+R = TypeVar("R", bound=Recipe)
+
+
+@dataclass(frozen=True)
+class Data:
+    train: Any
+    """A data set for `TrainingLoader`."""
+    validation: VideoLoader | None
+    test: VideoLoader | None
+    report: list[str]
+
+
+@dataclass(frozen=True)
+class Run(Generic[R]):
+    recipe: R
+    data: Data
+    folder: RunFolder
+    flags: Flags
+    workers: int
+
+    @property
+    def device(self) -> torch.device:
+        return idist.device() if idist.backend() == "nccl" else choose_device(self.flags.device)
+
+    def prepare(self, network: RestorationNetwork) -> None:
+        """Give the network the weights of `--init`, and move it to this process's device."""
+        if self.recipe.init is not None and self._checkpoint() is None:
+            # Sizes were checked at the start. What a model may still lack are layers that only training uses.
+            network.load_state_dict(load_model(Path(self.recipe.init)).state_dict(), strict=False)
+        macs = count_macs(network, 720, 1280)
+        say(f"Network: {count_parameters(network):,} parameters, {macs / 1e9:.1f} GMAC for a 1280x720 frame")
+        network.to(self.device)
+
+    def learning_rate(self) -> Schedule:
+        schedule = self.recipe.schedule
+        decay = handlers.milestones(schedule.milestones if schedule.kind == "milestones" else (), schedule.factor)
+        if schedule.kind == "cosine":
+            decay = handlers.cosine(schedule.end or 0, schedule.final_lr / self.recipe.lr, start=schedule.warmup)
+        return handlers.warm_up(schedule.warmup, then=decay)
+
+    def create_writer(self) -> SummaryWriter:
+        step = max(latest_checkpoints(self.folder / "checkpoints"), default=0)
+        writer = create_writer(self.folder / "tensorboard", step)
+        # Indented, so that TensorBoard shows it as text and not as Markdown.
+        writer.add_text("recipe", indent(to_yaml(self.recipe), "    "), step + 1 if step else 0)
+        return writer
+
+    def fit(self, trainer: Engine, best: handlers.BestCheckpoints) -> None:
+        """Train from the folder's latest checkpoint to the end or to `--stop-at`, keeping checkpoints and summary."""
+        recipe, folder = self.recipe, self.folder
+        state_of(trainer).notes["recipe"] = to_yaml(recipe)
+        step = 0
+        if (checkpoint := self._checkpoint()) is not None:
+            step = handlers.resume(trainer, checkpoint, handlers=checkpoint != self.flags.resume)
+            say(f"Going on from step {step:,}")
+        # Rank 0 writes to the folder from here on, so the others must have read it.
+        idist.barrier()
+        if self.data.validation is not None:
+            self._summarise(input=score_input(self.data.validation, recipe.protocol), data=self.data.report)
+
+        saving = Events.ITERATION_COMPLETED(every=recipe.checkpoint_every)
+        latest = handlers.LatestCheckpoint(folder / "checkpoints", kept(recipe.keep_last), folder / "last.safetensors")
+        latest.attach(trainer, saving)
+        began = time.monotonic() - (folder.read_summary() or {}).get("seconds", 0)
+
+        @trainer.on(saving | TrainerEvents.VALIDATION_COMPLETED | TrainerEvents.SUSPENDED | Events.COMPLETED)
+        def summarise() -> None:
+            self._summarise(step=trainer.state.iteration, best=best.best, seconds=round(time.monotonic() - began, 1))
+
+        @trainer.on(Events.STARTED | Events.ITERATION_COMPLETED)
+        def stop_where_asked() -> None:
+            if self.flags.stop_at and self.flags.stop_at <= trainer.state.iteration < (recipe.steps or 0):
+                trainer.terminate(skip_completed=True)
+
+        loader = TrainingLoader(self.data.train, recipe.batch, seed=recipe.seed, workers=self.workers)
+        if trainer.run(loader, max_iters=recipe.steps).iteration == recipe.steps:
+            self._test()
+            self._summarise(finished=True, ended=datetime.now(UTC).isoformat(timespec="seconds"))
+
+    def _checkpoint(self) -> Path | None:
+        own = latest_checkpoints(self.folder / "checkpoints")
+        return own[max(own)] if own else self.flags.resume
+
+    def _test(self) -> None:
+        if self.data.test is not None:
+            idist.barrier()
+            best = Restoration(load_model(self.folder.path).to(self.device))
+            report = evaluate(best, self.data.test, self.recipe.protocol, self.recipe.precision)
+            self._summarise(test={**report.mean, "input": report.input})
+
+    def _summarise(self, **values: Any) -> None:
+        if is_first_process():
+            self.folder.update_summary(**values)
+
+
+def kept(setting: int | str) -> int | None:
+    """A recipe's `keep_best` or `keep_last`, as handlers take it."""
+    return None if setting == "all" else int(setting)

@@ -1,0 +1,2 @@
+base: mtu2
+network: {units: 10, width: 48, blocks: 6}
