@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -69,12 +70,13 @@ class Progress:
     def advance(self, count: int = 1, note: str = "") -> None:
         self._bar.set_postfix_str(note, refresh=False)
         self._bar.update(count)
-        meter = self._bar.format_dict
+        meter: dict[str, Any] = dict(self._bar.format_dict)
         if meter["elapsed"] - self._last_line >= self._seconds:
             self._last_line = meter["elapsed"]
             of_total, time_left = ("/{total_fmt}", ", {remaining} left") if meter["total"] else ("", "")
             layout = "{desc} {n_fmt}" + of_total + ", {rate_fmt}" + time_left + "{postfix}"
-            line = tqdm.format_meter(**{**meter, "bar_format": layout, "ncols": None})
+            meter.update(bar_format=layout, ncols=None)
+            line = tqdm.format_meter(**meter)
             (record if self._on_terminal else say)(line)
 
     def close(self) -> None:

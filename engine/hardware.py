@@ -5,6 +5,7 @@ import os
 import platform
 import re
 
+import ignite.distributed as idist
 import torch
 
 from acutance.errors import UserError
@@ -30,6 +31,11 @@ def choose_device(device: str, nproc: int = 1) -> torch.device:
             "same, since the batch is a total over all processes. Or use --device cpu."
         )
     return chosen
+
+
+def own_device(device: str) -> torch.device:
+    """`choose_device` for one of the launched processes."""
+    return idist.device() if idist.backend() == "nccl" else choose_device(device)
 
 
 def usable_cores() -> int:

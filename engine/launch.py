@@ -85,10 +85,10 @@ def _spawn(main: Callable[..., object], args: tuple[Any, ...], nproc: int, backe
         try:
             for child in children:
                 child.start()
-            running = {child.sentinel: rank for rank, child in enumerate(children)}
+            running: dict[object, int] = {child.sentinel: rank for rank, child in enumerate(children)}
             while running:
                 for sentinel in wait(list(running)):
-                    rank = running.pop(sentinel)  # type: ignore[call-overload]
+                    rank = running.pop(sentinel)
                     children[rank].join()
                     if status := children[rank].exitcode:
                         # A process that was killed reports nothing, and the others only that it has gone.

@@ -23,7 +23,7 @@ class SOAP(torch.optim.Optimizer):
         lr: float,
         betas: tuple[float, float] = (0.9, 0.99),
         eps: float = 1e-8,
-        renew_every: int = 40,
+        renew_every: int = 80,
     ) -> None:
         super().__init__(parameters, {"lr": lr, "betas": betas, "eps": eps, "renew_every": renew_every})
 

@@ -1,0 +1,40 @@
+"""The `acutance` command. Each subcommand is a module with `run`, imported only once its flags are known to be good."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import acutance
+from acutance.cli.flags import COMMANDS, EXPERIMENTS, parser_for
+from acutance.command_line import exit_status
+from acutance.errors import UserError, suggest
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    command, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    with exit_status():
+        if command in ("-h", "--help"):
+            print(f"usage: acutance COMMAND [--help]\n\n{acutance.__doc__}\n")
+            print("\n".join(f"  {name:10}{purpose}" for name, purpose in COMMANDS.items()))
+        elif command == "--version":
+            print(f"acutance {acutance.__version__}")
+        elif command == "train":
+            _train(words)
+        elif command in COMMANDS:
+            flags = parser_for(command).parse_args(words)
+            import_module(f"acutance.cli.{command}").run(flags)
+        else:
+            raise UserError(f"{command} is not a command.{suggest(command, COMMANDS)} They are: {', '.join(COMMANDS)}.")
+
+
+def _train(words: list[str]) -> None:
+    experiment, *flags = words or [""]
+    usage = f"acutance train {'|'.join(EXPERIMENTS)} [--help]"
+    if experiment in ("-h", "--help"):
+        print(f"usage: {usage}")
+    elif experiment in EXPERIMENTS:
+        import_module(f"acutance.experiments.{experiment}").main(flags)
+    else:
+        raise UserError(f"{experiment!r} is not an experiment.{suggest(experiment, EXPERIMENTS)} Usage: {usage}")

@@ -54,14 +54,17 @@ class ClipDataset:
         scene = self._scenes[number]
         start = scene.span.start + index - (int(self._ends[number - 1]) if number else 0)
         span = range(start, start + self._frames + _AHEAD)
-        turns, flipped = rng.integers(4), rng.integers(2)
+        turns, flipped = int(rng.integers(4)), rng.integers(2)
 
         def orient(pixels: Pixels) -> Pixels:
             return np.rot90(pixels[:, ::-1] if flipped else pixels, turns)
 
         blurred, sharp, flow = self._cut(scene, span, orient, rng)
         colours = rng.permutation(3) if self._shuffle_colours else slice(None)
-        sample = {"input": np.stack(blurred)[..., colours], "target": np.stack(sharp)[..., colours]}
+        sample: dict[str, np.ndarray] = {
+            "input": np.stack(blurred)[..., colours],
+            "target": np.stack(sharp)[..., colours],
+        }
         if self._teacher:
             sample["flow"] = estimate_flow(sharp) if flow is None else flow
         return sample
@@ -107,7 +110,7 @@ class ClipDataset:
 
 
 def estimate_flow(frames: Sequence[Pixels]) -> Flow:
-    """Kroeger et al., "Fast Optical Flow using Dense Inverse Search", ECCV 2016, by OpenCV. Zero for the first frame."""
+    """Kroeger et al., "Fast Optical Flow using Dense Inverse Search", ECCV 2016. Zero for the first frame."""
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     grey = [cv2.cvtColor(np.ascontiguousarray(pixels), cv2.COLOR_RGB2GRAY) for pixels in frames]
     cells = grey[0].shape[1] // CELL, grey[0].shape[0] // CELL

@@ -54,7 +54,7 @@ class _Entry:
 
 
 def find_data(path: str, *, blur_folder: str = "blur_gamma", folders: str = "auto") -> DataSet:
-    """`blur_folder` picks where a video has several. `folders` says whether sharp pictures are videos or photographs."""
+    """`blur_folder` picks where a video has several. `folders` says what a folder of sharp pictures is."""
     if path == BUILT_IN:
         bundled = Path(skimage.__file__).parent / "data"
         splits = {
@@ -70,7 +70,7 @@ def find_data(path: str, *, blur_folder: str = "blur_gamma", folders: str = "aut
         raise UserError(f"{root} holds no pictures or videos ({' '.join(PICTURE_SUFFIXES + VIDEO_SUFFIXES)}).")
     if any(entry.side in _BLURRED for entry in entries):
         return _pairs(root, entries, blur_folder)
-    scenes = defaultdict(list)
+    scenes: dict[str, list[Scene]] = defaultdict(list)
     for entry in entries:
         scenes[entry.split] += _sharp_scenes(entry, folders)
     return DataSet("sharp only, blurred by a simulated camera", dict(scenes))
@@ -90,8 +90,8 @@ def _entries(root: Path) -> Iterator[_Entry]:
         if folder.is_database:
             words = re.split(r"[\W_]+", folder.path.name.lower().replace("with_val", ""))
             split = next((_SPLITS[word] for word in words if word in _SPLITS), _classify(parts[:-1])[0])
-            side = "sharp" if set(words) & set(_SHARP) else "blur"
-            yield from (_Entry(split, side, *video) for video in LmdbFrames.videos(folder.path).items())
+            named_side = "sharp" if set(words) & set(_SHARP) else "blur"
+            yield from (_Entry(split, named_side, *video) for video in LmdbFrames.videos(folder.path).items())
         if folder.pictures:
             yield _Entry(*_classify(parts), PictureFrames(folder.pictures))
         for video in folder.videos:
@@ -122,7 +122,8 @@ def _pairs(root: Path, entries: list[_Entry], blur_folder: str) -> DataSet:
     for entry in entries:
         if entry.side is not None:
             videos[entry.split, entry.name].append(entry)
-    scenes, problems, used = defaultdict(list), [], set()
+    scenes: dict[str, list[Scene]] = defaultdict(list)
+    problems, used = [], set()
     for (split, name), sides in videos.items():
         sharp = [entry for entry in sides if entry.side in _SHARP]
         blurred = [entry for entry in sides if entry.side in _BLURRED]

@@ -19,7 +19,7 @@ from acutance.networks.base import RestorationNetwork, State
 
 
 class Restoration:
-    """Predicts the batches of a `VideoLoader`. The state restarts with each video, or with each frame if `stateless`."""
+    """Predicts the batches of a `VideoLoader`. The state restarts at each video, or at each frame if `stateless`."""
 
     def __init__(self, network: RestorationNetwork, *, stateless: bool = False) -> None:
         self.modules = nn.ModuleDict({"network": network})

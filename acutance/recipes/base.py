@@ -26,9 +26,9 @@ class Schedule(Settings):
     """the rate rises over this stretch first"""
     milestones: tuple[Position, ...] = ()
     """where the rate is multiplied by schedule.factor"""
-    factor: float = Field(0.25, gt=0)
+    factor: float = Field(default=0.25, gt=0)
     """what a milestone does to the rate"""
-    final_lr: float = Field(0, ge=0)
+    final_lr: float = Field(default=0, ge=0)
     """where the cosine ends"""
     end: Annotated[Position, Field(gt=0)] | None = None
     """when the cosine ends (default: with the run)"""
@@ -45,8 +45,19 @@ class Recipe(Settings):
     experiment: ClassVar[str]
     PATHS: ClassVar[tuple[str, ...]] = ("data", "val_data", "test_data", "init")
     FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset(
-        "test_data validate_first validate_every checkpoint_every log_every pictures_every keep_best keep_last "
-        "keep_samples workers frame_memory".split()
+        [
+            "test_data",
+            "validate_first",
+            "validate_every",
+            "checkpoint_every",
+            "log_every",
+            "pictures_every",
+            "keep_best",
+            "keep_last",
+            "keep_samples",
+            "workers",
+            "frame_memory",
+        ]
     )
     """Keys that change neither what is learned nor what scores mean."""
     WITHOUT_WEIGHTS: ClassVar[tuple[str, ...]] = ()
@@ -54,7 +65,7 @@ class Recipe(Settings):
     SHAPE_OPTIMIZERS: ClassVar[tuple[str, ...]] = ()
     """Keys that decide which optimisers there are."""
 
-    data: str = Field("builtin", min_length=1)
+    data: str = Field(default="builtin", min_length=1)
     """the training data (default: built-in photographs)"""
     val_data: str | None = None
     """the validation data (default: the data's own split, or a held-out tenth)"""
@@ -68,15 +79,15 @@ class Recipe(Settings):
     """the run's length in batches; the schedule scales with it"""
     epochs: Annotated[float, Field(gt=0, le=10**7)] | None = None
     """the run's length in passes over the data"""
-    batch: int = Field(8, ge=1, le=65536)
+    batch: int = Field(default=8, ge=1, le=65536)
     """samples a step, in total over all processes"""
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     """decides the first weights and every sample"""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """auto is the fastest that the hardware runs well"""
     init: str | None = None
     """a model whose weights to start from"""
-    lr: float = Field(1e-4, gt=0)
+    lr: float = Field(default=1e-4, gt=0)
     """the learning rate"""
     schedule: Schedule = Schedule()
     clip_norm: Annotated[float, Field(gt=0)] | None = None
@@ -87,7 +98,7 @@ class Recipe(Settings):
     """skip updates with a larger loss; non-finite ones are always skipped"""
     protocol: Literal["rgb", "aligned"] = "rgb"
     """how scores are computed"""
-    validate_every: int = Field(1000, ge=0)
+    validate_every: int = Field(default=1000, ge=0)
     """in steps; 0 turns validation off"""
     validate_first: bool = True
     """also validate before the first step"""
@@ -95,7 +106,7 @@ class Recipe(Settings):
     """in steps"""
     log_every: Count = 20
     """in steps"""
-    pictures_every: int = Field(500, ge=0)
+    pictures_every: int = Field(default=500, ge=0)
     """in steps; 0 turns training pictures off"""
     keep_best: Keep = 3
     """how many of the best checkpoints stay"""
@@ -105,7 +116,7 @@ class Recipe(Settings):
     """how many pictures of each kind stay in samples/"""
     workers: Annotated[int, Field(ge=0, le=128)] | None = None
     """loader processes for each training process (default: none on a CPU, up to 8 for a GPU)"""
-    frame_memory: float = Field(2, ge=0, le=10**5)
+    frame_memory: float = Field(default=2, ge=0, le=10**5)
     """gigabytes of decoded frames to keep, over all processes"""
 
     def in_steps(self, epoch_length: int) -> Self:
@@ -122,7 +133,7 @@ class Recipe(Settings):
 
     def flat(self) -> dict[str, Any]:
         """Values by dotted key."""
-        values = {}
+        values: dict[str, Any] = {}
         for key, value in self.model_dump().items():
             values |= (
                 {f"{key}.{name}": item for name, item in value.items()} if isinstance(value, dict) else {key: value}

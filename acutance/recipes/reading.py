@@ -27,7 +27,7 @@ _NOTHING = ("", "~", "null", "Null", "NULL", "None", "none")
 
 
 def keys_of(kind: type[BaseModel], prefix: str = "") -> dict[str, FieldInfo]:
-    keys = {}
+    keys: dict[str, FieldInfo] = {}
     for name, field in kind.model_fields.items():
         nested = isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
         keys |= keys_of(field.annotation, f"{prefix}{name}.") if nested else {prefix + name: field}  # type: ignore[arg-type]
@@ -148,7 +148,7 @@ def _validate(kind: type[R], values: Mapping[str, Any]) -> R:
         causes: dict[str, list[str]] = {}
         for problem in error.errors():
             place = [str(part) for part in problem["loc"]]
-            key = next((key for key in (".".join(place[:2]), place[0]) if key in values), None)
+            key = next((key for key in (".".join(place[:2]), place[0]) if key in values), "")
             cause = problem["msg"].removeprefix("Value error, ").replace("Input should be", "it should be")
             causes.setdefault(f"{key} is {values[key]!r}" if key else place[0], []).append(cause)
         problems = [f"{subject}: {', or '.join(reasons)}" for subject, reasons in causes.items()]

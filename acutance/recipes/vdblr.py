@@ -10,13 +10,13 @@ Speed = Annotated[float, Field(ge=0, le=100)]
 
 
 class Network(Settings):
-    units: int = Field(2, ge=1, le=64)
+    units: int = Field(default=2, ge=1, le=64)
     """multi-task units"""
-    width: int = Field(26, ge=1, le=1024)
+    width: int = Field(default=26, ge=1, le=1024)
     """channels at full size"""
-    blocks: int = Field(8, ge=0, le=64)
+    blocks: int = Field(default=8, ge=0, le=64)
     """residual blocks a unit"""
-    radius: int = Field(10, ge=0, le=32)
+    radius: int = Field(default=10, ge=0, le=32)
     """the largest motion searched for, in cells of 4 pixels"""
 
 
@@ -29,7 +29,7 @@ class Shake(Settings):
     """the fastest camera in training"""
     val_speed: Speed = 6
     """the camera's speed in validation"""
-    noise: float = Field(1, ge=0, le=255)
+    noise: float = Field(default=1, ge=0, le=255)
     """the most noise added in training, in levels of 255"""
 
     @model_validator(mode="after")
@@ -51,15 +51,15 @@ class VdblrRecipe(Recipe):
     """the first weights: N(0, 0.03), or a network that returns its input"""
     optimizer: Literal["adam", "soap"] = "adam"
     """the image optimiser; the motion optimiser is always Adam"""
-    motion_lr_factor: float = Field(0.01, gt=0)
+    motion_lr_factor: float = Field(default=0.01, gt=0)
     """the motion optimiser's share of the learning rate"""
     side_loss: bool = True
     """also train every unit but the last to deblur"""
     motion_loss: bool = True
     """train the motion estimate against a teacher's flow"""
-    frames: int = Field(13, ge=1, le=1000)
+    frames: int = Field(default=13, ge=1, le=1000)
     """frames a clip, and so updates a step"""
-    patch: int = Field(256, ge=16, le=4096)
+    patch: int = Field(default=256, ge=16, le=4096)
     """the side of a training crop, a multiple of 4"""
     shuffle_colours: bool = False
     """shuffle each clip's colour channels"""

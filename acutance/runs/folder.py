@@ -14,9 +14,17 @@ from acutance.files import write_text
 
 RUN_FORMAT, RUN_VERSION = "acutance-run", 1
 # The summary marks a folder as a run, so it is written first and moved last.
-_ENTRIES = (
-    "checkpoints tensorboard samples best.safetensors last.safetensors log.jsonl train.log recipe.yaml summary.json"
-).split()
+_ENTRIES = [
+    "checkpoints",
+    "tensorboard",
+    "samples",
+    "best.safetensors",
+    "last.safetensors",
+    "log.jsonl",
+    "train.log",
+    "recipe.yaml",
+    "summary.json",
+]
 
 
 @dataclass(frozen=True)

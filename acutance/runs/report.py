@@ -14,7 +14,7 @@ def compare(psnr: float, untouched: float, protocol: str) -> str:
 
 
 def describe_run(summary: Mapping[str, Any]) -> list[str]:
-    state = "Finished" if summary["finished"] else "Stopped"
+    state = "Finished" if summary["finished"] else "Unfinished"
     lines = [f"{state} at step {summary['step']:,} of {summary['steps']:,}, after {summary['seconds']:,.0f} s."]
     if (best := summary["best"]) and summary["input"]:
         scores = compare(best["psnr"], summary["input"]["psnr"], summary["protocol"])

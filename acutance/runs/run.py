@@ -16,7 +16,7 @@ from acutance import handlers
 from acutance.console import is_first_process, say
 from acutance.data.videos import VideoLoader
 from acutance.engine import TrainerEvents, TrainingLoader, create_writer, state_of
-from acutance.engine.hardware import choose_device
+from acutance.engine.hardware import own_device
 from acutance.handlers.checkpoint import latest_checkpoints
 from acutance.handlers.schedules import Schedule
 from acutance.inference.evaluation import Restoration, evaluate, score_input
@@ -49,7 +49,7 @@ class Run(Generic[R]):
 
     @property
     def device(self) -> torch.device:
-        return idist.device() if idist.backend() == "nccl" else choose_device(self.flags.device)
+        return own_device(self.flags.device)
 
     def prepare(self, network: RestorationNetwork) -> None:
         """Give the network the weights of `--init`, and move it to this process's device."""

@@ -54,7 +54,7 @@ class MTU(RestorationNetwork):
         self.encode_motion = nn.Conv2d(width, 2 * width, 5, stride=CELL, padding=1)
         self.side_heads = nn.ModuleList(nn.Conv2d(2 * width, 3, 3, padding=1) for _ in range(units - 1) if side_outputs)
         self.head = nn.Conv2d(width, 3, 3, padding=1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @property
     def config(self) -> dict[str, Any]:
@@ -76,7 +76,7 @@ class MTU(RestorationNetwork):
         features = self.units[0](torch.cat((base, around), dim=1))
 
         with torch.set_grad_enabled(scores and torch.is_grad_enabled()):
-            # Neighbouring shifts score within a half-precision rounding of each other, so matching keeps full precision.
+            # Neighbouring shifts score within a half-precision rounding of each other, so matching uses fp32.
             motion = self.encode_motion(base + features).relu_().to(frame.dtype)
             with torch.autocast(frame.device.type, enabled=False):
                 motion = F.normalize(motion, dim=1)

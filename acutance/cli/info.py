@@ -1,0 +1,52 @@
+"""acutance info PATH"""
+
+from argparse import Namespace
+from pathlib import Path
+
+from acutance.console import say
+from acutance.data.layouts import BUILT_IN, find_data
+from acutance.data.scene import summarise
+from acutance.errors import UserError
+from acutance.files import natural_order
+from acutance.media.pictures import PICTURE_SUFFIXES
+from acutance.media.video_reader import VIDEO_SUFFIXES
+from acutance.networks.base import count_macs, count_parameters
+from acutance.runs.folder import RunFolder
+from acutance.runs.report import describe_run
+from acutance.weights import load_model, model_file
+
+
+def run(flags: Namespace) -> None:
+    path: Path = flags.path
+    if not path.exists() and str(path) != BUILT_IN:
+        raise UserError(f"{path} does not exist. Name a model, a run folder or a data set.")
+    if path.is_file() and path.suffix.lower() not in PICTURE_SUFFIXES + VIDEO_SUFFIXES:
+        lines = _model(path)
+    elif (summary := RunFolder(path).read_summary()) is not None:
+        checkpoints = sorted((file.name for file in (path / "checkpoints").glob("[!.]*.pt")), key=natural_order)
+        lines = [f"Run: {path} ({summary['experiment']})", *describe_run(summary)]
+        lines += [f"Checkpoints: {', '.join(checkpoints)}", *_model(model_file(path))] if checkpoints else []
+    else:
+        lines = _data_set(path)
+    say("\n".join(lines), result=True)
+
+
+def _model(path: Path) -> list[str]:
+    network = load_model(path)
+    sizes = ", ".join(f"{key} {value}" for key, value in network.config.items())
+    return [
+        f"Model: {path}",
+        f"Architecture: {network.architecture} ({sizes})",
+        f"Parameters: {count_parameters(network):,}",
+        f"Convolutions: {count_macs(network, 720, 1280) / 1e9:,.1f} GMAC for a 1280x720 frame",
+    ]
+
+
+def _data_set(path: Path) -> list[str]:
+    data = find_data(str(path))
+    lines = [f"Data set: {path} ({data.layout})"]
+    for split, scenes in data.splits.items():
+        sizes = sorted({scene.sharp.size for scene in scenes}, key=lambda size: size[0] * size[1])
+        extremes = dict.fromkeys(f"{width}x{height}" for height, width in (sizes[0], sizes[-1]))
+        lines.append(f"{split}: {summarise(scenes)}, {' to '.join(extremes)}")
+    return lines
