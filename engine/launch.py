@@ -85,7 +85,7 @@ def _spawn(main: Callable[..., object], args: tuple[Any, ...], nproc: int, backe
         try:
             for child in children:
                 child.start()
-            running: dict[object, int] = {child.sentinel: rank for rank, child in enumerate(children)}
+            running: dict[Any, int] = {child.sentinel: rank for rank, child in enumerate(children)}
             while running:
                 for sentinel in wait(list(running)):
                     rank = running.pop(sentinel)

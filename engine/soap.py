@@ -10,8 +10,8 @@ from torch import Tensor
 class SOAP(torch.optim.Optimizer):
     """Adam, run in the eigenbasis of each layer's gradient covariances.
 
-    Small networks learn several times as much per update with it, which is what a run of minutes needs. A weight is
-    taken as a matrix with one row for each index of its first dimension. Vectors get plain Adam.
+    A small network learns more in the same time with it, which is what a run of minutes needs. A weight is taken as
+    a matrix with one row for each index of its first dimension. Vectors get plain Adam.
 
     The bases are renewed every `renew_every` updates and are the identity until then: covariances of the first few
     gradients have arbitrary eigenvectors, which would turn rounding into whole steps.

@@ -1,5 +1,6 @@
 """Decoding video files to upright RGB frames."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,10 +55,22 @@ def timestamps(path: Path) -> list[int | None]:
         # An AVI's count includes dropped frames, and an MP4's is exact.
         if "mov" in container.format.name and len(packets) < stream.frames and not any(cut for _, cut in packets):
             raise UserError(f"{path} is cut short: it has {len(packets)} of its {stream.frames} frames. Copy it again.")
+        if "matroska" in container.format.name and packets:
+            _check_duration(path, stream, max(time or 0 for time, _ in packets))
     times = [time for time, discarded in packets if not discarded]
     if not times:
         raise UserError(f"{path} holds no frames.")
     return times if None in times else sorted(times, key=lambda time: time or 0)
+
+
+def _check_duration(path: Path, stream: av.VideoStream, last_time: int) -> None:
+    """Matroska counts no frames, and a file cut short just ends. Its writers note each track's duration, though."""
+    if match := re.fullmatch(r"([0-9]+):([0-9]+):([0-9]+\.?[0-9]*)", stream.metadata.get("DURATION", "")):
+        promised = 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3])
+        found = float(last_time * (stream.time_base or 0) + 2 / (stream.guessed_rate or 1))
+        # A last frame may be shown for longer than the others.
+        if found < promised - min(1.0, promised / 10):
+            raise UserError(f"{path} is cut short: it has {found:.1f} of its {promised:.1f} seconds. Copy it again.")
 
 
 def pixels_of(frame: av.VideoFrame) -> Pixels:

@@ -1,0 +1,184 @@
+import pytest
+import torch
+import yaml
+
+from acutance.runs.folder import RunFolder
+from acutance.weights import load_model
+from support import TINY, acutance, flat, panning, python, read_log, read_summary, save_frames, save_video, train
+
+OFTEN = ["--validate-every", 4, "--checkpoint-every", 3, "--log-every", 2, "--pictures-every", 2]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def weights(run):
+    return flat(load_model(run / "last.safetensors"))
+
+
+def untimed(run):
+    return [{key: value for key, value in line.items() if not key.startswith("time/")} for line in read_log(run)]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    run = tmp_path_factory.mktemp("finished")
+    assert train(run, "--steps", 50, *OFTEN) == 0
+    return run
+
+
+def test_the_run_folder(finished):
+    assert {path.name for path in finished.glob("[!.]*")} == {
+        *("recipe.yaml", "log.jsonl", "train.log", "tensorboard", "samples", "checkpoints"),
+        *("best.safetensors", "last.safetensors", "summary.json"),
+    }
+    summary, log = read_summary(finished), read_log(finished)
+    scores = {line["step"]: line["val/psnr"] for line in log if "val/psnr" in line}
+    assert list(scores) == [*range(0, 50, 4), 50]
+    assert (summary["step"], summary["finished"], summary["protocol"]) == (50, True, "rgb")
+    assert summary["best"] == {"step": max(scores, key=scores.get), "psnr": max(scores.values())}
+    assert summary["input"]["psnr"] == pytest.approx(scores[0])
+    assert {"epoch", "train/loss", "train/loss/motion", "lr", "time/step", "time/data"} <= set(log[1])
+    assert len(list((finished / "checkpoints").iterdir())) == 3 + 2
+    assert len(list((finished / "samples").iterdir())) == 10 + 10
+    assert (finished / "train.log").read_text().count("step 4: validation") == 1
+
+
+def test_the_quick_recipe_learns(tmp_path):
+    assert acutance("train", "vdblr", "--steps", 80, "--val-crop", 192, "--out", tmp_path) == 0
+    summary = read_summary(tmp_path)
+    assert summary["best"]["psnr"] > summary["input"]["psnr"] + 0.1
+    assert yaml.safe_load((tmp_path / "recipe.yaml").read_text())["precision"] != "auto"
+
+
+def test_stopping_and_resuming_changes_nothing(finished, tmp_path):
+    for stop in (5, 5, 44):
+        assert train(tmp_path, "--steps", 50, *OFTEN, "--stop-at", stop, "--workers", 1) == 0
+        assert (read_summary(tmp_path)["step"], read_summary(tmp_path)["finished"]) == (stop, False)
+    assert train(tmp_path, "--steps", 50, *OFTEN) == 0
+    assert torch.equal(weights(tmp_path), weights(finished))
+    assert untimed(tmp_path) == untimed(finished)
+    assert read_summary(tmp_path)["best"] == read_summary(finished)["best"]
+
+
+def test_going_on_from_a_checkpoint_in_a_new_folder(finished, tmp_path):
+    assert acutance("train", "vdblr", "--resume", finished / "checkpoints/latest-0000048.pt", "--out", tmp_path) == 0
+    assert torch.equal(weights(tmp_path), weights(finished))
+    assert read_log(tmp_path)[0]["step"] == 48
+
+
+def test_a_finished_or_different_run_is_left_untouched(finished, capsys):
+    before = contents(finished)
+    assert train(finished, "--steps", 50, *OFTEN) == 0
+    assert acutance("train", "vdblr", "--recipe", finished / "recipe.yaml", "--out", finished) == 0
+    assert capsys.readouterr().out.count("is finished") == 2
+    assert train(finished, "--steps", 50, "--lr", 0.5) == 2
+    assert "now 0.5" in capsys.readouterr().err
+    assert train(finished, "--restart", "--data", "nowhere") == 2
+    assert train(finished, "--restart", "--init", finished) == 2
+    assert contents(finished) == before
+
+
+def test_growing_then_restarting(tmp_path):
+    run = tmp_path / "run"
+    for steps in (2, 4):
+        assert train(run, "--steps", steps) == 0
+    recipe = yaml.safe_load((run / "recipe.yaml").read_text())
+    assert (recipe["steps"], recipe["schedule"]["end"]) == (4, 2)
+    assert train(run, "--steps", 1, "--restart") == 0
+    assert (read_summary(run)["step"], read_summary(tmp_path / "run-old1")["step"]) == (1, 4)
+
+
+def test_init_gives_its_sizes_and_weights(finished, tmp_path, capsys):
+    flags = [
+        "train",
+        "vdblr",
+        "--init",
+        finished,
+        "--steps",
+        1,
+        "--lr",
+        1e-12,
+        "--validate-every",
+        0,
+        "--out",
+        tmp_path,
+    ]
+    assert acutance(*flags, "--recipe", "mtu2") == 2
+    assert "network.width is 26, but the model has 4" in capsys.readouterr().err
+    assert acutance(*flags) == 0
+    torch.testing.assert_close(weights(tmp_path), flat(load_model(finished)))
+
+
+@pytest.mark.parametrize("recipe", ["mtu1", "mtu2", "mtu4", "mtu10", "mtu10-large"])
+def test_a_published_recipe_takes_a_step(tmp_path, recipe):
+    flags = [
+        "--steps",
+        1,
+        "--batch",
+        1,
+        "--patch",
+        16,
+        "--frames",
+        2,
+        "--validate-every",
+        0,
+        "--schedule.kind",
+        "cosine",
+    ]
+    assert acutance("train", "vdblr", "--recipe", recipe, *flags, "--out", tmp_path) == 0
+    (line,) = read_log(tmp_path)
+    assert (line["lr"], line["lr/motion"], line["train/skipped"]) == pytest.approx((1e-4, 1e-6, 0))
+
+
+def test_the_quick_recipe_takes_one_small_video_and_a_test_set(tmp_path):
+    video = save_video(tmp_path / "v.mp4", panning(16, 128, 128))
+    for side in ("input", "GT"):
+        save_frames(tmp_path / "pairs/v" / side, panning(3))
+    flags = ["--data", video, "--test-data", tmp_path / "pairs", "--epochs", 2, "--out", tmp_path / "run"]
+    assert acutance("train", "vdblr", *flags) == 0
+    assert read_log(tmp_path / "run")[-1]["val/frames"] == 4
+    assert read_summary(tmp_path / "run")["test"]["input"]["psnr"] == pytest.approx(100)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--stepz", 3], "Did you mean --steps?"),
+        (["--data", "nowhere"], "nowhere does not exist"),
+        (["--val-data", "nowhere"], "nowhere does not exist"),
+        (["--init", "nowhere.pt"], "nowhere.pt does not exist"),
+        (["--resume", "nowhere.pt"], "nowhere.pt does not exist"),
+        (["--recipe", "mtu3"], "The recipes: mtu1"),
+        (["--nproc", 0], "--nproc"),
+        (["--device", "cuda:99"], "--device cuda:99"),
+        (["--precision", "fp8"], "'bf16'"),
+        (["--keep-best", "most"], "'all'"),
+        (["--patch", 256], "smaller than the patch"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_makes_no_folder(tmp_path, capsys, flags, message):
+    assert train(tmp_path / "run", *flags) == 2
+    errors = capsys.readouterr().err
+    assert errors.startswith("error: ")
+    assert message in errors
+    assert not (tmp_path / "run").exists()
+
+
+def test_other_peoples_files_are_not_replaced(tmp_path, capsys):
+    (tmp_path / "recipe.yaml").write_text("mine")
+    assert train(tmp_path, "--restart") == train(tmp_path / "recipe.yaml") == 2
+    assert (tmp_path / "recipe.yaml").read_text() == "mine"
+
+
+def test_two_runs_cannot_hold_one_folder(tmp_path):
+    with RunFolder(tmp_path).locked():
+        refused = python("-m", "acutance", "train", "vdblr", *TINY, "--out", tmp_path, status=2)
+    assert "Another run is using" in refused.stderr
+
+
+def test_print_config(capsys):
+    assert acutance("train", "vdblr", "--recipe", "mtu4", "--steps", 1000, "--val_crop=64", "--print-config") == 0
+    recipe = yaml.safe_load(capsys.readouterr().out)
+    assert (recipe["network"]["units"], recipe["schedule"]["milestones"], recipe["val_crop"]) == (4, [769, 962], 64)

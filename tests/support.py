@@ -1,0 +1,106 @@
+"""What several test files need."""
+
+import json
+import os
+import subprocess
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+import skimage.data
+import torch
+from PIL import Image
+from torch import nn
+from torch.nn import functional as F
+
+from acutance.cli import main
+from acutance.engine import Supervised, create_trainer
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs reference vectors and sample data in ../shared")
+
+TINY = ["--network.width", "4", "--patch", "16", "--frames", "2", "--val-crop", "32", "--val-frames", "3"]
+TINY += ["--precision", "fp32", "--device", "cpu"]
+
+
+def acutance(*words):
+    """Run the command in this process, and return its exit status."""
+    try:
+        main([str(word) for word in words])
+    except SystemExit as stop:
+        return stop.code
+    return 0
+
+
+def train(out, *words):
+    return acutance("train", "vdblr", *TINY, "--out", out, *words)
+
+
+def python(*words, cwd=None, status=0, env=None):
+    command = [sys.executable, *map(str, words)]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=600, env=os.environ | (env or {}))
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def read_log(run):
+    return [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
+
+
+def read_summary(run):
+    return json.loads((run / "summary.json").read_text())
+
+
+def small_network(seed=0):
+    torch.manual_seed(seed)
+    return nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), nn.ReLU(), nn.Conv2d(4, 3, 3, padding=1))
+
+
+def pairs(count, size=2):
+    generator = torch.Generator().manual_seed(1)
+    return [tuple(torch.rand(2, size, 3, 12, 12, generator=generator)) for _ in range(count)]
+
+
+def small_trainer(network=None, optimizer=torch.optim.Adam, lr=1e-2, **options):
+    network = network or small_network()
+    task = Supervised(network, {"l1": F.l1_loss})
+    return create_trainer(task, optimizer(network.parameters(), lr=lr), **options), network
+
+
+def flat(network):
+    return torch.cat([parameter.detach().flatten() for parameter in network.parameters()])
+
+
+def panning(count, height=48, width=64, speed=2):
+    """Frames of a photograph whose content moves left by `speed` pixels a frame."""
+    picture = skimage.data.astronaut()
+    return [picture[60 : 60 + height, 150 + speed * t : 150 + speed * t + width].copy() for t in range(count)]
+
+
+def save_frames(folder, frames, name="{:05d}.png"):
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, frame in enumerate(frames):
+        Image.fromarray(frame).save(folder / name.format(index))
+    return folder
+
+
+def save_video(path, frames, codec="libx264", times=None, sound=False, **container_options):
+    with av.open(str(path), "w", options=container_options) as output:
+        stream = output.add_stream(codec, 25, options={"crf": "10", "g": "6"})
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
+        track = output.add_stream("aac", 8000, layout="mono") if sound else None
+        for index, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            frame.pts, frame.time_base = times[index] if times else index, Fraction(1, 25)
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))
+        if track:
+            tone = av.AudioFrame.from_ndarray(np.sin(np.arange(4000, dtype=np.float32))[None], "fltp", "mono")
+            tone.sample_rate, tone.pts = 8000, 0
+            output.mux(track.encode(tone) + track.encode(None))
+    return path
