@@ -21,7 +21,7 @@ class SOAP(torch.optim.Optimizer):
         self,
         parameters: Iterable[Tensor],
         lr: float,
-        betas: tuple[float, float] = (0.9, 0.99),
+        betas: tuple[float, float] = (0.95, 0.99),
         eps: float = 1e-8,
         renew_every: int = 80,
     ) -> None:

@@ -29,7 +29,7 @@ def load_data(recipe: VdblrRecipe, cache_bytes: int) -> Data:
         patch=recipe.patch,
         shake=recipe.shake,
         teacher=recipe.motion_loss,
-        shuffle_colours=recipe.shuffle_colours,
+        augment=recipe.augment,
         cache_bytes=cache_bytes,
     )
     validation = VideoLoader(splits.validation, MTU.window, recipe.shake.val_speed, recipe.val_frames, recipe.val_crop)

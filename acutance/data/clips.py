@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from acutance.data.augment import SURROUND, choose_crop, vary_scene
 from acutance.data.frames import FrameCache
 from acutance.data.scene import Scene
 from acutance.data.shake import CameraPath, add_noise, film
@@ -17,6 +18,7 @@ from acutance.recipes.vdblr import Shake
 
 Flow = NDArray[np.float32]
 _AHEAD = 2
+_CROP_TRIES = 4
 
 
 class ClipDataset:
@@ -25,6 +27,9 @@ class ClipDataset:
     A sample has `input` (frames + 2, patch, patch, 3) and `target` (frames, patch, patch, 3) as bytes. With `teacher`
     it also has `flow` (frames, 2, patch / 4, patch / 4): the motion in pixels from each sharp frame to the one before,
     x then y, averaged over 4x4 cells.
+
+    Every clip gets one random flip and quarter turn. `augment` adds what helps a short run on little data: crops with
+    detail, shuffled colours, and for sharp-only scenes a random scale and contrast.
     """
 
     def __init__(
@@ -35,11 +40,11 @@ class ClipDataset:
         patch: int,
         shake: Shake,
         teacher: bool = True,
-        shuffle_colours: bool = False,
+        augment: bool = False,
         cache_bytes: int = 0,
     ) -> None:
         self._scenes, self._frames, self._patch, self._shake = scenes, frames, patch, shake
-        self._teacher, self._shuffle_colours = teacher, shuffle_colours
+        self._teacher, self._augment = teacher, augment
         self._cache = FrameCache(cache_bytes)
         self._check()
         self._ends = np.cumsum([1 if s.is_photograph else len(s.span) - frames - _AHEAD + 1 for s in scenes])
@@ -60,7 +65,7 @@ class ClipDataset:
             return np.rot90(pixels[:, ::-1] if flipped else pixels, turns)
 
         blurred, sharp, flow = self._cut(scene, span, orient, rng)
-        colours = rng.permutation(3) if self._shuffle_colours else slice(None)
+        colours = rng.permutation(3) if self._augment else slice(None)
         sample: dict[str, np.ndarray] = {
             "input": np.stack(blurred)[..., colours],
             "target": np.stack(sharp)[..., colours],
@@ -78,12 +83,15 @@ class ClipDataset:
         else:
             whole = self._cache.read(scene.sharp, span if scene.blurred is None else span[:-_AHEAD])
         whole = [orient(pixels) for pixels in whole]
-        top, left = (int(rng.integers(side - self._patch + 1)) for side in whole[0].shape[:2])
+        top, left = choose_crop(whole[0], self._patch, rng, tries=_CROP_TRIES if self._augment else 1)
         if scene.blurred is not None:
             crop = np.s_[top : top + self._patch, left : left + self._patch]
             blurred = [orient(pixels)[crop] for pixels in self._cache.read(scene.blurred, span)]
             return blurred, [pixels[crop] for pixels in whole], None
 
+        if self._augment:
+            varied = vary_scene(whole[:1] if scene.is_photograph else whole, top, left, self._patch, rng)
+            whole, top, left = varied * (len(whole) // len(varied)), SURROUND, SURROUND
         path = CameraPath(rng, rng.uniform(self._shake.min_speed, self._shake.max_speed), rng.uniform(0.6, 1))
         views = [film(pixels, path, time, (left, top, self._patch, self._patch)) for time, pixels in enumerate(whole)]
         noise = rng.uniform(0, self._shake.noise)

@@ -55,14 +55,14 @@ def film(scene: Pixels, path: CameraPath, frame: int, box: tuple[int, int, int, 
     x, y = path.offset(frame)
     kernel = path.kernel(frame)
     above, beside = kernel.shape[0] // 2, kernel.shape[1] // 2
-    view = _mirrored_crop(scene, left + x - beside, top + y - above, width + 2 * beside, height + 2 * above)
+    view = mirrored_crop(scene, left + x - beside, top + y - above, width + 2 * beside, height + 2 * above)
     inside = np.s_[above : above + height, beside : beside + width]
     light = cv2.filter2D(cv2.LUT(view, _TO_LINEAR), -1, kernel)[inside]
     blurred = np.maximum(light, 0) ** np.float32(1 / _GAMMA) * 255 + 0.5
     return blurred.astype(np.uint8), view[inside]
 
 
-def _mirrored_crop(scene: Pixels, left: int, top: int, width: int, height: int) -> Pixels:
+def mirrored_crop(scene: Pixels, left: int, top: int, width: int, height: int) -> Pixels:
     if left >= 0 and top >= 0 and left + width <= scene.shape[1] and top + height <= scene.shape[0]:
         return np.ascontiguousarray(scene[top : top + height, left : left + width])
 
@@ -70,7 +70,10 @@ def _mirrored_crop(scene: Pixels, left: int, top: int, width: int, height: int) 
         places = np.arange(start, start + length) % (2 * size)
         return np.minimum(places, 2 * size - 1 - places)
 
-    return scene[mirrored(top, height, scene.shape[0])[:, None], mirrored(left, width, scene.shape[1])]
+    rows, columns = mirrored(top, height, scene.shape[0]), mirrored(left, width, scene.shape[1])
+    # Two one-dimensional gathers from the part that is seen are many times quicker than one by pairs of indices.
+    seen = scene[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+    return seen.take(rows - rows.min(), axis=0).take(columns - columns.min(), axis=1)
 
 
 def add_noise(pixels: Pixels, sigma: float, rng: np.random.Generator) -> Pixels:

@@ -25,7 +25,7 @@ class Shake(Settings):
 
     min_speed: Speed = 0.5
     """the slowest camera in training, in pixels a frame"""
-    max_speed: Speed = 9
+    max_speed: Speed = 8
     """the fastest camera in training"""
     val_speed: Speed = 6
     """the camera's speed in validation"""
@@ -61,8 +61,8 @@ class VdblrRecipe(Recipe):
     """frames a clip, and so updates a step"""
     patch: int = Field(default=256, ge=16, le=4096)
     """the side of a training crop, a multiple of 4"""
-    shuffle_colours: bool = False
-    """shuffle each clip's colour channels"""
+    augment: bool = False
+    """beyond flips and turns: prefer crops with detail, and vary colours, scale and contrast"""
     shake: Shake = Shake()
     blur_folder: Literal["blur_gamma", "blur"] = "blur_gamma"
     """which to use where a video has both"""

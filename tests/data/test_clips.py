@@ -39,7 +39,7 @@ def test_a_faster_camera_blurs_more():
 
 @given(st.integers(0, 1000))
 def test_exact_flow_leads_to_the_previous_frame(seed):
-    sample = clips("builtin", "val", patch=64, shuffle_colours=True).draw(seed % 2, np.random.default_rng(seed))
+    sample = clips("builtin", "val", patch=64, augment=True).draw(seed % 2, np.random.default_rng(seed))
     assert sample["input"].shape == (5, 64, 64, 3)
     assert not sample["flow"][0].any()
     x, y = sample["flow"][2, :, 0, 0].astype(int)

@@ -125,4 +125,4 @@ def test_soap_starts_as_adam_then_beats_it_on_correlated_inputs():
         return flat(layer), loss.item()
 
     torch.testing.assert_close(fit(SOAP, 20)[0], fit(torch.optim.Adam, 20)[0])
-    assert fit(SOAP, 600)[1] < fit(torch.optim.Adam, 600)[1] / 10
+    assert fit(SOAP, 1500)[1] < fit(torch.optim.Adam, 1500)[1] / 10

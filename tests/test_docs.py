@@ -1,0 +1,61 @@
+import re
+
+import pytest
+import torch
+from torch.nn import functional as F
+
+from support import ROOT, acutance, flat, python, read_log
+
+
+def examples(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+SCRIPT, SEVERAL_PROCESSES, OWN_HANDLER = examples("handlers.md")
+
+
+def test_the_script_gives_the_weights_of_a_bare_loop(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    exec(SCRIPT, script := {})
+
+    torch.manual_seed(0)
+    network = torch.nn.Conv2d(3, 3, 3, padding=1)
+    optimizer = torch.optim.Adam(network.parameters())
+    for step, (source, target) in enumerate(script["train_loader"] * 10):
+        optimizer.param_groups[0]["lr"] = 1e-3 * 0.5 ** (step // 200)
+        optimizer.zero_grad()
+        result = network(source)
+        (F.l1_loss(result, target) + (0.1 if step >= 300 else 0) * script["edge_loss"](result, target)).backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimizer.step()
+    assert torch.equal(flat(script["network"]), flat(network))
+    assert len(list((tmp_path / "out/checkpoints").iterdir())) == 3
+
+
+def test_the_launched_script_learns_and_does_not_repeat_itself(tmp_path):
+    (tmp_path / "script.py").write_text(SEVERAL_PROCESSES)
+    python("script.py", cwd=tmp_path)
+    log = read_log(tmp_path / "out")
+    assert log[-1]["val/psnr"] > log[0]["val/psnr"] + 5
+    python("script.py", cwd=tmp_path)
+    assert read_log(tmp_path / "out") == log
+
+
+@pytest.mark.parametrize("example", [OWN_HANDLER, *examples("adding-a-system.md")], ids=["handler", "task"])
+def test_examples_that_check_themselves(example):
+    assert "\nassert " in example
+    torch.manual_seed(0)
+    exec(example, {})
+
+
+def test_the_example_recipe(tmp_path, capsys):
+    (tmp_path / "r.yaml").write_text(*examples("training.md", "yaml"))
+    assert acutance("train", "vdblr", "--recipe", tmp_path / "r.yaml", "--print-config") == 0
+    assert "warmup: 500\n" in capsys.readouterr().out
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
