@@ -11,7 +11,8 @@ class SOAP(torch.optim.Optimizer):
     """Adam, run in the eigenbasis of each layer's gradient covariances.
 
     A small network learns more in the same time with it, which is what a run of minutes needs. A weight is taken as
-    a matrix with one row for each index of its first dimension. Vectors get plain Adam.
+    a matrix with one row for each index of its first dimension. Vectors get plain Adam, at
+    `vector_factor` times the rate: at the high rates that suit the matrices, biases switch ReLU channels off for good.
 
     The bases are renewed every `renew_every` updates and are the identity until then: covariances of the first few
     gradients have arbitrary eigenvectors, which would turn rounding into whole steps.
@@ -24,8 +25,12 @@ class SOAP(torch.optim.Optimizer):
         betas: tuple[float, float] = (0.95, 0.99),
         eps: float = 1e-8,
         renew_every: int = 80,
+        vector_factor: float = 0.1,
     ) -> None:
-        super().__init__(parameters, {"lr": lr, "betas": betas, "eps": eps, "renew_every": renew_every})
+        super().__init__(
+            parameters,
+            {"lr": lr, "betas": betas, "eps": eps, "renew_every": renew_every, "vector_factor": vector_factor},
+        )
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -57,16 +62,23 @@ class SOAP(torch.optim.Optimizer):
         direction = state["mean"] / (state["square"] / (1 - second**updates)).sqrt_().add_(group["eps"])
         if is_matrix:
             direction = state["left"] @ direction @ state["right"].T
-        parameter.add_(direction.view(parameter.shape), alpha=-group["lr"] / (1 - first**updates))
+        rate = group["lr"] * (1 if is_matrix else group["vector_factor"])
+        parameter.add_(direction.view(parameter.shape), alpha=-rate / (1 - first**updates))
         if is_matrix and updates % group["renew_every"] == 0:
             _renew_bases(state)
 
 
 def _renew_bases(state: dict[str, Tensor]) -> None:
     """Move to the covariances' present eigenvectors, and carry both moments over."""
-    left, right = (torch.linalg.eigh(state[f"{side}_covariance"].double())[1] for side in ("left", "right"))
-    left, right = left.to(state["left"]), right.to(state["right"])
+    left, right = _eigenvectors(state["left_covariance"]), _eigenvectors(state["right_covariance"])
     turn_left, turn_right = left.T @ state["left"], state["right"].T @ right
     state["mean"] = turn_left @ state["mean"] @ turn_right
     state["square"] = turn_left.square() @ state["square"] @ turn_right.square()
     state.update(left=left, right=right)
+
+
+def _eigenvectors(covariance: Tensor) -> Tensor:
+    # Silent channels leave many equal eigenvalues, on which the solver can fail. A faint ramp tells them apart.
+    ramp = torch.linspace(1e-10, 2e-10, len(covariance), dtype=torch.float64, device=covariance.device)
+    scaled = covariance.double() / covariance.trace().clamp(min=1e-30)
+    return torch.linalg.eigh(scaled + ramp.diag())[1].to(covariance)

@@ -62,7 +62,7 @@ def train(run: Run[VdblrRecipe]) -> None:
             handlers.GradientClipping(recipe.clip_norm, recipe.clip_value).attach(trainer)
         handlers.ScalarLogger(writer, folder / "log.jsonl").attach(trainer, step(every=recipe.log_every))
         handlers.ProgressBar().attach(trainer)
-        pictures = handlers.ImageLogger(writer, folder / "samples", keep=recipe.keep_samples)
+        pictures = handlers.ImageLogger(writer, folder / "samples", keep=recipe.keep_samples, zoom=recipe.picture_zoom)
         pictures.attach_validation(trainer, evaluator)
         if recipe.pictures_every:
             pictures.attach(trainer, step(every=recipe.pictures_every))

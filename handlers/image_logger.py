@@ -18,7 +18,8 @@ _Row = Mapping[str, Tensor]
 class ImageLogger:
     """Logs the task's pictures side by side, one sample a row, to TensorBoard, to a folder, or to both.
 
-    The folder keeps the newest `keep` sheets of each kind. Pictures are cut to their middle `max_side` pixels.
+    The folder keeps the newest `keep` sheets of each kind. Pictures are enlarged `zoom` times, or more if they are
+    tiny, and then cut to the `max_side` pixels with the most detail.
 
     Example:
         pictures = ImageLogger(writer, "out/samples")
@@ -34,11 +35,12 @@ class ImageLogger:
         keep: int = 10,
         rows: int = 4,
         max_side: int = 384,
+        zoom: int = 1,
     ) -> None:
-        if min(keep, rows, max_side) < 1:
-            raise ValueError("keep, rows and max_side must be at least 1")
+        if min(keep, rows, max_side, zoom) < 1:
+            raise ValueError("keep, rows, max_side and zoom must be at least 1")
         self._writer, self._folder = writer, None if folder is None else Path(folder)
-        self._keep, self._rows, self._max_side = keep, rows, max_side
+        self._keep, self._rows, self._max_side, self._zoom = keep, rows, max_side, zoom
         self._validated: list[_Row] = []
         self._stride = 1
 
@@ -55,13 +57,13 @@ class ImageLogger:
     def _log_training(self, trainer: Engine) -> None:
         pictures = state_of(trainer).pictures
         if pictures is not None:
-            self._log("train", tiles_of(pictures(), self._rows, self._max_side), trainer.state.iteration)
+            self._log("train", tiles_of(pictures(), self._rows, self._max_side, self._zoom), trainer.state.iteration)
 
     def _collect(self, evaluator: Engine) -> None:
         if evaluator.state.iteration % self._stride == 0:
             output: Any = evaluator.state.output
             shown = {"input": output["x"], "result": output["y_pred"], "target": output["y"]}
-            self._validated += tiles_of(shown, 1, self._max_side)
+            self._validated += tiles_of(shown, 1, self._max_side, self._zoom)
         if len(self._validated) > self._rows:
             # The loader's length is not known, so thin out as it turns out longer.
             self._validated, self._stride = self._validated[1::2], 2 * self._stride

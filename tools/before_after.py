@@ -1,6 +1,7 @@
 """Draw the README's picture from a finished quick run: python tools/before_after.py runs/vdblr-quick out.jpg
 
-Each row is the frame with the median gain of one held-out photograph's clip, so nothing is picked by eye.
+Each row is the frame with the median gain of one held-out photograph's clip, cut to its most detailed part and
+enlarged twice, so nothing is picked by eye.
 """
 
 import argparse
@@ -37,7 +38,7 @@ def main() -> None:
         median = sorted(range(len(outputs)), key=lambda index: scores[index][1] - scores[index][0])[len(outputs) // 2]
         frame = outputs[median]
         print(f"{frame['names'][0]}: {scores[median][0]:.2f} dB to {scores[median][1]:.2f} dB")
-        rows += tiles_of({"blurred input": frame["x"], "result": frame["y_pred"], "sharp": frame["y"]}, 1, 300)
+        rows += tiles_of({"blurred input": frame["x"], "result": frame["y_pred"], "sharp": frame["y"]}, 1, 300, zoom=2)
     write_picture(contact_sheet(rows), flags.output)
 
 

@@ -1,8 +1,10 @@
 """Laying pictures out side by side, with captions."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
 from torch.nn import functional as F
@@ -12,8 +14,8 @@ from acutance.media.pixels import Pixels, to_pixels
 _GAP, _CAPTION, _SMALLEST = 4, 18, 128
 
 
-def tiles_of(pictures: Mapping[str, Tensor], rows: int, max_side: int) -> list[Mapping[str, Tensor]]:
-    """The first `rows` samples of named batches, enlarged to one size and cut to the middle `max_side` pixels.
+def tiles_of(pictures: Mapping[str, Tensor], rows: int, max_side: int, zoom: int = 1) -> list[Mapping[str, Tensor]]:
+    """The first `rows` samples of named batches, enlarged to one size and cut to at most `max_side` pixels.
 
     Of a clip, the middle frame is taken. Whatever is not a batch of pictures is left out.
     """
@@ -25,12 +27,24 @@ def tiles_of(pictures: Mapping[str, Tensor], rows: int, max_side: int) -> list[M
     if not batches:
         return []
     height, width = (max(batch.shape[axis] for batch in batches.values()) for axis in (-2, -1))
-    zoom = -(-_SMALLEST // max(height, width))
-    top, left = (max(0, (side * zoom - max_side) // 2) for side in (height, width))
-    for name, batch in batches.items():
-        enlarged = F.interpolate(batch, (height * zoom, width * zoom))
-        batches[name] = enlarged[..., top : top + max_side, left : left + max_side].to("cpu", copy=True)
-    return [dict(zip(batches, row, strict=True)) for row in zip(*batches.values(), strict=False)]
+    zoom = max(zoom, math.ceil(_SMALLEST / max(height, width)))
+    side = max(1, max_side // zoom)
+    sheet: list[Mapping[str, Tensor]] = []
+    for row in zip(*(F.interpolate(batch, (height, width)) for batch in batches.values()), strict=False):
+        top, left = _most_detailed(row[0], side)
+        crops = torch.stack([tile[:, top : top + side, left : left + side].cpu() for tile in row])
+        sheet.append(dict(zip(batches, F.interpolate(crops, scale_factor=zoom), strict=True)))
+    return sheet
+
+
+def _most_detailed(picture: Tensor, side: int) -> tuple[int, int]:
+    """The (top, left) of the square with the strongest edges. The middle of a frame may well be sky."""
+    grey = picture.mean(0).nan_to_num()
+    edges = (grey - grey.roll(1, 0)).abs() + (grey - grey.roll(1, 1)).abs()
+    window, stride = (min(side, grey.shape[0]), min(side, grey.shape[1])), max(1, side // 4)
+    detail = F.avg_pool2d(edges[None], window, stride)[0]
+    row, column = divmod(int(detail.argmax()), detail.shape[1])
+    return row * stride, column * stride
 
 
 def contact_sheet(rows: Sequence[Mapping[str, Tensor]]) -> Pixels:

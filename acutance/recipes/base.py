@@ -52,6 +52,7 @@ class Recipe(Settings):
             "checkpoint_every",
             "log_every",
             "pictures_every",
+            "picture_zoom",
             "keep_best",
             "keep_last",
             "keep_samples",
@@ -108,6 +109,8 @@ class Recipe(Settings):
     """in steps"""
     pictures_every: int = Field(default=500, ge=0)
     """in steps; 0 turns training pictures off"""
+    picture_zoom: int = Field(default=1, ge=1, le=8)
+    """enlarge logged pictures this many times"""
     keep_best: Keep = 3
     """how many of the best checkpoints stay"""
     keep_last: Keep = 2

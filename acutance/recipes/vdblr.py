@@ -18,6 +18,8 @@ class Network(Settings):
     """residual blocks a unit"""
     radius: int = Field(default=10, ge=0, le=32)
     """the largest motion searched for, in cells of 4 pixels"""
+    centre_input: bool = False
+    """centre and scale the pixels that the first layers see, which the paper does not"""
 
 
 class Shake(Settings):
@@ -25,9 +27,9 @@ class Shake(Settings):
 
     min_speed: Speed = 0.5
     """the slowest camera in training, in pixels a frame"""
-    max_speed: Speed = 8
+    max_speed: Speed = 7
     """the fastest camera in training"""
-    val_speed: Speed = 6
+    val_speed: Speed = 5
     """the camera's speed in validation"""
     noise: float = Field(default=1, ge=0, le=255)
     """the most noise added in training, in levels of 255"""

@@ -115,7 +115,7 @@ def test_soap_starts_as_adam_then_beats_it_on_correlated_inputs():
     def fit(make, updates):
         torch.manual_seed(0)
         source = torch.randn(256, 12) @ (torch.linalg.qr(torch.randn(12, 12))[0] * torch.logspace(0, -2, 12)).T
-        target, layer = source @ torch.randn(12, 4), nn.Linear(12, 4)
+        target, layer = source @ torch.randn(12, 4), nn.Linear(12, 4, bias=False)
         optimizer = make(layer.parameters(), lr=0.02, betas=(0.9, 0.99))
         for step in range(updates):
             optimizer.param_groups[0]["lr"] = 0.02 * (1 - step / updates)

@@ -34,7 +34,8 @@ class MTU(RestorationNetwork):
     """Restores frame t from the blurred frames t-2 .. t+2 and the state left by frame t-1.
 
     The defaults are the paper's real-time model. `radius` is the largest motion searched for, in cells of 4 pixels.
-    It has no weights, so it can be changed on a trained network.
+    It has no weights, so it can be changed on a trained network. `centre_input` is not in the paper: the first layers
+    see pixels in -2..2, and a small network then learns sooner.
     """
 
     architecture = "mtu"
@@ -42,12 +43,18 @@ class MTU(RestorationNetwork):
     multiple = CELL
 
     def __init__(
-        self, units: int = 2, width: int = 26, blocks: int = 8, radius: int = 10, side_outputs: bool = True
+        self,
+        units: int = 2,
+        width: int = 26,
+        blocks: int = 8,
+        radius: int = 10,
+        side_outputs: bool = True,
+        centre_input: bool = False,
     ) -> None:
         super().__init__()
         if not (1 <= units <= 64 and 1 <= width <= 1024 and 0 <= blocks <= 64 and 0 <= radius <= MAX_RADIUS):
             raise ValueError(f"no MTU has {units} units of width {width} with {blocks} blocks and radius {radius}")
-        self.width, self.blocks, self.radius = width, blocks, radius
+        self.width, self.blocks, self.radius, self.centre_input = width, blocks, radius, centre_input
         self.embed_frame = nn.Conv2d(3, width, 3, padding=1)
         self.embed_neighbours = nn.Conv2d(15, width, 3, padding=1)
         self.units = nn.ModuleList(_Unit(width, blocks) for _ in range(units))
@@ -59,7 +66,7 @@ class MTU(RestorationNetwork):
     @property
     def config(self) -> dict[str, Any]:
         sizes = {"units": len(self.units), "width": self.width, "blocks": self.blocks, "radius": self.radius}
-        return {**sizes, "side_outputs": len(self.side_heads) > 0}
+        return {**sizes, "side_outputs": len(self.side_heads) > 0, "centre_input": self.centre_input}
 
     def forward(self, window: Tensor, state: State | None = None) -> tuple[Tensor, State]:
         trace = self.trace(window, state)
@@ -71,8 +78,8 @@ class MTU(RestorationNetwork):
         previous_result, previous_motion, previous_features = state or (window[:, 1], None, None)
         frame = _channels_last(window[:, 2])
         neighbours = torch.cat((window[:, 0], window[:, 1], previous_result, window[:, 3], window[:, 4]), dim=1)
-        base = self.embed_frame(frame).relu_()
-        around = self.embed_neighbours(_channels_last(neighbours)).relu_()
+        base = self.embed_frame(self._centred(frame)).relu_()
+        around = self.embed_neighbours(self._centred(_channels_last(neighbours))).relu_()
         features = self.units[0](torch.cat((base, around), dim=1))
 
         with torch.set_grad_enabled(scores and torch.is_grad_enabled()):
@@ -95,6 +102,9 @@ class MTU(RestorationNetwork):
         result = frame + self.head(features)
         return Trace(result, side_outputs, volume, shifts, (result.detach(), motion.detach(), features.detach()))
 
+    def _centred(self, pixels: Tensor) -> Tensor:
+        return 4 * pixels - 2 if self.centre_input else pixels
+
     @torch.no_grad()
     def initialise(self, start: Literal["published", "identity"]) -> None:
         """`published` is N(0, 0.03). `identity` starts as "return the input", and learns much sooner from there."""
@@ -103,10 +113,13 @@ class MTU(RestorationNetwork):
                 layer.bias.zero_()
                 if start == "published":
                     layer.weight.normal_(0, 0.03)
+                else:
+                    # From torch's smaller default, the deep layers' activations are so faint that most channels die.
+                    layer.weight.mul_(1.5)
         if start == "identity":
             for embedding in (self.embed_frame, self.embed_neighbours):
                 # Filters that ignore brightness see edges from the first step.
-                embedding.weight.sub_(embedding.weight.mean((1, 2, 3), keepdim=True)).mul_(4)
+                embedding.weight.sub_(embedding.weight.mean((1, 2, 3), keepdim=True)).mul_(1.3)
             for parameter in (*self.head.parameters(), *self.side_heads.parameters()):
                 parameter.zero_()
 

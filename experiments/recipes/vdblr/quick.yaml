@@ -1,18 +1,19 @@
 # A small MTU that learns something you can see in a few minutes on a laptop.
-network: {units: 2, width: 12, blocks: 1, radius: 4}
+network: {units: 2, width: 12, blocks: 1, radius: 4, centre_input: true}
 start: identity
 steps: 1200
 batch: 8
 frames: 4
-patch: 40
+patch: 32
 augment: true
 optimizer: soap
-lr: 4e-3
+lr: 3e-3
 clip_norm: 1
-schedule: {kind: cosine, warmup: 30}
+schedule: {kind: cosine, warmup: 100}
 validate_every: 300
 val_frames: 30
 val_crop: 576
 checkpoint_every: 100
 log_every: 10
 pictures_every: 100
+picture_zoom: 2
