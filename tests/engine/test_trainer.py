@@ -111,18 +111,21 @@ def test_the_evaluator_carries_state_and_restores_modes():
     assert (network.training, network[0].training) == (True, False)
 
 
-def test_soap_starts_as_adam_then_beats_it_on_correlated_inputs():
-    def fit(make, updates):
-        torch.manual_seed(0)
-        source = torch.randn(256, 12) @ (torch.linalg.qr(torch.randn(12, 12))[0] * torch.logspace(0, -2, 12)).T
-        target, layer = source @ torch.randn(12, 4), nn.Linear(12, 4, bias=False)
-        optimizer = make(layer.parameters(), lr=0.02, betas=(0.9, 0.99))
-        for step in range(updates):
-            optimizer.param_groups[0]["lr"] = 0.02 * (1 - step / updates)
-            optimizer.zero_grad()
-            (loss := F.mse_loss(layer(source), target)).backward()
-            optimizer.step()
-        return flat(layer), loss.item()
+def test_soap_starts_as_adam_then_moves_alike_in_strong_and_weak_directions():
+    torch.manual_seed(0)
+    mixing = torch.logspace(0, -1.5, 6)[:, None] * torch.linalg.qr(torch.randn(6, 6))[0]
+    gradients = torch.randn(1500, 4, 6) @ mixing
 
-    torch.testing.assert_close(fit(SOAP, 20)[0], fit(torch.optim.Adam, 20)[0])
-    assert fit(SOAP, 1500)[1] < fit(torch.optim.Adam, 1500)[1] / 10
+    def moves(make):
+        weight, taken = nn.Parameter(torch.zeros(4, 6)), []
+        optimizer = make([weight], lr=1, betas=(0.5, 0.99))
+        for gradient in gradients:
+            weight.data, weight.grad = torch.zeros(4, 6), gradient
+            optimizer.step()
+            taken.append(weight.detach())
+        return torch.stack(taken)
+
+    soap, adam = moves(SOAP), moves(torch.optim.Adam)
+    torch.testing.assert_close(soap[:80], adam[:80])
+    assert torch.linalg.cond(soap[-300:].flatten(0, 1)) < 1.5
+    assert torch.linalg.cond(adam[-300:].flatten(0, 1)) > 10
