@@ -80,7 +80,8 @@ def model_file(source: Path) -> Path:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    content = {} if path.suffix == ".safetensors" else _read_torch_file(path)
+    remedy = "Copy it again, or remove it to go on from an earlier checkpoint."
+    content = {} if path.suffix == ".safetensors" else _read_torch_file(path, remedy)
     if content.get("format") != CHECKPOINT_FORMAT:
         raise UserError(f"{path} is not a training checkpoint. To start from a model's weights, use --init.")
     _check_version(content.get("version"), CHECKPOINT_VERSION, path)
@@ -139,7 +140,7 @@ def _check_fit(module: nn.Module, tensors: Mapping[str, Tensor], source: Path, s
         raise UserError(f"{source} does not fit the network:{listed(problems, most=8)}")
 
 
-def _read_torch_file(path: Path) -> dict[str, Any]:
+def _read_torch_file(path: Path, remedy: str = "Copy it again, or save the state dict alone.") -> dict[str, Any]:
     _require_file(path)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -148,8 +149,8 @@ def _read_torch_file(path: Path) -> dict[str, Any]:
         content = None
     if not isinstance(content, dict):
         raise UserError(
-            f"{path} cannot be read as a model: it is damaged, cut short, another kind of file, or holds Python "
-            "objects, which are never loaded. Copy it again, or save the state dict alone."
+            f"{path} cannot be read: it is damaged, cut short, another kind of file, or holds Python "
+            f"objects, which are never loaded. {remedy}"
         )
     return content
 

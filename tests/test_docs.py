@@ -36,10 +36,10 @@ def test_the_script_gives_the_weights_of_a_bare_loop(tmp_path, monkeypatch):
 def test_the_launched_script_learns_and_does_not_repeat_itself(tmp_path):
     (tmp_path / "script.py").write_text(SEVERAL_PROCESSES)
     python("script.py", cwd=tmp_path)
-    log = read_log(tmp_path / "out")
+    log = read_log(tmp_path / "out/launched")
     assert log[-1]["val/psnr"] > log[0]["val/psnr"] + 5
     python("script.py", cwd=tmp_path)
-    assert read_log(tmp_path / "out") == log
+    assert read_log(tmp_path / "out/launched") == log
 
 
 @pytest.mark.parametrize("example", [OWN_HANDLER, *examples("adding-a-system.md")], ids=["handler", "task"])

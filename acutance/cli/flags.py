@@ -29,7 +29,7 @@ def parser_for(command: str) -> Parser:
     add("--overwrite", action="store_true", help="replace output that exists")
     if command == "restore":
         add("input", metavar="INPUT", type=Path, help="a video, a picture, or a folder (its pictures are one video)")
-        add("output", metavar="OUTPUT", type=Path, help="a video, a picture, or with no suffix a folder")
+        add("output", metavar="OUTPUT", help="a video, a picture, or a folder (no suffix, or a final slash)")
         add("--format", choices=("png", "jpg", "bmp", "tif", "webp"), default="png", help="of a folder's pictures")
         add("--fps", type=_rate, default=Fraction(30), help="of a video made from pictures, such as 30000/1001")
         add_device_flag(parser)

@@ -23,7 +23,7 @@ def choose_crop(picture: Pixels, side: int, rng: np.random.Generator, tries: int
 
 
 def vary_scene(frames: Sequence[Pixels], top: int, left: int, side: int, rng: np.random.Generator) -> list[Pixels]:
-    """A crop and its surround, seen from up to twice as far, with each colour's contrast changed and perhaps inverted."""
+    """A crop and its surround, seen from up to twice as far, with each colour's contrast changed or inverted."""
     size = side + 2 * SURROUND
     seen = round(size * rng.uniform(1, 2))
     gains = rng.uniform(0.8, 1.6, 3) * rng.choice([-1, 1])

@@ -70,10 +70,20 @@ def find_data(path: str, *, blur_folder: str = "blur_gamma", folders: str = "aut
         raise UserError(f"{root} holds no pictures or videos ({' '.join(PICTURE_SUFFIXES + VIDEO_SUFFIXES)}).")
     if any(entry.side in _BLURRED for entry in entries):
         return _pairs(root, entries, blur_folder)
+    _refuse_blurred_side(root.resolve())
     scenes: dict[str, list[Scene]] = defaultdict(list)
     for entry in entries:
         scenes[entry.split] += _sharp_scenes(entry, folders)
     return DataSet("sharp only, blurred by a simulated camera", dict(scenes))
+
+
+def _refuse_blurred_side(root: Path) -> None:
+    """One level too deep into a paired data set, blurred frames would pass for sharp ones."""
+    for folder in (root, root.parent):
+        if _classify([folder.name])[1] in _BLURRED and any(
+            _classify([beside.name])[1] in _SHARP for beside in folder.parent.iterdir()
+        ):
+            raise UserError(f"{root} is the blurred side of a data set. Name {folder.parent}, which holds both sides.")
 
 
 def _entries(root: Path) -> Iterator[_Entry]:

@@ -42,18 +42,20 @@ class Job:
                 path.unlink()
 
 
-def plan_jobs(source: Path, output: Path, picture_suffix: str, overwrite: bool) -> list[Job]:
+def plan_jobs(source: Path, destination: str, picture_suffix: str, overwrite: bool) -> list[Job]:
+    """`destination` is as typed, since a final slash asks for a folder."""
+    output = Path(destination)
     if not source.exists():
         raise UserError(f"{source} does not exist. Name a video, a picture or a folder of frames.")
     if output.resolve() == source.resolve():
         raise UserError(f"{output} is the input itself. Choose another output.")
     videos = _find_videos(source, output)
-    suffix = "" if output.is_dir() else output.suffix.lower()
+    suffix = "" if output.is_dir() or destination.endswith("/") else output.suffix.lower()
     if not suffix:
         jobs = [Job(frames, _paths_in(output / place, frames, picture_suffix, source)) for place, frames in videos]
     elif suffix not in (*ENCODERS, *PICTURE_SUFFIXES):
         known = " ".join((*ENCODERS, *PICTURE_SUFFIXES))
-        raise UserError(f"{output}: cannot write {suffix} files. Use one of {known}, or no suffix for a folder.")
+        raise UserError(f"{output}: cannot write {suffix} files. Use one of {known}, or end a folder in /.")
     elif len(videos) > 1 or (suffix in PICTURE_SUFFIXES and len(videos[0][1]) > 1):
         many = f"{len(videos)} videos" if len(videos) > 1 else f"{len(videos[0][1])} frames"
         raise UserError(f"{source} holds {many}, which do not fit in {output}. Name a folder, with no suffix.")

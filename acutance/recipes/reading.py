@@ -59,7 +59,8 @@ def parse_layer(kind: type[Recipe], content: bytes, source: str) -> Layer:
     try:
         document = yaml.compose(content, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"{source} is not valid YAML in UTF-8: {' '.join(str(error).split())}") from None
+        cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        raise UserError(f"{source} is not valid YAML in UTF-8: {cause}") from None
     if not isinstance(document, yaml.MappingNode):
         raise UserError(f"{source} must hold `key: value` lines, such as `base: quick`.")
     keys, layer = [*keys_of(kind), *_HEADER], {}

@@ -16,17 +16,15 @@ from acutance.engine.hardware import choose_device, usable_cores
 from acutance.engine.launch import count_processes
 from acutance.engine.loaders import steps_per_epoch
 from acutance.engine.precision import usable_precision
-from acutance.errors import RunFailed, UserError, listed
+from acutance.errors import RunFailed, UserError
 from acutance.files import write_text
-from acutance.handlers.checkpoint import latest_checkpoints
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags, parse_flags
-from acutance.recipes.reading import Layer, build_recipe, parse_layer, read_layers, to_yaml
+from acutance.recipes.reading import to_yaml
+from acutance.runs.choosing import asked_recipe, forked_recipe, resumed_recipe
 from acutance.runs.folder import RunFolder
 from acutance.runs.report import final_report
-from acutance.runs.resuming import continued, differences
 from acutance.runs.run import Data, Run
-from acutance.weights import describe, load_model, read_checkpoint
 
 R = TypeVar("R", bound=Recipe)
 
@@ -41,7 +39,7 @@ def start(
     with exit_status(), ExitStack() as stack:
         flags = parse_flags(kind, argv)
         folder = RunFolder(flags.out)
-        recipe = _asked_recipe(kind, flags, folder)
+        recipe = asked_recipe(kind, flags, folder)
         if flags.print_config:
             digits = 0 if recipe.steps else 3
             print(to_yaml(recipe.model_copy(update={"schedule": recipe.schedule.scaled(1, digits)})), end="")
@@ -54,13 +52,13 @@ def start(
         data = load_data(recipe, int(recipe.frame_memory * 1e9 / processes / max(1, workers)))
         recipe = recipe.in_steps(steps_per_epoch(len(data.train), recipe.batch))
         if flags.resume is not None:
-            recipe = _forked(recipe, flags)
+            recipe = forked_recipe(recipe, flags)
 
         if is_first_process():
             stack.enter_context(folder.locked())
         summary = None if flags.restart else folder.read_summary()
         if summary is not None and (folder / "recipe.yaml").exists():
-            recipe = _resumed(recipe, flags, folder, summary.get("resumed_from"))
+            recipe = resumed_recipe(recipe, flags, folder, summary.get("resumed_from"))
             if summary["finished"] and summary["step"] >= (recipe.steps or 0):
                 say(f"{folder.path} is finished. To go on, raise --steps. To start again, add --restart.", result=True)
                 say(final_report(folder), result=True)
@@ -74,6 +72,11 @@ def start(
         say("\n".join(data.report))
         where = f"{processes} {device.type.upper()} process{'es' * (processes > 1)}"
         say(f"Run: {folder.path}, {recipe.steps:,} steps of {recipe.batch} on {where}, in {recipe.precision}")
+        if recipe.schedule.kind == "cosine" and (recipe.schedule.end or 0) < (recipe.steps or 0):
+            say(
+                f"Note: from step {recipe.schedule.end:,.0f} on, the rate stays at {recipe.schedule.final_lr:g}, "
+                f"where the cosine ends. For a new schedule, use --init {folder.path} with another --out."
+            )
         run = Run(recipe, data, folder, flags, workers)
         try:
             launch(_train, train, run, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
@@ -87,74 +90,6 @@ def start(
 def _train(train: Callable[[Run[R]], None], run: Run[R]) -> None:
     with transcript(run.folder / "train.log"):
         train(run)
-
-
-def _asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
-    if flags.resume is not None and flags.recipe is None:
-        layers = [_checkpoint_layer(kind, flags)]
-    else:
-        layers = read_layers(kind, flags.recipe or "quick")
-    recipe = build_recipe(kind, [*layers, flags.overrides])
-    if recipe.init is None or flags.resume is not None:
-        return recipe
-
-    if not flags.restart and latest_checkpoints(folder / "checkpoints") and folder.read_summary():
-        # The run has its own weights by now, and the model that it started from may be gone.
-        sizes = {key: value for key, value in _stored_recipe(kind, folder).flat().items() if key.startswith("network.")}
-    else:
-        config = (describe(load_model(Path(recipe.init))) or {})["config"]
-        sizes = {f"network.{key}": value for key, value in config.items() if f"network.{key}" in recipe.flat()}
-    # The default recipe takes its sizes from the model. Sizes that the user chose must fit it.
-    chosen = flags.overrides if flags.recipe is None else recipe.flat()
-    recipe = build_recipe(kind, [*layers, {key: sizes[key] for key in sizes if key not in chosen}, flags.overrides])
-    conflicts = [
-        f"{key} is {recipe.flat()[key]}, but the model has {size}"
-        for key, size in sizes.items()
-        if recipe.flat()[key] != size and key not in kind.WITHOUT_WEIGHTS
-    ]
-    if conflicts:
-        raise UserError(f"--init {recipe.init} does not fit the recipe. Set these keys to match:{listed(conflicts)}")
-    return recipe
-
-
-def _checkpoint_layer(kind: type[R], flags: Flags) -> Layer:
-    assert flags.resume is not None
-    text = read_checkpoint(flags.resume)["notes"].get("recipe")
-    if text is None:
-        raise UserError(f"{flags.resume} was written by a custom script. To start from its weights, use --init.")
-    return parse_layer(kind, text.encode(), str(flags.resume))
-
-
-def _stored_recipe(kind: type[R], folder: RunFolder) -> R:
-    return build_recipe(kind, read_layers(kind, str(folder / "recipe.yaml")))
-
-
-def _forked(recipe: R, flags: Flags) -> R:
-    """A run that goes on from another's checkpoint may change anything that the stored state does not depend on."""
-    assert flags.resume is not None
-    if flags.resume.resolve().is_relative_to(flags.out.resolve() / "checkpoints"):
-        raise UserError(f"--resume needs a new --out. To go on with {flags.out} itself, leave --resume out.")
-    stored = build_recipe(type(recipe), [_checkpoint_layer(type(recipe), flags)])
-    recipe = continued(recipe, stored)
-    fixed = [line for key, line in differences(recipe, stored).items() if recipe.shapes_state(key)]
-    if fixed:
-        raise UserError(f"{flags.resume} holds other weights or optimisers than this recipe has:{listed(fixed)}")
-    if (step := read_checkpoint(flags.resume)["step"]) > (recipe.steps or 0):
-        raise UserError(f"{flags.resume} is at step {step}, past this run's {recipe.steps} steps. Raise --steps.")
-    return recipe
-
-
-def _resumed(recipe: R, flags: Flags, folder: RunFolder, resumed_from: str | None) -> R:
-    if flags.resume is not None and str(flags.resume.resolve()) != resumed_from:
-        raise UserError(f"{folder.path} already holds a run. --resume needs a new --out.")
-    stored = _stored_recipe(type(recipe), folder)
-    recipe = continued(recipe, stored)
-    if changed := differences(recipe, stored):
-        raise UserError(
-            f"{folder.path} holds a run with another recipe. Choose another --out, or add --restart to move that run "
-            f"aside. To continue it, use --recipe {folder / 'recipe.yaml'}. These differ:{listed([*changed.values()])}"
-        )
-    return recipe
 
 
 def _prepare_folder(folder: RunFolder, recipe: Recipe, flags: Flags) -> None:

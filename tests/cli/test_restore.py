@@ -54,8 +54,8 @@ def test_a_published_checkpoint_needs_no_flags(tmp_path):
 def test_folders_keep_stems_and_subfolders_and_become_videos(identity_model, tmp_path):
     frames = panning(11, 21, 30)
     save_frames(tmp_path / "in/a b", frames, "{}.bmp")
-    assert acutance("restore", identity_model, tmp_path / "in", tmp_path / "out") == 0
-    np.testing.assert_array_equal([read_picture(tmp_path / f"out/a b/{n}.png") for n in range(11)], frames)
+    assert acutance("restore", identity_model, tmp_path / "in", f"{tmp_path}/out.v2/") == 0
+    np.testing.assert_array_equal([read_picture(tmp_path / f"out.v2/a b/{n}.png") for n in range(11)], frames)
     assert acutance("restore", identity_model, tmp_path / "in", tmp_path / "v.webm", "--fps", 10) == 0
     for index, (frame, expected) in enumerate(zip(decode(tmp_path / "v.webm"), frames, strict=True)):
         assert frame.time == pytest.approx(index / 10)

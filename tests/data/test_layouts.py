@@ -9,12 +9,24 @@ from PIL import Image
 from acutance.data.frames import FrameCache, VideoFrames
 from acutance.data.layouts import find_data
 from acutance.data.splits import choose_splits
+from acutance.engine import EvaluationLoader
 from acutance.errors import UserError
 from acutance.recipes.vdblr import VdblrRecipe
 from support import panning, save_frames, save_video
 
 SHARP = panning(11)
 BLURRED = [frame // 2 for frame in SHARP]
+
+
+class FirstFrame:
+    def __init__(self, frames):
+        self.frames = frames
+
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        return read(self.frames)[0]
 
 
 def read(frames):
@@ -71,6 +83,8 @@ def test_lmdb(tmp_path, kind):
     (scene,) = find_data(str(tmp_path)).splits["train"]
     assert scene.name == "007"
     np.testing.assert_array_equal([read(scene.blurred), read(scene.sharp)], sides)
+    (in_a_worker,) = EvaluationLoader(FirstFrame(scene.sharp), workers=1)
+    np.testing.assert_array_equal(in_a_worker[0], sides[1, 0])
 
 
 def test_all_pairing_problems_are_listed_together(tmp_path):
@@ -113,3 +127,11 @@ def test_a_video_read_from_anywhere_equals_one_read_in_order(tmp_path, name):
     for start in (13, 0, 6, 5, 17, 11):
         np.testing.assert_array_equal(cache.read(frames, range(start, start + 3)), whole[start : start + 3])
     assert len(cache._frames) == 5
+
+
+@pytest.mark.parametrize("path", ["v/blur", "train_blur/000"])
+def test_the_blurred_side_alone_is_not_taken_for_sharp_footage(tmp_path, path):
+    save_frames(tmp_path / path, BLURRED)
+    save_frames(tmp_path / path.replace("blur", "sharp"), SHARP)
+    with pytest.raises(UserError, match="blurred side"):
+        find_data(str(tmp_path / path))

@@ -1,0 +1,85 @@
+"""Which recipe a command means, given its flags, the model that it starts from, and the run already stored."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from acutance.errors import UserError, listed
+from acutance.handlers.checkpoint import latest_checkpoints
+from acutance.recipes.base import Recipe
+from acutance.recipes.flags import Flags
+from acutance.recipes.reading import Layer, build_recipe, parse_layer, read_layers
+from acutance.runs.folder import RunFolder
+from acutance.runs.resuming import continued, differences
+from acutance.weights import describe, load_model, read_checkpoint
+
+R = TypeVar("R", bound=Recipe)
+
+
+def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
+    """The named recipe with the flags on top, and the sizes of an `--init` model."""
+    if flags.resume is not None and flags.recipe is None:
+        layers = [_checkpoint_layer(kind, flags)]
+    else:
+        layers = read_layers(kind, flags.recipe or "quick")
+    recipe = build_recipe(kind, [*layers, flags.overrides])
+    if recipe.init is None or flags.resume is not None:
+        return recipe
+
+    if not flags.restart and latest_checkpoints(folder / "checkpoints") and folder.read_summary():
+        # The run has its own weights by now, and the model that it started from may be gone.
+        sizes = {key: value for key, value in _stored_recipe(kind, folder).flat().items() if key.startswith("network.")}
+    else:
+        config = (describe(load_model(Path(recipe.init))) or {})["config"]
+        sizes = {f"network.{key}": value for key, value in config.items() if f"network.{key}" in recipe.flat()}
+    # The default recipe takes its sizes from the model. Sizes that the user chose must fit it.
+    chosen = flags.overrides if flags.recipe is None else recipe.flat()
+    recipe = build_recipe(kind, [*layers, {key: sizes[key] for key in sizes if key not in chosen}, flags.overrides])
+    conflicts = [
+        f"{key} is {recipe.flat()[key]}, but the model has {size}"
+        for key, size in sizes.items()
+        if recipe.flat()[key] != size and key not in kind.WITHOUT_WEIGHTS
+    ]
+    if conflicts:
+        raise UserError(f"--init {recipe.init} does not fit the recipe. Set these keys to match:{listed(conflicts)}")
+    return recipe
+
+
+def _checkpoint_layer(kind: type[R], flags: Flags) -> Layer:
+    assert flags.resume is not None
+    text = read_checkpoint(flags.resume)["notes"].get("recipe")
+    if text is None:
+        raise UserError(f"{flags.resume} was written by a custom script. To start from its weights, use --init.")
+    return parse_layer(kind, text.encode(), str(flags.resume))
+
+
+def _stored_recipe(kind: type[R], folder: RunFolder) -> R:
+    return build_recipe(kind, read_layers(kind, str(folder / "recipe.yaml")))
+
+
+def forked_recipe(recipe: R, flags: Flags) -> R:
+    """A run that goes on from another's checkpoint may change anything that the stored state does not depend on."""
+    assert flags.resume is not None
+    if flags.resume.resolve().is_relative_to(flags.out.resolve() / "checkpoints"):
+        raise UserError(f"--resume needs a new --out. To go on with {flags.out} itself, leave --resume out.")
+    stored = build_recipe(type(recipe), [_checkpoint_layer(type(recipe), flags)])
+    recipe = continued(recipe, stored)
+    fixed = [line for key, line in differences(recipe, stored).items() if recipe.shapes_state(key)]
+    if fixed:
+        raise UserError(f"{flags.resume} holds other weights or optimisers than this recipe has:{listed(fixed)}")
+    if (step := read_checkpoint(flags.resume)["step"]) > (recipe.steps or 0):
+        raise UserError(f"{flags.resume} is at step {step}, past this run's {recipe.steps} steps. Raise --steps.")
+    return recipe
+
+
+def resumed_recipe(recipe: R, flags: Flags, folder: RunFolder, resumed_from: str | None) -> R:
+    """A run that goes on in its own folder may change nothing that it learns from."""
+    if flags.resume is not None and str(flags.resume.resolve()) != resumed_from:
+        raise UserError(f"{folder.path} already holds a run. --resume needs a new --out.")
+    stored = _stored_recipe(type(recipe), folder)
+    recipe = continued(recipe, stored)
+    if changed := differences(recipe, stored):
+        raise UserError(
+            f"{folder.path} holds a run with another recipe. Choose another --out, or add --restart to move that run "
+            f"aside. To continue it, use --recipe {folder / 'recipe.yaml'}. These differ:{listed([*changed.values()])}"
+        )
+    return recipe
