@@ -23,9 +23,10 @@ def choose_crop(picture: Pixels, side: int, rng: np.random.Generator, tries: int
 
 
 def vary_scene(frames: Sequence[Pixels], top: int, left: int, side: int, rng: np.random.Generator) -> list[Pixels]:
-    """A crop and its surround, seen from up to twice as far, with each colour's contrast changed or inverted."""
+    """A crop and its surround, at times seen from further away, with each colour's contrast changed or inverted."""
     size = side + 2 * SURROUND
-    seen = round(size * rng.uniform(1, 2))
+    # Shrunk pictures are crisper than any camera's, and a network that saw only those would sharpen sharp frames.
+    seen = round(size * max(1, rng.uniform(0, 1.7)))
     gains = rng.uniform(0.8, 1.6, 3) * rng.choice([-1, 1])
     levels = np.rint((np.arange(256)[:, None, None] - 127.5) * gains + 127.5).clip(0, 255).astype(np.uint8)
     spare = (seen - side) // 2

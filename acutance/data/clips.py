@@ -93,7 +93,8 @@ class ClipDataset:
             varied = vary_scene(whole[:1] if scene.is_photograph else whole, top, left, self._patch, rng)
             whole, top, left = varied * (len(whole) // len(varied)), SURROUND, SURROUND
         path = CameraPath(rng, rng.uniform(self._shake.min_speed, self._shake.max_speed), rng.uniform(0.6, 1))
-        views = [film(pixels, path, time, (left, top, self._patch, self._patch)) for time, pixels in enumerate(whole)]
+        box, linear_light = (left, top, self._patch, self._patch), bool(rng.integers(2))
+        views = [film(pixels, path, time, box, linear_light) for time, pixels in enumerate(whole)]
         noise = rng.uniform(0, self._shake.noise)
         blurred, sharp = [add_noise(view[0], noise, rng) for view in views], [view[1] for view in views[:-_AHEAD]]
         if not scene.is_photograph:

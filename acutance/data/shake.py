@@ -46,10 +46,13 @@ class CameraPath:
         return (self._amplitudes * np.sin(self._frequencies * times[:, None, None] + self._phases)).sum(axis=1)
 
 
-def film(scene: Pixels, path: CameraPath, frame: int, box: tuple[int, int, int, int]) -> tuple[Pixels, Pixels]:
+def film(
+    scene: Pixels, path: CameraPath, frame: int, box: tuple[int, int, int, int], linear_light: bool = True
+) -> tuple[Pixels, Pixels]:
     """The blurred and the sharp view of `scene` through `box` (left, top, width, height), moved along `path`.
 
-    Light is averaged linearly, as on a sensor. Past the scene's edge the camera sees its mirror image.
+    A sensor averages `linear_light`, and many data sets average stored pixel values. Past the scene's edge the camera
+    sees its mirror image.
     """
     left, top, width, height = box
     x, y = path.offset(frame)
@@ -57,6 +60,8 @@ def film(scene: Pixels, path: CameraPath, frame: int, box: tuple[int, int, int, 
     above, beside = kernel.shape[0] // 2, kernel.shape[1] // 2
     view = mirrored_crop(scene, left + x - beside, top + y - above, width + 2 * beside, height + 2 * above)
     inside = np.s_[above : above + height, beside : beside + width]
+    if not linear_light:
+        return np.asarray(cv2.filter2D(view, -1, kernel), np.uint8)[inside], view[inside]
     light = cv2.filter2D(cv2.LUT(view, _TO_LINEAR), -1, kernel)[inside]
     blurred = np.maximum(light, 0) ** np.float32(1 / _GAMMA) * 255 + 0.5
     return blurred.astype(np.uint8), view[inside]

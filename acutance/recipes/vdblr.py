@@ -25,7 +25,7 @@ class Network(Settings):
 class Shake(Settings):
     """The simulated camera that blurs sharp-only data. Speeds are in pixels a frame."""
 
-    min_speed: Speed = 0.5
+    min_speed: Speed = 0
     """the slowest camera in training, in pixels a frame"""
     max_speed: Speed = 7
     """the fastest camera in training"""
