@@ -23,6 +23,7 @@ from acutance.errors import UserError
 from acutance.inference.evaluation import Report, Restoration, evaluate
 from acutance.media.pictures import write_picture
 from acutance.media.pixels import to_pixels
+from acutance.networks import RestorationNetwork
 
 
 def run(flags: Namespace) -> None:
@@ -37,11 +38,11 @@ def run(flags: Namespace) -> None:
         raise UserError(f"{flags.save} is not empty. Add --overwrite, or choose another folder.")
     split = next(split for split in SCORED_SPLITS if split in data.splits)
     say(f"Scoring {summarise(scenes)}{'' if split == 'all' else f' of the {split} split'} ({data.layout})")
-    launch(_score, flags, loader, precision, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
+    launch(_score, flags, network, loader, precision, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
 
 
-def _score(flags: Namespace, loader: VideoLoader, precision: str) -> None:
-    restoration = Restoration(model_from(flags).to(own_device(flags.device)), stateless=flags.stateless)
+def _score(flags: Namespace, network: RestorationNetwork, loader: VideoLoader, precision: str) -> None:
+    restoration = Restoration(network.to(own_device(flags.device)), stateless=flags.stateless)
     folders = _folders(flags)
     frames = sum(map(loader.length, loader.share(idist.get_rank(), idist.get_world_size())))
     with closing(Progress("scoring", frames, "frame")) as progress:

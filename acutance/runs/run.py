@@ -78,7 +78,6 @@ class Run(Generic[R]):
         """Train from the folder's latest checkpoint to the end or to `--stop-at`, keeping checkpoints and summary."""
         recipe, folder = self.recipe, self.folder
         state_of(trainer).notes["recipe"] = to_yaml(recipe)
-        step = 0
         if (checkpoint := self._checkpoint()) is not None:
             step = handlers.resume(trainer, checkpoint, handlers=checkpoint != self.flags.resume)
             say(f"Going on from step {step:,}")
