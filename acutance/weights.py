@@ -1,8 +1,8 @@
 """Saving and loading models: our model files, our checkpoints, and the authors' checkpoints. None can run code."""
 
 import json
-import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from acutance.errors import UserError, listed
 from acutance.files import whole_file
 from acutance.networks import ARCHITECTURES, RestorationNetwork
+from acutance.pickles import read_pickled
 
 MODEL_FORMAT, MODEL_VERSION = "acutance-model", 1
 CHECKPOINT_FORMAT, CHECKPOINT_VERSION = "acutance-checkpoint", 1
@@ -23,7 +24,7 @@ def describe(network: nn.Module | None) -> dict[str, Any] | None:
     """What it takes to build one of our networks again. None for any other module."""
     network = getattr(network, "_orig_mod", network)
     if isinstance(network, RestorationNetwork):
-        return {"architecture": network.architecture, "config": network.config}
+        return {"architecture": network.architecture, "config": network.config, "trained_for": {**network.trained_for}}
     return None
 
 
@@ -40,18 +41,20 @@ def load_tensors(
     module.load_state_dict({key: tensors[spell(_uncompiled(key))] for key in module.state_dict()})
 
 
-def save_model(network: nn.Module, path: Path, step: int) -> None:
-    description = describe(network) or {"architecture": type(network).__name__, "config": {}}
+def save_model(network: nn.Module, path: Path, step: int, tensors: Mapping[str, Tensor] | None = None) -> None:
+    """`tensors` are stored in place of the network's own, as a moving average's are."""
+    description = describe(network) or {"architecture": type(network).__name__, "config": {}, "trained_for": {}}
     metadata = {
         "format": MODEL_FORMAT,
         "version": str(MODEL_VERSION),
         "architecture": description["architecture"],
         "config": json.dumps(description["config"]),
+        "trained_for": json.dumps(description["trained_for"]),
         "step": str(step),
     }
-    tensors = {key: value.cpu().contiguous().clone() for key, value in tensors_of(network).items()}
-    with whole_file(path) as partial:
-        partial.write_bytes(safetensors.torch.save(tensors, metadata))
+    tensors = {key: value.cpu().contiguous().clone() for key, value in (tensors or tensors_of(network)).items()}
+    with whole_file(path) as unfinished:
+        unfinished.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
 def load_model(source: Path) -> RestorationNetwork:
@@ -64,9 +67,7 @@ def load_model(source: Path) -> RestorationNetwork:
         _check_version(content.get("version"), CHECKPOINT_VERSION, path)
         if content["network"] is None:
             raise UserError(f"{path} holds a custom script's own network. Load it in that script, with resume().")
-        return _build(
-            content["network"]["architecture"], content["network"]["config"], content["modules"]["network"], path
-        )
+        return _build(content["network"], (content.get("averaged") or content["modules"])["network"], path)
     return _load_published(content, path)
 
 
@@ -97,32 +98,55 @@ def _load_model_file(path: Path) -> RestorationNetwork:
         if metadata.get("format") != MODEL_FORMAT:
             return _load_published(tensors, path)
         _check_version(int(metadata["version"]), MODEL_VERSION, path)
-        return _build(metadata["architecture"], json.loads(metadata["config"]), tensors, path)
+        settings = {key: json.loads(metadata[key]) for key in ("config", "trained_for") if key in metadata}
+        return _build({"architecture": metadata["architecture"], **settings}, tensors, path)
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise UserError(f"{path} is damaged or cut short ({error}). Copy it again.") from None
 
 
 def _load_published(content: Mapping[str, Any], path: Path) -> RestorationNetwork:
-    tensors = {str(key): value for key, value in content.items() if isinstance(value, Tensor)}
     for name, architecture in ARCHITECTURES.items():
-        if (config := architecture.published_config(tensors)) is not None:
-            return _build(name, config, tensors, path, architecture.published_key)
+        parts = [content[part] for part in architecture.published_parts if isinstance(content.get(part), Mapping)]
+        tensors = {
+            str(key): _flat_bias(str(key), value)
+            for part in parts or [content]
+            for key, value in part.items()
+            if isinstance(value, Tensor)
+        }
+        # A network saved from inside DataParallel has the prefix.
+        for prefix in ("", "module."):
+            bare = {key.removeprefix(prefix): value for key, value in tensors.items()}
+            if (config := architecture.published_config(bare)) is not None:
+                spell = partial(_published_key, architecture, prefix)
+                return _build({"architecture": name, "config": config}, tensors, path, spell)
     keys = listed([str(key) for key in content], most=4)
     raise UserError(f"{path} holds none of the known networks ({', '.join(ARCHITECTURES)}). Its keys are:{keys}")
 
 
+def _published_key(architecture: type[RestorationNetwork], prefix: str, key: str) -> str:
+    return prefix + architecture.published_key(key)
+
+
+def _flat_bias(key: str, tensor: Tensor) -> Tensor:
+    """MegEngine, in which D2C-SR was published, shapes a bias (1, channels, 1, 1)."""
+    return tensor.flatten() if key.endswith(".bias") and tensor.shape == (1, tensor.numel(), 1, 1) else tensor
+
+
 def _build(
-    name: str, config: Mapping[str, Any], tensors: Mapping[str, Tensor], path: Path, spell: Callable[[str], str] = str
+    description: Mapping[str, Any], tensors: Mapping[str, Tensor], path: Path, spell: Callable[[str], str] = str
 ) -> RestorationNetwork:
+    name, config = description["architecture"], description["config"]
     if name not in ARCHITECTURES:
         raise UserError(f"{path} holds a network of the kind {name!r}. This release knows {', '.join(ARCHITECTURES)}.")
     try:
         # Checked on a network without memory first, so that a file cannot ask for more than it holds.
         with torch.device("meta"):
             _check_fit(ARCHITECTURES[name](**config), tensors, path, spell)
+        trained_for = {str(key): float(value) for key, value in dict(description.get("trained_for", {})).items()}
     except (TypeError, ValueError) as error:
         raise UserError(f"{path} describes a network that cannot be built: {error}.") from None
     network = ARCHITECTURES[name](**config)
+    network.trained_for = trained_for
     load_tensors(network, tensors, path, spell)
     return network.eval()
 
@@ -142,17 +166,7 @@ def _check_fit(module: nn.Module, tensors: Mapping[str, Tensor], source: Path, s
 
 def _read_torch_file(path: Path, remedy: str = "Copy it again, or save the state dict alone.") -> dict[str, Any]:
     _require_file(path)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            content = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception:  # A damaged pickle can raise anything.
-        content = None
-    if not isinstance(content, dict):
-        raise UserError(
-            f"{path} cannot be read: it is damaged, cut short, another kind of file, or holds Python "
-            f"objects, which are never loaded. {remedy}"
-        )
-    return content
+    return read_pickled(path, remedy)
 
 
 def _require_file(path: Path) -> None:

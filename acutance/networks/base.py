@@ -16,6 +16,8 @@ class RestorationNetwork(nn.Module, ABC):
 
     architecture: ClassVar[str]
     """The name under which model files store this class."""
+    published_parts: ClassVar[tuple[str, ...]] = ()
+    """The keys under which the authors' checkpoints hold state dicts. With none, the file is one."""
 
     window: int = 1
     """Frames seen at once. The middle one is restored."""
@@ -24,6 +26,8 @@ class RestorationNetwork(nn.Module, ABC):
     padding: str = "replicate"
     scale: int = 1
     channels: int = 3
+    trained_for: Mapping[str, float] = {}
+    """The simulated damage that it was validated on, such as `{"sigma": 25}`. Model files keep it for `evaluate`."""
 
     @property
     @abstractmethod
@@ -39,7 +43,9 @@ class RestorationNetwork(nn.Module, ABC):
         height, width = window.shape[-2:]
         below, right = -height % self.multiple, -width % self.multiple
         if below or right:
-            padded = F.pad(window.flatten(0, 1), (0, right, 0, below), mode=self.padding)
+            # A picture smaller than its padding has too little to reflect.
+            mode = self.padding if below < height and right < width else "replicate"
+            padded = F.pad(window.flatten(0, 1), (0, right, 0, below), mode=mode)
             window = padded.unflatten(0, window.shape[:2])
         frame, state = self(window, state)
         return frame[..., : height * self.scale, : width * self.scale], state
@@ -55,23 +61,58 @@ class RestorationNetwork(nn.Module, ABC):
         return key
 
 
+class ImageNetwork(RestorationNetwork):
+    """The case of one frame and no state. It takes a plain batch of pictures too, and then returns one."""
+
+    @abstractmethod
+    def transform(self, pictures: Tensor) -> Tensor:
+        """From (batch, channels, height, width) in 0..1 to the same, `scale` times as large."""
+
+    def forward(self, window: Tensor, state: State | None = None) -> Any:
+        return self.transform(window) if window.ndim == 4 else (self.transform(window[:, 0]), None)
+
+
+def require_sizes(**sizes: tuple[float, float, float]) -> None:
+    """Each is (value, least, most). A model file's header must not be able to ask for a network without end."""
+    for name, (value, least, most) in sizes.items():
+        if not least <= value <= most:
+            raise ValueError(f"{name} is {value}, but must be from {least} to {most}")
+
+
+def channels_last(pictures: Tensor) -> Tensor:
+    return pictures.contiguous(memory_format=torch.channels_last)
+
+
+def at_least_fp32(values: Tensor) -> Tensor:
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
 def count_parameters(network: nn.Module) -> int:
     return sum(parameter.numel() for parameter in network.parameters())
 
 
 def count_macs(network: RestorationNetwork, height: int, width: int) -> int:
-    """Multiply-accumulates of the convolutions for one frame, counted on a small picture and scaled by area."""
-    side, total = 4 * network.multiple, 0
+    """Multiply-accumulates of convolutions and attention for one input frame, extrapolated from two small ones."""
+    side = 4 * network.multiple
+    small, large = _count_macs_at(network, side), _count_macs_at(network, 2 * side)
+    return small + (large - small) * (height * width - side**2) // (3 * side**2)
+
+
+def _count_macs_at(network: RestorationNetwork, side: int) -> int:
+    total = 0
 
     def count(layer: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         nonlocal total
-        positions = inputs[0] if layer.transposed else output
-        total += layer.weight.numel() * positions[0, 0].numel()
+        positions = inputs[0] if isinstance(layer, nn.ConvTranspose2d) else output
+        total += (getattr(layer, "macs_per_pixel", 0) or layer.weight.numel()) * positions[0, 0].numel()
 
-    convolutions = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d)]
-    hooks = [layer.register_forward_hook(count) for layer in convolutions]
+    hooks = [
+        layer.register_forward_hook(count)
+        for layer in network.modules()
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) or hasattr(layer, "macs_per_pixel")
+    ]
     with torch.no_grad():
         network(next(network.parameters()).new_zeros(1, network.window, network.channels, side, side))
     for hook in hooks:
         hook.remove()
-    return total * height * width // side**2
+    return total

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from acutance.networks.base import RestorationNetwork, State
+from acutance.networks.base import RestorationNetwork, State, channels_last
 from acutance.networks.mtu import published
 from acutance.networks.mtu.motion import CELL, best_shifts, match_scores, shifts_of, warp
 
@@ -76,10 +76,10 @@ class MTU(RestorationNetwork):
     def trace(self, window: Tensor, state: State | None, *, sides: bool = False, scores: bool = False) -> Trace:
         """One frame as training sees it. Side outputs and motion scores are computed only when asked for."""
         previous_result, previous_motion, previous_features = state or (window[:, 1], None, None)
-        frame = _channels_last(window[:, 2])
+        frame = channels_last(window[:, 2])
         neighbours = torch.cat((window[:, 0], window[:, 1], previous_result, window[:, 3], window[:, 4]), dim=1)
         base = self.embed_frame(self._centred(frame)).relu_()
-        around = self.embed_neighbours(self._centred(_channels_last(neighbours))).relu_()
+        around = self.embed_neighbours(self._centred(channels_last(neighbours))).relu_()
         features = self.units[0](torch.cat((base, around), dim=1))
 
         with torch.set_grad_enabled(scores and torch.is_grad_enabled()):
@@ -168,7 +168,3 @@ def _rectify_and_add(fresh: Tensor, skip: Tensor) -> Tensor:
     """`relu(fresh) + skip`, in the memory of `fresh` unless the backward pass will need it."""
     fresh = fresh.relu_()
     return fresh + skip if fresh.requires_grad else fresh.add_(skip)
-
-
-def _channels_last(pictures: Tensor) -> Tensor:
-    return pictures.contiguous(memory_format=torch.channels_last)

@@ -6,6 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
+from acutance.networks.keys import count_matches
+
 _PREFIX = "module.Network."
 _THEIR_NAMES = {
     "embed_frame": "base_conv.0",
@@ -34,7 +36,7 @@ def read_config(tensors: Mapping[str, Tensor]) -> dict[str, Any] | None:
     """Every size but the search radius, which these files do not store and which was always 10."""
 
     def count(pattern: str) -> int:
-        return len({match[1] for key in tensors if (match := re.match(re.escape(_PREFIX) + pattern, key))})
+        return count_matches(tensors, re.escape(_PREFIX) + pattern)
 
     full_width = (their_key(key) for key in ("embed_frame.bias", "embed_neighbours.bias"))
     width = next((tensors[key].numel() for key in full_width if key in tensors), None)

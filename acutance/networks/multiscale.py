@@ -1,0 +1,36 @@
+"""What the two coarse-to-fine deblurrers share."""
+
+from abc import abstractmethod
+
+from torch import Tensor, nn
+
+from acutance.networks.base import ImageNetwork
+
+
+class MultiScaleNetwork(ImageNetwork):
+    """Gives a result at several scales, each half the size of the one before."""
+
+    @abstractmethod
+    def pyramid(self, pictures: Tensor) -> list[Tensor]:
+        """Pictures at each scale, the finest first. Inputs and targets are shrunk alike."""
+
+    @abstractmethod
+    def restore_scales(self, pictures: Tensor) -> list[Tensor]:
+        """The result at each scale, the finest first, in 0..1."""
+
+    def transform(self, pictures: Tensor) -> Tensor:
+        return self.restore_scales(pictures)[0]
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 5, padding=2)
+        self.second = nn.Conv2d(width, width, 5, padding=2)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.second(self.first(features).relu_())
+
+
+def residual_blocks(width: int, count: int) -> nn.Sequential:
+    return nn.Sequential(*(ResidualBlock(width) for _ in range(count)))

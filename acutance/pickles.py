@@ -1,0 +1,111 @@
+"""Reading pickled weights without running their code: torch's files, and plain pickles of numpy arrays.
+
+numpy's own constructors are never called, since an array of objects can point anywhere in memory. The allow-list maps
+their names to stand-ins that only take note of a type, a shape and bytes.
+"""
+
+import pickle
+import re
+import warnings
+from collections import OrderedDict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from acutance.errors import UserError
+
+
+def read_pickled(path: Path, remedy: str) -> dict[str, Any]:
+    """The dict in the file. numpy arrays in it, or in a dict in it, become tensors."""
+    for read in (_read_with_torch, _read_plain):
+        try:
+            content = read(path)
+        except (PermissionError, IsADirectoryError):
+            raise
+        except Exception:  # A damaged pickle can raise anything.
+            continue
+        if isinstance(content, dict):
+            return content
+    raise UserError(
+        f"{path} cannot be read: it is damaged, cut short, another kind of file, or holds Python "
+        f"objects, which are never loaded. {remedy}"
+    )
+
+
+def _read_with_torch(path: Path) -> Any:
+    allowed: list[Any] = [(stand_in, name) for name, stand_in in _NUMPY.items()]
+    with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(allowed):
+        return _with_tensors(torch.load(path, map_location="cpu", weights_only=True))
+
+
+def _read_plain(path: Path) -> Any:
+    with path.open("rb") as file:
+        return _with_tensors(_AllowListed(file).load())
+
+
+def _with_tensors(value: Any, depth: int = 2) -> Any:
+    if isinstance(value, _Array):
+        return value.tensor()
+    if isinstance(value, Mapping) and depth:
+        return {key: _with_tensors(item, depth - 1) for key, item in value.items()}
+    return value
+
+
+class _Type:
+    def __init__(self, code: str, *flags: Any) -> None:
+        self.code, self.byte_order = code, "="
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.byte_order = state[1]
+
+
+class _Array:
+    def __init__(self, *empty: Any) -> None:
+        self._state: tuple[Any, ...] = ()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._state = state[-4:]
+
+    def tensor(self) -> Tensor:
+        shape, kind, is_fortran, data = self._state
+        if not re.fullmatch(r"[<>=|][fiub][1248]", code := kind.byte_order + kind.code):
+            raise pickle.UnpicklingError("not an array of numbers")
+        values = np.frombuffer(data, code).reshape(shape, order="F" if is_fortran else "C")
+        return torch.from_numpy(values.astype(kind.code, order="C"))
+
+
+def _from_buffer(data: bytes, kind: _Type, shape: tuple[int, ...], order: str) -> _Array:
+    array = _Array()
+    array.__setstate__((shape, kind, order == "F", data))
+    return array
+
+
+def _scalar(kind: _Type, data: bytes) -> _Array:
+    return _from_buffer(data, kind, (), "C")
+
+
+_NUMPY: dict[str, Any] = {
+    "numpy.ndarray": _Array,
+    "numpy.dtype": _Type,
+    **{
+        f"numpy.{core}.{name}": stand_in
+        for core in ("core", "_core")
+        for name, stand_in in (
+            ("multiarray._reconstruct", _Array),
+            ("multiarray.scalar", _scalar),
+            ("numeric._frombuffer", _from_buffer),
+        )
+    },
+}
+_ALLOWED = {**_NUMPY, "collections.OrderedDict": OrderedDict, "_codecs.encode": lambda text, _: text.encode("latin1")}
+
+
+class _AllowListed(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        allowed = _ALLOWED[f"{module}.{name}"]
+        # A fresh wrapper, so that a pickle cannot set attributes on the shared class.
+        return lambda *arguments: allowed(*arguments)
