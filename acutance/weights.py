@@ -146,7 +146,7 @@ def _build(
     except (TypeError, ValueError) as error:
         raise UserError(f"{path} describes a network that cannot be built: {error}.") from None
     network = ARCHITECTURES[name](**config)
-    network.trained_for = trained_for
+    network.trained_for = trained_for or network.trained_for
     load_tensors(network, tensors, path, spell)
     return network.eval()
 

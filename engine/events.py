@@ -10,5 +10,7 @@ class TrainerEvents(EventEnum):
     """The optimisers have stepped. Not fired for a skipped update."""
     VALIDATION_COMPLETED = "validation_completed"
     """`state.validation` holds new scores."""
+    PHASE_STARTED = "phase_started"
+    """`state.phase` names the phase whose batch is about to be loaded: its first, or the first after a resume."""
     SUSPENDED = "suspended"
     """The run stops unfinished, to be resumed. Fired in place of `COMPLETED` after `terminate(skip_completed=True)`."""

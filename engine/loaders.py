@@ -58,6 +58,10 @@ class TrainingLoader:
         if step != self._step:
             self._step, self._stream = step, None
 
+    def close(self) -> None:
+        """Let the workers go. Iterating starts them again."""
+        self._stream = None
+
     def __iter__(self) -> Iterator[Any]:
         while True:
             # One stream serves all epochs, so that workers neither restart nor run dry between them.

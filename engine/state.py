@@ -1,6 +1,6 @@
 """What handlers can read and change on a trainer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from acutance.engine.precision import LossScale
+from acutance.engine.rates import Rates
 from acutance.engine.task import Pictures, Task
 
 
@@ -46,10 +47,16 @@ class TrainerState(State):
         super().__init__()
         self.task = task
         self.optimizers = dict(optimizers)
+        self.optimizers_replaced = False
+        self.rates = Rates(self.optimizers)
         self.loss_scale = loss_scale
         self.loss_weights: dict[str, float] = {}
         """By term name. A term that is not here has weight 1."""
         self.settings: dict[str, Any] = {}
+        self.phase: str | None = None
+        self.phase_index: int | None = None
+        self.averaged: Callable[[], Mapping[str, Mapping[str, Tensor]]] | None = None
+        """Gives the state dicts, by module, that model files hold in place of the modules' own."""
         self.pictures: Pictures | None = None
         self.validation: dict[str, float] = {}
         self.updates = 0
@@ -57,14 +64,25 @@ class TrainerState(State):
         self.notes: dict[str, Any] = {}
         """Plain values that every checkpoint carries, such as the recipe."""
         self.stateful: dict[str, Stateful] = {}
+        self.shaping_learning: set[str] = set()
         self.resumed: Mapping[str, Any] | None = None
         """A checkpoint whose step and handler states take effect when the run starts."""
 
-    def remember(self, name: str, handler: Stateful) -> None:
-        """Have checkpoints hold a handler's state. Handlers of one name are told apart by their order."""
+    def remember(self, name: str, handler: Stateful, *, shapes_learning: bool = False) -> None:
+        """Have checkpoints hold a handler's state. Handlers of one name are told apart by their order.
+
+        A state that `shapes_learning` follows a checkpoint into a new run too, where logs and best lists start afresh.
+        """
         while name in self.stateful:
             name += "+"
         self.stateful[name] = handler
+        if shapes_learning:
+            self.shaping_learning.add(name)
+
+    def replace_optimizers(self, optimizers: Mapping[str, Optimizer]) -> None:
+        """Call this in `load_state_dict` too. The checkpoint's optimiser states are loaded after that."""
+        self.optimizers.update(optimizers)
+        self.optimizers_replaced = True
 
 
 def state_of(trainer: Engine) -> TrainerState:

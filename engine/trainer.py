@@ -69,8 +69,10 @@ def _start(trainer: Engine) -> None:
         state.iteration = state.resumed["step"]
         state.epoch = state.iteration // (state.epoch_length or state.resumed["epoch_length"] or state.iteration + 1)
         for name, saved in state.resumed["handlers"].items():
-            if name in state.stateful:
+            if name in (state.stateful if state.resumed["same_run"] else state.shaping_learning):
                 state.stateful[name].load_state_dict(saved)
+        for name, saved in state.resumed["optimizers"].items():
+            state.optimizers[name].load_state_dict(saved)
         state.resumed = None
     if isinstance(state.dataloader, TrainingLoader):
         state.dataloader.seek(state.iteration)

@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from functools import partial
 
 import torch
-from ignite.engine import Events
 
-from acutance import handlers
 from acutance.data.clips import ClipDataset
 from acutance.data.layouts import find_data
 from acutance.data.splits import choose_splits
 from acutance.data.videos import VideoLoader
-from acutance.engine import create_evaluator, create_trainer
+from acutance.engine import create_trainer
 from acutance.engine.soap import SOAP
-from acutance.metrics.per_picture import PSNR, SSIM, PictureCount
 from acutance.networks import MTU
 from acutance.recipes.vdblr import VdblrRecipe
-from acutance.runs.run import Data, Run, kept
+from acutance.runs.run import Data, Run
+from acutance.runs.standard import fit_with_standard_handlers, perceptual_loss
 from acutance.runs.start import start
 from acutance.tasks import VideoDeblurring
 
@@ -39,41 +37,21 @@ def load_data(recipe: VdblrRecipe, cache_bytes: int) -> Data:
 
 
 def train(run: Run[VdblrRecipe]) -> None:
-    recipe, folder = run.recipe, run.folder
+    recipe = run.recipe
     torch.manual_seed(recipe.seed)
     network = MTU(**recipe.network.model_dump())
     network.initialise(recipe.start)
     run.prepare(network)
 
-    task = VideoDeblurring(network, side_loss=recipe.side_loss, motion_loss=recipe.motion_loss)
+    task = VideoDeblurring(
+        network, side_loss=recipe.side_loss, motion_loss=recipe.motion_loss, more_losses=perceptual_loss(run)
+    )
     groups, adam = task.parameter_groups(), partial(torch.optim.Adam, fused=True)
     optimizers = {"image": (SOAP if recipe.optimizer == "soap" else adam)(groups["image"], lr=recipe.lr)}
     if recipe.motion_loss:
         optimizers["motion"] = adam(groups["motion"], lr=recipe.lr * recipe.motion_lr_factor)
     trainer = create_trainer(task, optimizers, precision=recipe.precision, seed=recipe.seed)
-    metrics = {"psnr": PSNR(recipe.protocol), "ssim": SSIM(recipe.protocol), "frames": PictureCount()}
-    evaluator = create_evaluator(task, metrics, precision=recipe.precision)
-
-    step = Events.ITERATION_COMPLETED
-    with run.create_writer() as writer:
-        handlers.LearningRateSchedule(run.learning_rate()).attach(trainer)
-        handlers.SkipBadUpdates(recipe.max_loss).attach(trainer)
-        if recipe.clip_norm or recipe.clip_value:
-            handlers.GradientClipping(recipe.clip_norm, recipe.clip_value).attach(trainer)
-        handlers.ScalarLogger(writer, folder / "log.jsonl").attach(trainer, step(every=recipe.log_every))
-        handlers.ProgressBar().attach(trainer)
-        pictures = handlers.ImageLogger(writer, folder / "samples", keep=recipe.keep_samples, zoom=recipe.picture_zoom)
-        pictures.attach_validation(trainer, evaluator)
-        if recipe.pictures_every:
-            pictures.attach(trainer, step(every=recipe.pictures_every))
-        if run.data.validation is not None:
-            validation = handlers.Validation(evaluator, run.data.validation, at_start=recipe.validate_first)
-            validation.attach(trainer, step(every=recipe.validate_every))
-        best = handlers.BestCheckpoints(
-            folder / "checkpoints", "psnr", kept(recipe.keep_best), model_file=folder / "best.safetensors"
-        )
-        best.attach(trainer, evaluator)
-        run.fit(trainer, best)
+    fit_with_standard_handlers(run, trainer, task)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

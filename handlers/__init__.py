@@ -7,9 +7,14 @@ from acutance.handlers.image_logger import ImageLogger
 from acutance.handlers.latest_checkpoint import LatestCheckpoint
 from acutance.handlers.learning_rate import LearningRateSchedule
 from acutance.handlers.loss_weight import LossWeightSchedule
+from acutance.handlers.mixup import Mixup
+from acutance.handlers.moving_average import MovingAverage
+from acutance.handlers.phases import Phase, Phases
+from acutance.handlers.plateau import ReduceOnPlateau
 from acutance.handlers.progress_bar import ProgressBar
+from acutance.handlers.result_saver import ResultSaver
 from acutance.handlers.scalar_logger import ScalarLogger
-from acutance.handlers.schedules import cosine, milestones, warm_up
+from acutance.handlers.schedules import cosine, milestones, polynomial, pulses, warm_up
 from acutance.handlers.skip_bad_updates import SkipBadUpdates
 from acutance.handlers.validation import Validation
 
@@ -20,12 +25,20 @@ __all__ = [
     "LatestCheckpoint",
     "LearningRateSchedule",
     "LossWeightSchedule",
+    "Mixup",
+    "MovingAverage",
+    "Phase",
+    "Phases",
     "ProgressBar",
+    "ReduceOnPlateau",
+    "ResultSaver",
     "ScalarLogger",
     "SkipBadUpdates",
     "Validation",
     "cosine",
     "milestones",
+    "polynomial",
+    "pulses",
     "resume",
     "warm_up",
 ]

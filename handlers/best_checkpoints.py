@@ -9,8 +9,7 @@ from ignite.handlers.checkpoint import BaseSaveHandler, Checkpoint
 
 from acutance.engine import state_of
 from acutance.errors import UserError
-from acutance.handlers.checkpoint import snapshot, write_checkpoint
-from acutance.weights import save_model
+from acutance.handlers.checkpoint import snapshot, write_checkpoint, write_model
 
 
 class BestCheckpoints:
@@ -65,7 +64,7 @@ class BestCheckpoints:
         if self.best is None or self._sign * score > self._sign * self.best[self._score]:
             self.best = {"step": step, self._score: score}
             if self._model_file is not None and idist.get_rank() == 0:
-                save_model(state_of(trainer).task.modules["network"], Path(self._model_file), step)
+                write_model(trainer, Path(self._model_file))
         name = "".join(letter if letter.isalnum() else "_" for letter in self._score)
         self._ranking.filename_pattern = f"best-{step:07d}-{name}{score:.4f}.pt"
         self._ranking(evaluator)

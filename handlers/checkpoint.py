@@ -26,11 +26,20 @@ def snapshot(trainer: Engine) -> dict[str, Any]:
         "skipped_updates": state.skipped_updates,
         "network": weights.describe(dict(state.task.modules).get("network")),
         "modules": {name: weights.tensors_of(module) for name, module in state.task.modules.items()},
+        "averaged": state.averaged() if state.averaged else None,
+        "optimizers_replaced": state.optimizers_replaced,
         "optimizers": {name: optimizer.state_dict() for name, optimizer in state.optimizers.items()},
         "loss_scale": state.loss_scale.state_dict() if state.loss_scale else None,
         "handlers": {name: dict(handler.state_dict()) for name, handler in state.stateful.items()},
         "notes": state.notes,
     }
+
+
+def write_model(trainer: Engine, path: Path) -> None:
+    """The module `network` alone, with its averaged weights if the run keeps them."""
+    state = state_of(trainer)
+    averaged = state.averaged()["network"] if state.averaged else None
+    weights.save_model(state.task.modules["network"], path, state.iteration, averaged)
 
 
 def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
@@ -42,6 +51,13 @@ def latest_checkpoints(folder: Path) -> dict[int, Path]:
     """What `LatestCheckpoint` has written to `folder`, by step, oldest first."""
     found = ((re.fullmatch(r"latest-([0-9]+)\.pt", path.name), path) for path in folder.glob("latest-*.pt"))
     return dict(sorted((int(match[1]), path) for match, path in found if match))
+
+
+def stored_checkpoints(folder: Path) -> dict[int, Path]:
+    """The same, with what `BestCheckpoints` has written."""
+    found = ((re.fullmatch(r"best-([0-9]+)-.*\.pt", path.name), path) for path in folder.glob("best-*.pt"))
+    best = {int(match[1]): path for match, path in found if match}
+    return dict(sorted((best | latest_checkpoints(folder)).items()))
 
 
 def resume(trainer: Engine, source: str | Path, *, handlers: bool = True) -> int:
@@ -66,14 +82,18 @@ def resume(trainer: Engine, source: str | Path, *, handlers: bool = True) -> int
             raise UserError(f"{path} holds the {kind} {sorted(checkpoint[kind])}, but this task has {sorted(mine)}.")
     for name, module in state.task.modules.items():
         weights.load_tensors(module, checkpoint["modules"][name], path)
-    for name, optimizer in state.optimizers.items():
-        optimizer.load_state_dict(checkpoint["optimizers"][name])
+    # Optimisers that a phase has built are built again when the run starts, and get their states then.
+    postponed = checkpoint["optimizers"] if checkpoint.get("optimizers_replaced") else {}
+    for name in state.optimizers.keys() - postponed:
+        state.optimizers[name].load_state_dict(checkpoint["optimizers"][name])
     if state.loss_scale and checkpoint["loss_scale"]:
         state.loss_scale.load_state_dict(checkpoint["loss_scale"])
     state.updates, state.skipped_updates = checkpoint["updates"], checkpoint["skipped_updates"]
     state.resumed = {
         "step": checkpoint["step"],
         "epoch_length": checkpoint["epoch_length"],
-        "handlers": checkpoint["handlers"] if handlers else {},
+        "handlers": checkpoint["handlers"],
+        "same_run": handlers,
+        "optimizers": postponed,
     }
     return int(checkpoint["step"])

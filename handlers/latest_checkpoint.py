@@ -4,10 +4,9 @@ from typing import Any
 import ignite.distributed as idist
 from ignite.engine import Engine, Events
 
-from acutance.engine import TrainerEvents, state_of
+from acutance.engine import TrainerEvents
 from acutance.errors import UserError
-from acutance.handlers.checkpoint import latest_checkpoints, snapshot, write_checkpoint
-from acutance.weights import save_model
+from acutance.handlers.checkpoint import latest_checkpoints, snapshot, write_checkpoint, write_model
 
 
 class LatestCheckpoint:
@@ -46,7 +45,7 @@ class LatestCheckpoint:
             return
         step = trainer.state.iteration
         if self._model_file is not None:
-            save_model(state_of(trainer).task.modules["network"], Path(self._model_file), step)
+            write_model(trainer, Path(self._model_file))
         write_checkpoint(snapshot(trainer), self._folder / f"latest-{step:07d}.pt")
         if self._keep is not None:
             for path in list(latest_checkpoints(self._folder).values())[: -self._keep]:

@@ -5,7 +5,7 @@ from acutance.engine import TrainerEvents, state_of
 
 
 class ProgressBar:
-    """Shows the loss, the speed and the time left for the whole run, and a line for each validation.
+    """Shows the loss, the speed and the time left for the whole run, and a line for each validation and phase.
 
     Ignite's own bar starts again at each epoch, and fills a batch job's log with control characters.
 
@@ -21,6 +21,7 @@ class ProgressBar:
         trainer.add_event_handler(Events.ITERATION_STARTED, self._open)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._advance)
         trainer.add_event_handler(TrainerEvents.VALIDATION_COMPLETED, self._show_scores)
+        trainer.add_event_handler(TrainerEvents.PHASE_STARTED, self._show_phase)
         trainer.add_event_handler(Events.COMPLETED | TrainerEvents.SUSPENDED, self._close)
 
     def _open(self, trainer: Engine) -> None:
@@ -38,6 +39,9 @@ class ProgressBar:
     def _show_scores(self, trainer: Engine) -> None:
         scores = ", ".join(f"{name} {value:.5g}" for name, value in state_of(trainer).validation.items())
         say(f"step {trainer.state.iteration}: validation {scores}")
+
+    def _show_phase(self, trainer: Engine) -> None:
+        say(f"step {trainer.state.iteration}: phase {state_of(trainer).phase}")
 
     def _close(self) -> None:
         if self._progress is not None:

@@ -17,8 +17,8 @@ class ScalarLogger:
     """Logs to TensorBoard, to a file of JSON lines, or to both.
 
     At `event`: the means since the last line of `train/...`, `time/step` and `time/data`, with the rates, the loss
-    weights and the count of skipped updates. After each validation: `val/...`. On a resume, lines written after the
-    checkpoint are dropped, so nothing is logged twice.
+    weights, the phase's number and the count of skipped updates. After each validation: `val/...`. On a resume, lines
+    written after the checkpoint are dropped, so nothing is logged twice.
 
     Example:
         ScalarLogger(writer, "out/log.jsonl").attach(trainer, Events.ITERATION_COMPLETED(every=20))
@@ -77,6 +77,8 @@ class ScalarLogger:
             values[f"lr/{name}" if index else "lr"] = float(optimizer.param_groups[0]["lr"])
         values |= {f"weight/{term}": weight for term, weight in state.loss_weights.items()}
         values["train/skipped"] = state.skipped_updates
+        if state.phase_index is not None:
+            values["phase"] = state.phase_index
         if state.loss_scale is not None:
             values["loss_scale"] = state.loss_scale.scale
         self._write(trainer, values)

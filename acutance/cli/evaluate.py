@@ -2,76 +2,114 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-import ignite.distributed as idist
+from ignite.engine import Engine
 
-from acutance.cli.model import model_from
-from acutance.console import Progress, say
-from acutance.data.layouts import find_data
-from acutance.data.scene import summarise
-from acutance.data.splits import SCORED_SPLITS
-from acutance.data.videos import VideoLoader
+from acutance.cli.model import checkpoints_of, model_from
+from acutance.cli.scored_data import scored_data
+from acutance.cli.scores import scorer_from, table
+from acutance.console import Progress, is_first_process, say
+from acutance.data.layouts import BUILT_IN
 from acutance.engine import launch
 from acutance.engine.hardware import choose_device, own_device
 from acutance.engine.precision import usable_precision
+from acutance.engine.replicas import gather
 from acutance.errors import UserError
-from acutance.inference.evaluation import Report, Restoration, evaluate
-from acutance.media.pictures import write_picture
-from acutance.media.pixels import to_pixels
+from acutance.handlers import ResultSaver
+from acutance.inference.evaluation import Report, Restoration, ScoredLoader, evaluate
+from acutance.metrics.scorer import Scorer, usual_crop
 from acutance.networks import RestorationNetwork
+from acutance.runs.score_book import ScoreBook
+
+
+@dataclass(frozen=True)
+class _Plan:
+    flags: Namespace
+    loader: ScoredLoader
+    scorer: Scorer
+    precision: str
 
 
 def run(flags: Namespace) -> None:
+    _check_flags(flags)
     precision = usable_precision(flags.precision, choose_device(flags.device, flags.nproc or 1))
-    network = model_from(flags)
-    data = find_data(flags.data, blur_folder=flags.blur_folder, folders=flags.folders)
-    scenes = data.first_of(*SCORED_SPLITS)[: flags.limit]
-    loader = VideoLoader(scenes, network.window, flags.shake)
-    if flags.save is None and (flags.save_inputs or flags.save_targets):
-        raise UserError("--save-inputs and --save-targets need a folder: add --save DIR.")
+    checkpoints = checkpoints_of(flags.model, "--backfill") if flags.backfill else {}
+    network = model_from(flags, checkpoints[max(checkpoints)] if checkpoints else None)
+    data = scored_data(flags, network)
+    protocol = flags.protocol or ("y" if network.scale > 1 else "rgb")
+    scorer = scorer_from(flags, protocol, usual_crop(protocol, network.scale, flags.crop))
+    scorer.require_sizes(data.loader.sizes())
+    say(f"Scoring {data.description}")
+
+    plan = _Plan(flags, data.loader, scorer, precision)
+    processes = {"nproc": flags.nproc, "device": flags.device, "timeout": flags.timeout}
+    if not flags.backfill:
+        launch(_score_one, plan, network, **processes)
+        return
+    conditions = {
+        "data": flags.data if flags.data == BUILT_IN else str(Path(flags.data).resolve()),
+        "scored": data.description,
+        "protocol": scorer.protocol,
+        "crop": scorer.crop,
+        "lpips_backbone": flags.backbone,
+        **{name: getattr(flags, name) for name in ("radius", "pixel_range", "stateless")},
+    }
+    launch(_backfill, plan, checkpoints, ScoreBook(flags.model, conditions), **processes)
+
+
+def _check_flags(flags: Namespace) -> None:
+    if flags.save is None and (flags.save_inputs or flags.save_targets or flags.save_every > 1):
+        raise UserError("--save-inputs, --save-targets and --save-every need a folder: add --save DIR.")
     if flags.save is not None and flags.save.exists() and any(flags.save.iterdir()) and not flags.overwrite:
         raise UserError(f"{flags.save} is not empty. Add --overwrite, or choose another folder.")
-    split = next(split for split in SCORED_SPLITS if split in data.splits)
-    say(f"Scoring {summarise(scenes)}{'' if split == 'all' else f' of the {split} split'} ({data.layout})")
-    launch(_score, flags, network, loader, precision, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
+    if flags.backfill and (flags.save is not None or flags.checkpoint is not None):
+        raise UserError("--backfill scores every checkpoint and keeps no pictures. Leave out --checkpoint and --save.")
+    if flags.again and not flags.backfill:
+        raise UserError("--again goes with --backfill.")
 
 
-def _score(flags: Namespace, network: RestorationNetwork, loader: VideoLoader, precision: str) -> None:
-    restoration = Restoration(network.to(own_device(flags.device)), stateless=flags.stateless)
-    folders = _folders(flags)
-    frames = sum(map(loader.length, loader.share(idist.get_rank(), idist.get_world_size())))
-    with closing(Progress("scoring", frames, "frame")) as progress:
-
-        def on_frame(output: Mapping[str, Any]) -> None:
-            progress.advance()
-            for key, folder in folders.items():
-                # A database's keys are free text, and must not lead out of the folder.
-                parts = [part for part in output["names"][0].split("/") if part not in ("", "..")]
-                write_picture(to_pixels(output[key][0]), folder / f"{'/'.join(parts)}.png")
-
-        report = evaluate(restoration, loader, flags.protocol, precision, on_frame)
-    say(json.dumps(asdict(report)) if flags.json else _table(report), result=True)
-
-
-def _folders(flags: Namespace) -> dict[str, Path]:
-    """Where to save which of the evaluator's outputs."""
-    if not (flags.save_inputs or flags.save_targets):
-        return {} if flags.save is None else {"y_pred": flags.save}
-    wanted = (("y_pred", "result", True), ("x", "input", flags.save_inputs), ("y", "target", flags.save_targets))
-    return {key: flags.save / name for key, name, asked in wanted if asked}
-
-
-def _table(report: Report) -> str:
+def _score_one(plan: _Plan, network: RestorationNetwork) -> None:
+    report = _score(plan, network, "scoring")
     gain = {name: report.mean[name] - report.input[name] for name in report.mean}
-    return (
-        f"{report.protocol} protocol, mean of {len(report.items):,} frames\n"
-        f"            PSNR     SSIM\n"
-        f"input   {report.input['psnr']:8.2f} {report.input['ssim']:8.4f}\n"
-        f"result  {report.mean['psnr']:8.2f} {report.mean['ssim']:8.4f}\n"
-        f"gain    {gain['psnr']:+8.2f} {gain['ssim']:+8.4f}"
+    rows = {"bicubic" if network.scale > 1 else "input": report.input, "result": report.mean, "gain": gain}
+    subject = (
+        f"mean of {len(report.items):,} {'frame' if network.window > 1 else 'picture'}{'s' * (len(report.items) > 1)}"
     )
+    text = report.as_json() if plan.flags.json else table(plan.scorer, subject, rows, "gain")
+    say(text, result=True)
+
+
+def _backfill(plan: _Plan, checkpoints: dict[int, Path], book: ScoreBook) -> None:
+    # The first process writes the book, so its reading counts for all.
+    (known,) = gather([{} if plan.flags.again else book.read()] if is_first_process() else [])
+    scored = 0
+    for step, file in checkpoints.items():
+        if lacking := [name for name in plan.scorer.metrics if name not in known.get(step, {})]:
+            partial = replace(plan, scorer=replace(plan.scorer, metrics=lacking))
+            report = _score(partial, model_from(plan.flags, file), f"step {step}")
+            known[step], scored = known.get(step, {}) | report.mean, scored + 1
+            if is_first_process():
+                book.add(step, report.mean)
+    say(f"Scored {scored} of {len(checkpoints)} checkpoints. All scores are in {book.path}")
+    steps = {step: {name: known[step][name] for name in plan.scorer.metrics} for step in checkpoints}
+    if plan.flags.json:
+        items = [{"step": step, **scores} for step, scores in steps.items()]
+        say(json.dumps({"protocol": plan.scorer.protocol, "crop": plan.scorer.crop, "checkpoints": items}), result=True)
+    else:
+        say(table(plan.scorer, "by step", {f"{step:,}": scores for step, scores in steps.items()}), result=True)
+
+
+def _score(plan: _Plan, network: RestorationNetwork, title: str) -> Report:
+    flags = plan.flags
+    restoration = Restoration(network.to(own_device(flags.device)), stateless=flags.stateless)
+    with closing(Progress(title, plan.loader.frames_here(), "frame")) as progress:
+
+        def attach(evaluator: Engine) -> None:
+            if flags.save is not None:
+                saver = ResultSaver(flags.save, flags.save_every, inputs=flags.save_inputs, targets=flags.save_targets)
+                saver.attach(evaluator)
+
+        return evaluate(restoration, plan.loader, plan.scorer, plan.precision, lambda _: progress.advance(), attach)

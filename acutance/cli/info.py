@@ -5,6 +5,7 @@ from pathlib import Path
 
 from acutance.console import say
 from acutance.data.layouts import BUILT_IN, find_data
+from acutance.data.list_file import LIST_SUFFIXES
 from acutance.data.scene import summarise
 from acutance.errors import UserError
 from acutance.files import natural_order
@@ -20,7 +21,7 @@ def run(flags: Namespace) -> None:
     path: Path = flags.path
     if not path.exists() and str(path) != BUILT_IN:
         raise UserError(f"{path} does not exist. Name a model, a run folder or a data set.")
-    if path.is_file() and path.suffix.lower() not in PICTURE_SUFFIXES + VIDEO_SUFFIXES:
+    if path.is_file() and path.suffix.lower() not in (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES, *filter(None, LIST_SUFFIXES)):
         lines = _model(path)
     elif (summary := RunFolder(path).read_summary()) is not None:
         checkpoints = sorted((file.name for file in (path / "checkpoints").glob("[!.]*.pt")), key=natural_order)
@@ -38,12 +39,12 @@ def _model(path: Path) -> list[str]:
         f"Model: {path}",
         f"Architecture: {network.architecture} ({sizes})",
         f"Parameters: {count_parameters(network):,}",
-        f"Convolutions: {count_macs(network, 720, 1280) / 1e9:,.1f} GMAC for a 1280x720 frame",
+        f"Compute: {count_macs(network, 720, 1280) / 1e9:,.1f} GMAC for a 1280x720 input",
     ]
 
 
 def _data_set(path: Path) -> list[str]:
-    data = find_data(str(path))
+    data = find_data(str(path), scale=None, stills=True, simulated="to be degraded on the fly")
     lines = [f"Data set: {path} ({data.layout})"]
     for split, scenes in data.splits.items():
         sizes = sorted({scene.sharp.size for scene in scenes}, key=lambda size: size[0] * size[1])

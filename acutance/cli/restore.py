@@ -18,13 +18,13 @@ def run(flags: Namespace) -> None:
     device = choose_device(flags.device)
     precision = usable_precision(flags.precision, device)
     network = model_from(flags).to(device)
-    jobs = plan_jobs(flags.input, flags.output, f".{flags.format}", flags.overwrite)
+    jobs = plan_jobs(flags.input, flags.output, f".{flags.format}", flags.overwrite, stills=network.window == 1)
     keep_freed_memory()
 
     total, began = sum(len(job.frames) for job in jobs), time.perf_counter()
     with closing(Progress("restoring", total, "frame")) as progress:
         for job in jobs:
-            job.write(_counted(restore_frames(network, job.read(), precision), progress), flags.fps)
+            job.write(_counted(restore_frames(network, job.read(network.channels), precision), progress), flags.fps)
     frames = f"{total:,} frame{'s' * (total != 1)}"
     say(f"Wrote {flags.output}: {frames} in {time.perf_counter() - began:.1f} s, on {device} in {precision}")
 

@@ -1,15 +1,62 @@
 """Making more of a few pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from acutance.data.degradations import Levels
 from acutance.data.shake import mirrored_crop
 from acutance.media.pixels import Pixels
 
+Pair = tuple[Levels, Levels]
+Transform = Callable[[Levels, Levels, np.random.Generator], Pair]
+"""From an input and its target, to both changed."""
+
 SURROUND = 24
 """Pixels kept around a varied crop, for the simulated camera to move over."""
+
+
+def flip_and_turn(source: Levels, target: Levels, rng: np.random.Generator) -> Pair:
+    """One of the eight symmetries of a square."""
+    turns, direction = int(rng.integers(4)), 1 if rng.integers(2) else -1
+    return np.rot90(source[:, ::direction], turns), np.rot90(target[:, ::direction], turns)
+
+
+def shuffle_colours(source: Levels, target: Levels, rng: np.random.Generator) -> Pair:
+    order = rng.permutation(target.shape[2])
+    return source[..., order], target[..., order]
+
+
+@dataclass(frozen=True)
+class ScaleSaturation:
+    """Multiplies HSV saturation by a factor within `spread` of 1, keeping hue and value."""
+
+    spread: float = 0.5
+
+    def __call__(self, source: Levels, target: Levels, rng: np.random.Generator) -> Pair:
+        factor = np.float32(rng.uniform(1 - self.spread, 1 + self.spread))
+
+        def scaled(levels: Levels) -> Levels:
+            red, green, blue = np.moveaxis(levels.astype(np.float32), 2, 0)
+            value = np.maximum(np.maximum(red, green), blue)[..., None]
+            chroma = value - np.minimum(np.minimum(red, green), blue)[..., None]
+            # Saturation stops at 1, where the weakest channel reaches 0.
+            return value - (value - levels) * np.minimum(factor, value / np.maximum(chroma, 1e-6))
+
+        return scaled(source), scaled(target)
+
+
+@dataclass(frozen=True)
+class NoisyInput:
+    """Sensor noise on the input alone. Each sample's sigma is the size of a draw from N(0, `sigma`), in levels."""
+
+    sigma: float = 2.0
+
+    def __call__(self, source: Levels, target: Levels, rng: np.random.Generator) -> Pair:
+        noise = np.float32(abs(rng.normal(0, self.sigma))) * rng.standard_normal(source.shape, np.float32)
+        return (source + noise).clip(0, 255), target
 
 
 def choose_crop(picture: Pixels, side: int, rng: np.random.Generator, tries: int = 1) -> tuple[int, int]:

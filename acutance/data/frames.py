@@ -52,13 +52,14 @@ class Frames(ABC):
 
 
 class PictureFrames(Frames):
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self.paths = paths
+    def __init__(self, paths: Sequence[Path], names: Sequence[str] | None = None) -> None:
+        """`names` stand in for the stems, where those hold more than the name."""
+        self.paths, self._names = paths, names
         self.location = str(paths[0] if len(paths) == 1 else paths[0].parent)
 
     @cached_property
     def names(self) -> Sequence[str]:
-        return [path.stem for path in self.paths]
+        return self._names or [path.stem for path in self.paths]
 
     @cached_property
     def size(self) -> tuple[int, int]:

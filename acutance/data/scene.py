@@ -1,8 +1,14 @@
 """One video or photograph of a data set."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
-from acutance.data.frames import Frames
+import cv2
+import numpy as np
+
+from acutance.data.frames import Frames, PictureFrames
+from acutance.data.names import is_numbered
+from acutance.media.pictures import picture_size, read_picture
 
 
 @dataclass(frozen=True)
@@ -10,7 +16,7 @@ class Scene:
     name: str
     sharp: Frames
     blurred: Frames | None = None
-    """None where the blur is to be simulated."""
+    """The degraded side: blurred, noisy or small. None where that is to be simulated."""
     part: range | None = None
     """The frames to use, if not all."""
 
@@ -22,14 +28,56 @@ class Scene:
     def is_photograph(self) -> bool:
         return self.blurred is None and len(self.sharp) == 1
 
+    @property
+    def label(self) -> str:
+        """Tells it from every other scene. Paired pictures take their folder's name, so theirs is added."""
+        is_paired_picture = self.blurred is not None and len(self.sharp) == 1
+        return f"{self.name}/{self.sharp.names[0]}".lstrip("/") if is_paired_picture else self.name
+
+    def frame_name(self, index: int) -> str:
+        if self.is_photograph:
+            return self.name or self.sharp.names[0]
+        return f"{self.name}/{self.sharp.names[index]}".lstrip("/")
+
+    def pictures(self) -> list["Scene"]:
+        """A scene for each frame. Picture files then need not share one size."""
+        if not all(isinstance(side, PictureFrames) for side in (self.sharp, self.blurred or self.sharp)):
+            return [Scene(self.name, self.sharp, self.blurred, range(index, index + 1)) for index in self.span]
+        if self.blurred is None:
+            return [Scene(self.frame_name(index), _one(self.sharp, index)) for index in self.span]
+        return [Scene(self.name, _one(self.sharp, index), _one(self.blurred, index)) for index in self.span]
+
+
+def looks_like_video(frames: PictureFrames) -> bool:
+    """Cameras number their photographs too, so neighbours must also look alike."""
+    if len(frames) < 3 or not is_numbered(frames.names):
+        return False
+    places = sorted({(len(frames) - 1) * third // 3 for third in range(3)})
+    pairs = [frames.paths[place : place + 2] for place in places]
+    if any(picture_size(path) != frames.size for pair in pairs for path in pair):
+        return False
+
+    def thumbnail(path: Path) -> np.ndarray:
+        return cv2.resize(read_picture(path), (16, 16), interpolation=cv2.INTER_AREA).astype(float)
+
+    changes = [(np.abs(a - b).mean(), np.abs(a - a.mean((0, 1))).mean()) for a, b in (map(thumbnail, p) for p in pairs)]
+    return sum(change <= 0.6 * contrast for change, contrast in changes) > len(changes) / 2
+
 
 def summarise(scenes: list[Scene]) -> str:
     """Such as "3 videos (300 frames) and 1 photograph"."""
-    videos = [scene for scene in scenes if not scene.is_photograph]
-    photographs = len(scenes) - len(videos)
+    videos = [scene for scene in scenes if len(scene.sharp) > 1]
+    photographs = sum(scene.is_photograph for scene in scenes)
+    pairs = len(scenes) - len(videos) - photographs
     frames = sum(len(video.span) for video in videos)
     parts = [f"{_some(len(videos), 'video')} ({_some(frames, 'frame')})"] if videos else []
-    return " and ".join([*parts, _some(photographs, "photograph")] if photographs else parts)
+    parts += [_some(count, noun) for count, noun in ((pairs, "pair"), (photographs, "photograph")) if count]
+    return " and ".join(parts)
+
+
+def _one(frames: Frames, index: int) -> PictureFrames:
+    assert isinstance(frames, PictureFrames)
+    return frames if len(frames) == 1 else PictureFrames([frames.paths[index]], [frames.names[index]])
 
 
 def _some(count: int, noun: str) -> str:

@@ -31,6 +31,11 @@ class CameraPath:
         """Where the camera points, as (x, y). Whole pixels, so that sharp frames need no interpolation."""
         return np.rint(self._track(frame).mean(axis=0)).astype(np.int64)
 
+    def set_speed_at(self, frame: int, speed: float) -> None:
+        """Scale the path so that the camera has this mean speed while the frame's shutter is open."""
+        travelled = np.linalg.norm(np.diff(self._track(frame), axis=0), axis=1).sum()
+        self._amplitudes *= speed * self._exposure * (1 - 1 / _SAMPLES) / travelled
+
     def kernel(self, frame: int) -> NDArray[np.float32]:
         """The frame's blur: odd-sized, summing to one, with its centre of mass in the middle."""
         track = self._track(frame)

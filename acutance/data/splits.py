@@ -10,6 +10,8 @@ from acutance.data.scene import Scene, summarise
 from acutance.errors import UserError
 from acutance.recipes.base import Recipe
 
+Finder = Callable[[str], DataSet]
+
 SCORED_SPLITS = ("val", "test", "all", "train")
 _MOST_HELD_OUT = 10
 
@@ -23,7 +25,9 @@ class Splits:
     """What was found and chosen, for the user."""
 
 
-def choose_splits(recipe: Recipe, find: Callable[[str], DataSet]) -> Splits:
+def choose_splits(recipe: Recipe, find: Finder, find_scored: Finder | None = None) -> Splits:
+    """`find_scored` stands in for `find` on data that is only scored."""
+    find_scored = find_scored or find
     data = find(recipe.data)
     report = [f"Data: {recipe.data} ({data.layout})"]
     train = data.first_of("train", "all")
@@ -31,7 +35,7 @@ def choose_splits(recipe: Recipe, find: Callable[[str], DataSet]) -> Splits:
     if not train:
         raise UserError(f"{recipe.data} has only {' and '.join(data.splits)} data. Name a folder with training data.")
     if recipe.val_data is not None:
-        separate = find(recipe.val_data)
+        separate = find_scored(recipe.val_data)
         validation = separate.first_of(*SCORED_SPLITS)
         report.append(f"Validation data: {recipe.val_data} ({separate.layout})")
     elif not validation and recipe.validate_every:
@@ -39,7 +43,11 @@ def choose_splits(recipe: Recipe, find: Callable[[str], DataSet]) -> Splits:
         report.append(f"Held out for validation: {held_out}")
     train = train[: recipe.limit_data]
     validation = validation[: recipe.limit_val] if recipe.validate_every else []
-    test = [] if recipe.test_data is None else find(recipe.test_data).first_of("test", *SCORED_SPLITS)
+    test = []
+    if recipe.test_data is not None:
+        separate = find_scored(recipe.test_data)
+        test = separate.first_of("test", *SCORED_SPLITS)
+        report.append(f"Test data: {recipe.test_data} ({separate.layout})")
     uses = {"Training": train, "Validating": validation, "Testing": test}
     report += [f"{use} on {summarise(scenes)}" for use, scenes in uses.items() if scenes]
     return Splits(train, validation, test, report)
@@ -49,8 +57,8 @@ def _hold_out(scenes: list[Scene], path: str) -> tuple[list[Scene], list[Scene],
     """A tenth of the scenes, chosen by name and not by seed, so that runs on one data set can be compared."""
     if len(scenes) > 1:
         count = min(max(1, round(len(scenes) / 10)), _MOST_HELD_OUT)
-        chosen = sorted(scenes, key=lambda scene: zlib.crc32(os.fsencode(scene.name)))[:count]
-        names = ", ".join(scene.name or scene.sharp.names[0] for scene in chosen)
+        chosen = sorted(scenes, key=lambda scene: zlib.crc32(os.fsencode(scene.label)))[:count]
+        names = ", ".join(scene.label or scene.sharp.names[0] for scene in chosen)
         return [scene for scene in scenes if scene not in chosen], chosen, names
     (only,) = scenes
     count = len(only.span) // 4

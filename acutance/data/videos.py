@@ -55,9 +55,7 @@ class VideoLoader:
     max_side: int | None = None
 
     def __post_init__(self) -> None:
-        small = [scene.sharp.location for scene in self.scenes if min(scene.sharp.size) < SMALLEST_SIDE]
-        if small:
-            raise UserError(f"Scoring needs {SMALLEST_SIDE} pixels a side or more. Remove these:{listed(small)}")
+        require_scorable(self.scenes)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for scene in self.share(idist.get_rank(), idist.get_world_size()):
@@ -82,6 +80,13 @@ class VideoLoader:
     def length(self, scene: Scene) -> int:
         return len((range(FRAMES_OF_A_PHOTOGRAPH) if scene.is_photograph else scene.span)[: self.max_frames])
 
+    def frames_here(self) -> int:
+        return sum(map(self.length, self.share(idist.get_rank(), idist.get_world_size())))
+
+    def sizes(self) -> dict[str, tuple[int, int]]:
+        """The (height, width) that is scored, by file or folder."""
+        return {scene.sharp.location: self._size(scene) for scene in self.scenes}
+
     def cuts(self) -> list[str]:
         """Lines for the user, where a limit leaves something out."""
         lines = []
@@ -91,12 +96,16 @@ class VideoLoader:
             lines.append(f"Only the middle {self.max_side} pixels of each frame are scored (--val-crop)")
         return lines
 
+    def _size(self, scene: Scene) -> tuple[int, int]:
+        height, width = (min(side - 2 * _margin(scene), self.max_side or side) for side in scene.sharp.size)
+        return height, width
+
     def _pairs(self, scene: Scene) -> Iterator[tuple[str, Pixels, Pixels]]:
         span = scene.span[: self.max_frames]
         names, frames = scene.sharp.names[span.start : span.stop], scene.sharp.checked(span)
         if scene.is_photograph:
             names, frames = [f"{time:08d}" for time in range(self.length(scene))], repeat(next(frames))
-        height, width = (min(side - 2 * _margin(scene), self.max_side or side) for side in scene.sharp.size)
+        height, width = self._size(scene)
         top, left = (scene.sharp.size[0] - height) // 2, (scene.sharp.size[1] - width) // 2
         if scene.blurred is not None:
             middle = np.s_[top : top + height, left : left + width]
@@ -106,6 +115,11 @@ class VideoLoader:
             path = CameraPath(np.random.default_rng(zlib.crc32(os.fsencode(scene.name))), self.shake_speed, _EXPOSURE)
             for time, (name, sharp) in enumerate(zip(names, frames, strict=False)):
                 yield name, *film(sharp, path, time, (left, top, width, height))
+
+
+def require_scorable(scenes: Sequence[Scene]) -> None:
+    if small := list({scene.sharp.location: None for scene in scenes if min(scene.sharp.size) < SMALLEST_SIDE}):
+        raise UserError(f"Scoring needs {SMALLEST_SIDE} pixels a side or more. Remove these:{listed(small)}")
 
 
 def _margin(scene: Scene) -> int:

@@ -1,34 +1,39 @@
-"""Scoring a network on whole videos, beside the untouched input."""
+"""Scoring a network on whole pictures and videos, beside the untouched input."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
+from acutance.data.stills import StillLoader
 from acutance.data.videos import VideoLoader
 from acutance.engine import Prediction, create_evaluator
 from acutance.engine.replicas import gather
 from acutance.files import natural_order
-from acutance.media.pixels import to_tensor
-from acutance.metrics.protocols import prepare
-from acutance.metrics.scores import SCORES
+from acutance.media.bicubic import enlarge
+from acutance.media.pixels import to_pixels, to_tensor
+from acutance.metrics.scorer import Scorer
 from acutance.networks.base import RestorationNetwork, State
+
+ScoredLoader = VideoLoader | StillLoader
 
 
 class Restoration:
-    """Predicts the batches of a `VideoLoader`. The state restarts at each video, or at each frame if `stateless`."""
+    """Predicts the batches of a `ScoredLoader`. The state restarts at each video, or at each frame if `stateless`."""
 
     def __init__(self, network: RestorationNetwork, *, stateless: bool = False) -> None:
         self.modules = nn.ModuleDict({"network": network})
         self._network, self._stateless = network, stateless
 
     def predict(self, batch: Mapping[str, Any], state: State | None) -> tuple[Prediction, State | None]:
-        window = to_tensor(batch["input"])
+        window, target = to_tensor(batch["input"]), to_tensor(batch["target"])
         result, state = self._network.restore(window, None if batch["first"] or self._stateless else state)
-        return Prediction(result, to_tensor(batch["target"]), window[:, window.shape[1] // 2], batch["names"]), state
+        return Prediction(result, target, _untouched(window, target), batch["names"]), state
 
 
 @dataclass(frozen=True)
@@ -37,42 +42,56 @@ class Report:
     mean: dict[str, float]
     input: dict[str, float]
     items: list[dict[str, Any]]
+    crop: int = 0
+
+    def as_json(self) -> str:
+        """Without a crop of 0, or an input that there was none of."""
+        return json.dumps({key: value for key, value in asdict(self).items() if value})
 
 
 def evaluate(
     restoration: Restoration,
-    loader: VideoLoader,
-    protocol: str,
+    loader: ScoredLoader,
+    protocol: Scorer | str,
     precision: str,
     on_frame: Callable[[Mapping[str, Any]], None] = lambda output: None,
+    attach: Callable[[Engine], None] = lambda evaluator: None,
 ) -> Report:
-    """Score every frame. Each process does its share, and all get the whole report."""
+    """Score every frame. Each process does its share, and all get the whole report. `attach` may add handlers."""
+    scorer = Scorer(protocol) if isinstance(protocol, str) else protocol
     evaluator = create_evaluator(restoration, precision=precision)
     rows: list[tuple[str, dict[str, float], dict[str, float]]] = []
 
     @evaluator.on(Events.ITERATION_COMPLETED)
     def score(engine: Engine) -> None:
         output: Any = engine.state.output
-        result, untouched = (_scores(output[key], output["y"], protocol) for key in ("y_pred", "x"))
+        result, untouched = (scorer.one(output[key], output["y"]) for key in ("y_pred", "x"))
         rows.append((output["names"][0], result, untouched))
         on_frame(output)
 
+    attach(evaluator)
     evaluator.run(loader)
     names, results, inputs = zip(*sorted(gather(rows), key=lambda row: natural_order(row[0])), strict=True)
     items = [{"name": name, **scores} for name, scores in zip(names, results, strict=True)]
-    return Report(protocol, _mean(results), _mean(inputs), items)
+    return Report(scorer.protocol, mean_of(results), mean_of(inputs), items, scorer.crop)
 
 
-def score_input(loader: VideoLoader, protocol: str) -> dict[str, float]:
+def score_input(loader: ScoredLoader, protocol: Scorer | str) -> dict[str, float]:
     """What a network that changes nothing would score."""
-    pairs = ((batch["input"][:, loader.window // 2], batch["target"]) for batch in loader)
-    return _mean(gather([_scores(to_tensor(source), to_tensor(target), protocol) for source, target in pairs]))
+    scorer = Scorer(protocol) if isinstance(protocol, str) else protocol
+    pairs = ((to_tensor(batch["input"]), to_tensor(batch["target"])) for batch in loader)
+    return mean_of(gather([scorer.one(_untouched(window, target), target) for window, target in pairs]))
 
 
-def _scores(result: Tensor, reference: Tensor, protocol: str) -> dict[str, float]:
-    pair = prepare(result, reference, protocol)
-    return {name: score(*pair).item() for name, score in SCORES.items()}
+def mean_of(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    rows = list(rows)
+    return {name: fmean(row[name] for row in rows) for name in rows[0]}
 
 
-def _mean(rows: Any) -> dict[str, float]:
-    return {name: fmean(row[name] for row in rows) for name in SCORES}
+def _untouched(window: Tensor, target: Tensor) -> Tensor:
+    """The middle frame. One smaller than its target is enlarged by MATLAB's bicubic, the usual baseline."""
+    frame = window[:, window.shape[1] // 2]
+    scale = target.shape[-1] // frame.shape[-1]
+    if scale == 1:
+        return frame
+    return to_tensor(np.stack([enlarge(pixels, scale) for pixels in to_pixels(frame)])).to(target)

@@ -24,14 +24,21 @@ class Job:
     frames: Frames
     outputs: list[Path]
 
-    def read(self) -> Iterator[Pixels]:
-        return self.frames.checked(range(len(self.frames)))
+    def read(self, channels: int = 3) -> Iterator[Pixels]:
+        for pixels in self.frames.checked(range(len(self.frames))):
+            if channels == 1 and (pixels != pixels[..., :1]).any():
+                raise UserError(
+                    f"{self.frames.location} is in colour, and this model takes grey pictures. Use a colour model, "
+                    "or convert the input to grey."
+                )
+            yield pixels[..., :channels]
 
     def write(self, results: Iterable[Pixels], rate: Fraction) -> None:
         first = self.outputs[0]
         original = self.frames.path if isinstance(self.frames, VideoFrames) else None
         if first.suffix.lower() in ENCODERS:
-            write_video(results, first, like=original, rate=rate)
+            in_colour = (pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels for pixels in results)
+            write_video(in_colour, first, like=original, rate=rate)
             return
         for pixels, path in zip(results, self.outputs, strict=True):
             write_picture(pixels, path)
@@ -42,8 +49,8 @@ class Job:
                 path.unlink()
 
 
-def plan_jobs(source: Path, destination: str, picture_suffix: str, overwrite: bool) -> list[Job]:
-    """`destination` is as typed, since a final slash asks for a folder."""
+def plan_jobs(source: Path, destination: str, picture_suffix: str, overwrite: bool, stills: bool = False) -> list[Job]:
+    """`destination` is as typed, since a final slash asks for a folder. With `stills`, pictures stand alone."""
     output = Path(destination)
     if not source.exists():
         raise UserError(f"{source} does not exist. Name a video, a picture or a folder of frames.")
@@ -52,6 +59,8 @@ def plan_jobs(source: Path, destination: str, picture_suffix: str, overwrite: bo
     videos = _find_videos(source, output)
     suffix = "" if output.is_dir() or destination.endswith("/") else output.suffix.lower()
     if not suffix:
+        if stills:
+            videos = [(place, part) for place, frames in videos for part in _separated(frames)]
         jobs = [Job(frames, _paths_in(output / place, frames, picture_suffix, source)) for place, frames in videos]
     elif suffix not in (*ENCODERS, *PICTURE_SUFFIXES):
         known = " ".join((*ENCODERS, *PICTURE_SUFFIXES))
@@ -84,6 +93,10 @@ def _find_videos(source: Path, output: Path) -> list[tuple[Path, Frames]]:
     if not videos:
         raise UserError(f"{source}: found no pictures or videos ({' '.join(PICTURE_SUFFIXES + VIDEO_SUFFIXES)}).")
     return videos
+
+
+def _separated(frames: Frames) -> list[Frames]:
+    return [PictureFrames([path]) for path in frames.paths] if isinstance(frames, PictureFrames) else [frames]
 
 
 def _paths_in(folder: Path, frames: Frames, picture_suffix: str, source: Path) -> list[Path]:

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 Pixels = NDArray[np.uint8]
+GREY_WEIGHTS = (0.298936, 0.587043, 0.114021)
+"""Those of MATLAB's `rgb2gray`."""
 
 
 def to_tensor(pixels: Pixels | Tensor) -> Tensor:
@@ -18,3 +20,8 @@ def to_pixels(picture: Tensor) -> Pixels:
     """Floats (..., channels, height, width) in 0..1 to bytes (..., height, width, channels)."""
     levels = (picture.detach().float().nan_to_num().clamp_(0, 1) * 255).round_().to(torch.uint8)
     return levels.movedim(-3, -1).contiguous().cpu().numpy()
+
+
+def to_grey(pixels: Pixels) -> Pixels:
+    """(..., 3) to (..., 1)."""
+    return (pixels @ np.array(GREY_WEIGHTS) + 0.5).astype(np.uint8)[..., None]

@@ -1,7 +1,9 @@
 """Ignite metrics that average a score over pictures and processes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import ignite.distributed as idist
@@ -9,8 +11,9 @@ import torch
 from ignite.metrics import Metric
 from torch import Tensor
 
-from acutance.metrics.protocols import PROTOCOLS, prepare
-from acutance.metrics.scores import SCORES
+from acutance.metrics.perceptual import PerceptualDistance
+from acutance.metrics.protocols import PROTOCOLS
+from acutance.metrics.scorer import Scorer
 
 
 class _Mean(Metric):
@@ -23,26 +26,31 @@ class _Mean(Metric):
         mine = torch.tensor([self._total, self._pictures], dtype=torch.float64)
         return torch.as_tensor(idist.all_reduce(mine)).tolist()
 
+    def compute(self) -> float:
+        total, pictures = self._totals()
+        return total / pictures if pictures else math.nan
+
 
 class _Score(_Mean):
     _name: str
 
     def __init__(
-        self, protocol: str = "rgb", *, bits: int = 8, output_transform: Callable[[Any], Any] = lambda output: output
+        self,
+        protocol: str = "rgb",
+        *,
+        crop: int = 0,
+        bits: int = 8,
+        output_transform: Callable[[Any], Any] = lambda output: output,
     ) -> None:
         if protocol not in PROTOCOLS:
             raise ValueError(f"protocol is {protocol!r}, but must be one of {', '.join(PROTOCOLS)}")
-        self.protocol, self._bits = protocol, bits
+        self.protocol, self._bits, self._scorer = protocol, bits, Scorer(protocol, [self._name], crop)
         super().__init__(output_transform)
 
     def update(self, output: Sequence[Tensor]) -> None:
-        scores = SCORES[self._name](*prepare(output[0], output[1], self.protocol, self._bits))
+        scores = self._scorer(output[0], output[1], self._bits)[self._name]
         self._total += scores.sum().item()
         self._pictures += len(scores)
-
-    def compute(self) -> float:
-        total, pictures = self._totals()
-        return total / pictures if pictures else math.nan
 
 
 class PSNR(_Score):
@@ -57,6 +65,35 @@ class SSIM(_Score):
     _name = "ssim"
 
 
+class MSSSIM(_Score):
+    """The mean of each picture's MS-SSIM, for pixels in 0..1 and at least 161 of them a side."""
+
+    _name = "ms-ssim"
+
+
+class LPIPS(_Score):
+    """The mean of each picture's LPIPS, for pixels in 0..1. Lower is better. The default `distance` is AlexNet's."""
+
+    _name = "lpips"
+
+    def __init__(self, protocol: str = "rgb", *, distance: PerceptualDistance | None = None, **options: Any) -> None:
+        super().__init__(protocol, **options)
+        self._scorer = replace(self._scorer, perceptual=distance or PerceptualDistance())
+
+
+class MeanLoss(_Mean):
+    """The validation loss: the sum of the terms in the task's `Prediction`, each times its entry in `weights`, or 1."""
+
+    def __init__(self, weights: Mapping[str, float] | None = None) -> None:
+        self._weights = {} if weights is None else weights
+        super().__init__(lambda output: (output["losses"], len(output["y"])))
+
+    def update(self, output: tuple[Mapping[str, Tensor], int]) -> None:
+        terms, samples = output
+        self._total += samples * sum(self._weights.get(name, 1.0) * term.item() for name, term in terms.items())
+        self._pictures += samples
+
+
 class PictureCount(_Mean):
     """How many pictures all processes scored."""
 
@@ -65,3 +102,8 @@ class PictureCount(_Mean):
 
     def compute(self) -> int:
         return int(self._totals()[1])
+
+
+def metrics_of(scorer: Scorer) -> dict[str, Metric]:
+    kinds = {"psnr": PSNR, "ssim": SSIM, "ms-ssim": MSSSIM, "lpips": partial(LPIPS, distance=scorer.perceptual)}
+    return {name: kinds[name](scorer.protocol, crop=scorer.crop) for name in scorer.metrics}  # type: ignore[operator]

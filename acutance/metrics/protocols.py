@@ -5,17 +5,40 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from acutance.errors import UserError
+from acutance.media.pixels import GREY_WEIGHTS
+
 Pair = tuple[Tensor, Tensor]
 
 
-def prepare(result: Tensor, reference: Tensor, protocol: str, bits: int = 8) -> Pair:
+def prepare(result: Tensor, reference: Tensor, protocol: str, bits: int = 8, crop: int = 0) -> Pair:
     """Both batches as float64 pictures. The result is clamped and rounded to `bits`, as a saved file would be."""
     if result.shape != reference.shape:
         raise ValueError(f"cannot score a result of shape {tuple(result.shape)} against {tuple(reference.shape)}")
     if result.ndim == 5:
         result, reference = result.flatten(0, 1), reference.flatten(0, 1)
     peak = 2**bits - 1
-    return PROTOCOLS[protocol]((result.double().clamp(0, 1) * peak).round() / peak, reference.double())
+    result, reference = PROTOCOLS[protocol]((result.double().clamp(0, 1) * peak).round() / peak, reference.double())
+    if not crop:
+        return result, reference
+    if 2 * crop >= min(result.shape[-2:]):
+        raise UserError(f"A crop of {crop} leaves nothing of {result.shape[-1]}x{result.shape[-2]} pixels. Lower it.")
+    return result[..., crop:-crop, crop:-crop], reference[..., crop:-crop, crop:-crop]
+
+
+def _mixed(pictures: Tensor, weights: tuple[float, float, float]) -> Tensor:
+    """A grey picture counts as three equal channels, as it would when read from a file."""
+    return (pictures * pictures.new_tensor(weights).view(3, 1, 1)).sum(1, keepdim=True)
+
+
+def _luma(pictures: Tensor) -> Tensor:
+    """BT.601 in limited range, not rounded."""
+    return (16 + _mixed(pictures, (65.481, 128.553, 24.966))) / 255
+
+
+def _grey(pictures: Tensor) -> Tensor:
+    """MATLAB's `rgb2gray`, rounded to 8 bits."""
+    return (255 * _mixed(pictures, GREY_WEIGHTS) + 0.5).floor() / 255
 
 
 def _aligned(result: Tensor, reference: Tensor) -> Pair:
@@ -35,5 +58,7 @@ def _aligned(result: Tensor, reference: Tensor) -> Pair:
 
 PROTOCOLS: dict[str, Callable[[Tensor, Tensor], Pair]] = {
     "rgb": lambda result, reference: (result, reference),
+    "y": lambda result, reference: (_luma(result), _luma(reference)),
+    "gray": lambda result, reference: (_grey(result), _grey(reference)),
     "aligned": _aligned,
 }

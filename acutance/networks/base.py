@@ -68,6 +68,10 @@ class ImageNetwork(RestorationNetwork):
     def transform(self, pictures: Tensor) -> Tensor:
         """From (batch, channels, height, width) in 0..1 to the same, `scale` times as large."""
 
+    def start_as_identity(self) -> None:
+        """Change the random first weights so that the result is about the input. A short run learns more from there."""
+        raise NotImplementedError
+
     def forward(self, window: Tensor, state: State | None = None) -> Any:
         return self.transform(window) if window.ndim == 4 else (self.transform(window[:, 0]), None)
 

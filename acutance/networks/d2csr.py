@@ -83,8 +83,8 @@ class D2CSR(ImageNetwork):
         for leaf in self.divergence.leaves:
             assert isinstance(leaf, _Leaf)
             leaf.join_root.weight.mul_(0.1)
-            for widen, shuffle in zip(leaf.upsample[::2], leaf.upsample[1::2], strict=True):  # type: ignore[arg-type]
-                copies = widen.weight.unflatten(0, (-1, shuffle.upscale_factor**2))
+            for widen in (layer for layer in leaf.upsample if isinstance(layer, nn.Conv2d)):
+                copies = widen.weight.unflatten(0, (widen.in_channels, -1))
                 copies[:3] = nn.init.dirac_(copies[:3, 0].clone())[:, None]
             nn.init.dirac_(leaf.to_colour.weight)
 

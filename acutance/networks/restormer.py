@@ -46,6 +46,7 @@ class Restormer(ImageNetwork):
     published_parts = ("params",)
     multiple = 8
     padding = "reflect"
+    trained_for: Mapping[str, float] = {"sigma": 25}
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.networks.base import at_least_fp32, channels_last, require_sizes
-from acutance.networks.multiscale import MultiScaleNetwork, residual_blocks
+from acutance.networks.multiscale import MultiScaleNetwork, ResidualBlock, residual_blocks
 
 
 class SRN(MultiScaleNetwork):
@@ -62,6 +62,15 @@ class SRN(MultiScaleNetwork):
                 features = decoder(features) + skips.pop()
             results.insert(0, at_least_fp32(self.head(features)))
         return results
+
+    @torch.no_grad()
+    def start_as_identity(self) -> None:
+        for layer in self.modules():
+            if isinstance(layer, ResidualBlock):
+                layer.second.weight.zero_()
+        nn.init.dirac_(self.get_parameter("encoders.0.0.weight")[:3])
+        self.get_parameter("decoders.1.1.weight")[:, :3] *= 0.01
+        nn.init.dirac_(self.get_parameter("head.1.weight"))
 
     def _remember(self, features: Tensor, memory: tuple[Tensor, Tensor] | None) -> tuple[Tensor, Tensor]:
         """One step of the LSTM, from (hidden, cell) to the next. Its forget gate starts mostly open."""

@@ -1,49 +1,65 @@
 """The settings that every experiment has."""
 
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field, model_validator
+
+from acutance.recipes.settings import Count, Position, Settings, Span
 
 RECIPE_VERSION = 1
 
-Count = Annotated[int, Field(ge=1, le=10**9)]
 Keep = Count | Literal["all"]
-Position = Annotated[float, Field(ge=0, le=10**10)]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+Batch = Annotated[int, Field(ge=1, le=65536)]
+Epochs = Annotated[float, Field(gt=0, le=10**7)]
+Protocol = Literal["rgb", "y", "gray", "aligned"]
+Metric = Literal["psnr", "ssim", "ms-ssim", "lpips"]
+Backbone = Literal["alex", "vgg"]
+_INTERVALS = ("validate_every", "checkpoint_every")
 
 
 class Schedule(Settings):
-    """Positions count in the unit of the run's length, steps or epochs, and scale with it."""
+    POSITIONS = ("warmup", "hold", "milestones", "end")
+    SPANS = ("end",)
 
-    POSITIONS: ClassVar[tuple[str, ...]] = ("warmup", "milestones", "end")
-
-    kind: Literal["constant", "milestones", "cosine"] = "constant"
+    kind: Literal["constant", "milestones", "cosine", "polynomial", "plateau"] = "constant"
     """how the learning rate falls"""
     warmup: Position = 0
     """the rate rises over this stretch first"""
     milestones: tuple[Position, ...] = ()
     """where the rate is multiplied by schedule.factor"""
     factor: float = Field(default=0.25, gt=0)
-    """what a milestone does to the rate"""
+    """what a milestone or a plateau does to the rate"""
+    hold: Position = 0
+    """the cosine or the polynomial starts only here"""
     final_lr: float = Field(default=0, ge=0)
-    """where the cosine ends"""
-    end: Annotated[Position, Field(gt=0)] | None = None
-    """when the cosine ends (default: with the run)"""
+    """where the cosine or the polynomial ends"""
+    end: Span | None = None
+    """when it ends (default: with the run)"""
+    power: float = Field(default=0.3, gt=0)
+    """the polynomial is (1 - progress) to this power"""
+    patience: int = Field(default=10, ge=0)
+    """a plateau is more than this many validations in a row without a better one"""
 
-    def scaled(self, factor: float, digits: int | None = None) -> Self:
-        def move(position: float) -> float:
-            return position * factor if digits is None else round(position * factor, digits)
 
-        moved = {"warmup": move(self.warmup), "milestones": tuple(map(move, self.milestones))}
-        return self.model_copy(update={**moved, "end": self.end and (move(self.end) or 1.0)})
+class Perceptual(Settings):
+    loss_weight: float = Field(default=0, ge=0)
+    """add LPIPS to the loss, at this weight"""
+    backbone: Backbone = "alex"
+    """the network that LPIPS compares features of"""
+    weights: str | None = None
+    """a file with the backbone's ImageNet weights (default: torchvision downloads them)"""
 
 
 class Recipe(Settings):
     experiment: ClassVar[str]
-    PATHS: ClassVar[tuple[str, ...]] = ("data", "val_data", "test_data", "init")
+    ARCHITECTURES: ClassVar[tuple[str, ...]] = ()
+    """The networks that the experiment trains. With none named, `init` may be any."""
+    EXAMPLE: ClassVar[str] = "blurred.mp4 restored.mp4"
+    """An input and an output for `acutance restore`."""
+    WATCHED: ClassVar[str] = "psnr"
+    """The validation score that a plateau is seen in: `loss`, where the task's predictions have one."""
+    PATHS: ClassVar[tuple[str, ...]] = ("data", "val_data", "test_data", "init", "lpips.weights")
     FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset(
         [
             "test_data",
@@ -56,6 +72,9 @@ class Recipe(Settings):
             "keep_best",
             "keep_last",
             "keep_samples",
+            "metrics",
+            "lpips.weights",
+            "save_results",
             "workers",
             "frame_memory",
         ]
@@ -78,10 +97,10 @@ class Recipe(Settings):
     """validate on only this many videos or images"""
     steps: Count | None = None
     """the run's length in batches; the schedule scales with it"""
-    epochs: Annotated[float, Field(gt=0, le=10**7)] | None = None
+    epochs: Epochs | None = None
     """the run's length in passes over the data"""
-    batch: int = Field(default=8, ge=1, le=65536)
-    """samples a step, in total over all processes"""
+    batch: Batch = 8
+    """samples a step, in total over all processes, in every phase"""
     seed: int = Field(default=0, ge=0, lt=2**63)
     """decides the first weights and every sample"""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
@@ -97,20 +116,33 @@ class Recipe(Settings):
     """clip each element of a gradient to this size"""
     max_loss: float | None = None
     """skip updates with a larger loss; non-finite ones are always skipped"""
-    protocol: Literal["rgb", "aligned"] = "rgb"
+    ema: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """validate and save a moving average of the weights, with this decay, such as 0.999"""
+    protocol: Protocol = "rgb"
     """how scores are computed"""
+    crop: Annotated[int, Field(ge=0)] | None = None
+    """pixels cut from each border before scoring (default: the network's scale under y, else none)"""
+    metrics: tuple[Metric, ...] = ("psnr", "ssim")
+    """of psnr, ssim, ms-ssim and lpips; psnr is always scored, since it picks the best model"""
+    lpips: Perceptual = Perceptual()
     validate_every: int = Field(default=1000, ge=0)
     """in steps; 0 turns validation off"""
+    validate_every_epochs: Epochs | None = None
+    """the same, in epochs"""
     validate_first: bool = True
     """also validate before the first step"""
     checkpoint_every: Count = 1000
     """in steps"""
+    checkpoint_every_epochs: Epochs | None = None
+    """the same, in epochs"""
     log_every: Count = 20
     """in steps"""
     pictures_every: int = Field(default=500, ge=0)
     """in steps; 0 turns training pictures off"""
     picture_zoom: int = Field(default=1, ge=1, le=8)
     """enlarge logged pictures this many times"""
+    save_results: Literal["none", "tenth", "all"] = "none"
+    """which results of the newest validation, and of the test, are kept whole in samples/"""
     keep_best: Keep = 3
     """how many of the best checkpoints stay"""
     keep_last: Keep = 2
@@ -122,13 +154,33 @@ class Recipe(Settings):
     frame_memory: float = Field(default=2, ge=0, le=10**5)
     """gigabytes of decoded frames to keep, over all processes"""
 
+    @property
+    def scale(self) -> int:
+        """How many times larger than its input the network's result is."""
+        return 1
+
+    @property
+    def smallest_target(self) -> int | None:
+        """The side of the smallest patch that a loss sees."""
+        return None
+
+    def outline(self) -> str:
+        return f"{self.steps:,} steps of {self.batch}"
+
     def in_steps(self, epoch_length: int) -> Self:
-        """The recipe as a run stores it: its length and schedule in steps, and the schedule's end fixed."""
-        unit = 1 if self.steps else epoch_length
+        """The recipe as a run stores it: its length, positions and intervals in steps, and the schedule's end fixed."""
+        recipe = self.scaled(1 if self.steps else epoch_length)
         steps = self.steps or max(1, round((self.epochs or 0) * epoch_length))
-        schedule = self.schedule.scaled(unit)
-        schedule = schedule.model_copy(update={"end": schedule.end or float(steps)})
-        return self.model_copy(update={"steps": steps, "epochs": None, "schedule": schedule})
+        schedule = recipe.schedule.model_copy(update={"end": recipe.schedule.end or float(steps)})
+        resolved = {"steps": steps, "epochs": None, "schedule": schedule}
+        for key in _INTERVALS:
+            if epochs := getattr(self, f"{key}_epochs"):
+                resolved |= {key: max(1, round(epochs * epoch_length)), f"{key}_epochs": None}
+        return recipe.model_copy(update=resolved)
+
+    def displaced_by(self, keys: Collection[str]) -> dict[str, Any]:
+        """New values for inherited keys that would otherwise overrule `keys`, which a later layer sets."""
+        return {f"{key}_epochs": None for key in _INTERVALS if key in keys}
 
     def shapes_state(self, key: str) -> bool:
         """Whether a checkpoint made with another value of `key` cannot be loaded."""
@@ -142,3 +194,19 @@ class Recipe(Settings):
                 {f"{key}.{name}": item for name, item in value.items()} if isinstance(value, dict) else {key: value}
             )
         return values
+
+    @classmethod
+    def from_flat(cls, values: Mapping[str, Any]) -> Self:
+        nested: dict[str, Any] = {}
+        for key, value in values.items():
+            group, _, name = key.rpartition(".")
+            (nested.setdefault(group, {}) if group else nested)[name] = value
+        return cls.model_validate(nested)
+
+    @model_validator(mode="after")
+    def _plateau_can_be_seen(self) -> Self:
+        if self.schedule.kind == "plateau" and not (self.validate_every or self.validate_every_epochs):
+            raise ValueError("a plateau schedule needs validation. Raise validate_every, or change schedule.kind")
+        if self.schedule.kind == "plateau" and self.schedule.factor >= 1:
+            raise ValueError("a plateau schedule needs a schedule.factor below 1")
+        return self

@@ -16,6 +16,7 @@ from pydantic.fields import FieldInfo
 from acutance.errors import UserError, listed, suggest
 from acutance.files import natural_order
 from acutance.recipes.base import RECIPE_VERSION, Recipe
+from acutance.recipes.tables import NOTHING, read_table, row_kind
 
 R = TypeVar("R", bound=Recipe)
 Layer = dict[str, Any]
@@ -23,7 +24,6 @@ Layer = dict[str, Any]
 
 MAX_BYTES = 100_000
 _HEADER = ("base", "version", "experiment")
-_NOTHING = ("", "~", "null", "Null", "NULL", "None", "none")
 
 
 def keys_of(kind: type[BaseModel], prefix: str = "") -> dict[str, FieldInfo]:
@@ -51,19 +51,16 @@ def read_layers(kind: type[Recipe], name: str, beside: Path = Path(), within: Se
         raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes, so it is not a recipe.")
     layer = parse_layer(kind, path.read_bytes(), str(path))
     base = layer.pop("base", "")
-    earlier = [] if base in _NOTHING else read_layers(kind, str(base), path.parent, [*within, path.resolve()])
+    earlier = [] if base in NOTHING else read_layers(kind, str(base), path.parent, [*within, path.resolve()])
     return [*earlier, layer]
 
 
 def parse_layer(kind: type[Recipe], content: bytes, source: str) -> Layer:
-    try:
-        document = yaml.compose(content, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
-        raise UserError(f"{source} is not valid YAML in UTF-8: {cause}") from None
+    document = _compose(content, source)
     if not isinstance(document, yaml.MappingNode):
         raise UserError(f"{source} must hold `key: value` lines, such as `base: quick`.")
-    keys, layer = [*keys_of(kind), *_HEADER], {}
+    fields, layer = keys_of(kind), dict[str, Any]()
+    keys = [*fields, *_HEADER]
     for key, value, line in _entries(document, keys):
         where = f"{source}, line {line}"
         if key not in keys:
@@ -72,6 +69,9 @@ def parse_layer(kind: type[Recipe], content: bytes, source: str) -> Layer:
             raise UserError(f"{where}: there is no recipe key {key}.{hint}")
         if key in layer:
             raise UserError(f"{where}: {key} is set twice. Keep one.")
+        if key in fields and (row := row_kind(fields[key])):
+            layer[key] = read_table(row, value, key, source)
+            continue
         items = value.value if isinstance(value, yaml.SequenceNode) else [value]
         if not all(isinstance(item, yaml.ScalarNode) for item in items):
             raise UserError(f"{where}: {key} takes a plain value.")
@@ -89,10 +89,10 @@ def suggest_key(key: str, keys: Sequence[str]) -> str:
 
 
 def build_recipe(kind: type[R], layers: Sequence[Layer]) -> R:
-    """Merge the layers. One that changes the run's length scales the schedule that it inherits."""
+    """Merge the layers. One that changes the run's length scales the positions that it inherits."""
     fields, recipe = keys_of(kind), kind()
     for number, layer in enumerate(layers, start=1):
-        values = {key: _typed(value, fields[key]) for key, value in layer.items()}
+        values = {key: _typed(key, value, fields[key]) for key, value in layer.items()}
         lengths = {key: values.pop(key, None) for key in ("steps", "epochs")}
         if all(lengths.values()):
             raise UserError("Both steps and epochs are set. Keep one.")
@@ -100,12 +100,13 @@ def build_recipe(kind: type[R], layers: Sequence[Layer]) -> R:
             before, recipe = recipe, _validate(kind, recipe.flat() | lengths)
             if old_length := before.steps or before.epochs:
                 factor = (recipe.steps or recipe.epochs or 0) / old_length
-                recipe = recipe.model_copy(update={"schedule": recipe.schedule.scaled(factor)})
-        recipe = _validate(kind, recipe.flat() | values)
+                recipe = recipe.scaled(factor)
+        recipe = _validate(kind, recipe.flat() | recipe.displaced_by(values) | values)
         if number == len(layers) and not (recipe.steps or recipe.epochs):
             raise UserError("The recipe has no length. Set steps or epochs, or start it with `base: quick`.")
-    paths = {key: getattr(recipe, key) for key in kind.PATHS if getattr(recipe, key) not in (None, "builtin")}
-    return recipe.model_copy(update={key: str(Path(path).expanduser().resolve()) for key, path in paths.items()})
+    values = recipe.flat()
+    paths = {key: values[key] for key in kind.PATHS if values[key] not in (None, "builtin")}
+    return kind.from_flat(values | {key: str(Path(path).expanduser().resolve()) for key, path in paths.items()})
 
 
 def to_yaml(recipe: Recipe) -> str:
@@ -120,6 +121,14 @@ def to_yaml(recipe: Recipe) -> str:
     return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
 
 
+def _compose(content: bytes, source: str) -> yaml.Node | None:
+    try:
+        return yaml.compose(content, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        raise UserError(f"{source} is not valid YAML in UTF-8: {cause}") from None
+
+
 def _entries(mapping: yaml.MappingNode, keys: list[str], prefix: str = "") -> Iterator[tuple[str, yaml.Node, int]]:
     for name, value in mapping.value:
         key = prefix + (name.value.replace("-", "_") if isinstance(name, yaml.ScalarNode) else "?")
@@ -131,26 +140,27 @@ def _entries(mapping: yaml.MappingNode, keys: list[str], prefix: str = "") -> It
             yield key, value, name.start_mark.line + 1
 
 
-def _typed(value: Any, field: FieldInfo) -> Any:
+def _typed(key: str, value: Any, field: FieldInfo) -> Any:
     """What pydantic cannot tell from text alone: lists, and nothing."""
+    if (row := row_kind(field)) and isinstance(value, str):
+        return read_table(row, _compose(value.encode(), f"--{key}"), key, f"--{key}")
     if get_origin(field.annotation) is tuple and isinstance(value, str):
         return value.strip("[]").replace(",", " ").split()
-    return None if value in _NOTHING and type(None) in get_args(field.annotation) else value
+    return None if value in NOTHING and type(None) in get_args(field.annotation) else value
 
 
 def _validate(kind: type[R], values: Mapping[str, Any]) -> R:
-    nested: dict[str, Any] = {}
-    for key, value in values.items():
-        group, _, name = key.rpartition(".")
-        (nested.setdefault(group, {}) if group else nested)[name] = value
     try:
-        return kind.model_validate(nested)
+        return kind.from_flat(values)
     except ValidationError as error:
         causes: dict[str, list[str]] = {}
         for problem in error.errors():
-            place = [str(part) for part in problem["loc"]]
+            place = [str(part) for part in problem["loc"]] or [""]
             key = next((key for key in (".".join(place[:2]), place[0]) if key in values), "")
+            subject = f"{key} is {values[key]!r}" if key else place[0]
+            if key and len(place) > 2 and row_kind(keys_of(kind)[key]):
+                subject = f"{key}, entry {int(place[1]) + 1}, {place[2]}"
             cause = problem["msg"].removeprefix("Value error, ").replace("Input should be", "it should be")
-            causes.setdefault(f"{key} is {values[key]!r}" if key else place[0], []).append(cause)
-        problems = [f"{subject}: {', or '.join(reasons)}" for subject, reasons in causes.items()]
+            causes.setdefault(subject, []).append(cause)
+        problems = [f"{subject}: {', or '.join(reasons)}".removeprefix(": ") for subject, reasons in causes.items()]
         raise UserError(f"The recipe cannot be used:{listed(problems)}") from None

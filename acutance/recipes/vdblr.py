@@ -1,12 +1,12 @@
 """The settings of video deblurring."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
-from acutance.recipes.base import Count, Recipe, Settings
-
-Speed = Annotated[float, Field(ge=0, le=100)]
+from acutance.recipes.base import Recipe
+from acutance.recipes.settings import Count, Settings, require_multiple
+from acutance.recipes.shake import CameraSpeeds
 
 
 class Network(Settings):
@@ -22,29 +22,16 @@ class Network(Settings):
     """centre and scale the pixels that the first layers see, which the paper does not"""
 
 
-class Shake(Settings):
-    """The simulated camera that blurs sharp-only data. Speeds are in pixels a frame."""
-
-    min_speed: Speed = 0
-    """the slowest camera in training, in pixels a frame"""
-    max_speed: Speed = 7
-    """the fastest camera in training"""
-    val_speed: Speed = 5
-    """the camera's speed in validation"""
+class Shake(CameraSpeeds):
     noise: float = Field(default=1, ge=0, le=255)
     """the most noise added in training, in levels of 255"""
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        if self.min_speed > self.max_speed:
-            raise ValueError(f"min_speed ({self.min_speed:g}) must not be above max_speed ({self.max_speed:g})")
-        return self
 
 
 class VdblrRecipe(Recipe):
     """Train the MTU video deblurrer."""
 
     experiment = "vdblr"
+    ARCHITECTURES = ("mtu",)
     WITHOUT_WEIGHTS = ("network.radius",)
     SHAPE_OPTIMIZERS = ("optimizer", "motion_loss")
 
@@ -75,9 +62,12 @@ class VdblrRecipe(Recipe):
     val_crop: Annotated[int, Field(ge=16)] | None = None
     """validate on only the middle of each frame, this many pixels a side"""
 
+    @property
+    def smallest_target(self) -> int:
+        return self.patch
+
     @field_validator("patch")
     @classmethod
     def _whole_cells(cls, patch: int) -> int:
-        if patch % 4:
-            raise ValueError(f"the network needs a multiple of 4, such as {patch - patch % 4} or {patch + -patch % 4}")
+        require_multiple(patch, 4)
         return patch

@@ -10,7 +10,7 @@ from acutance.recipes.flags import Flags
 from acutance.recipes.reading import Layer, build_recipe, parse_layer, read_layers
 from acutance.runs.folder import RunFolder
 from acutance.runs.resuming import continued, differences
-from acutance.weights import describe, load_model, read_checkpoint
+from acutance.weights import load_model, read_checkpoint
 
 R = TypeVar("R", bound=Recipe)
 
@@ -29,8 +29,7 @@ def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
         # The run has its own weights by now, and the model that it started from may be gone.
         sizes = {key: value for key, value in _stored_recipe(kind, folder).flat().items() if key.startswith("network.")}
     else:
-        config = (describe(load_model(Path(recipe.init))) or {})["config"]
-        sizes = {f"network.{key}": value for key, value in config.items() if f"network.{key}" in recipe.flat()}
+        sizes = _sizes_of_model(recipe, Path(recipe.init))
     # The default recipe takes its sizes from the model. Sizes that the user chose must fit it.
     chosen = flags.overrides if flags.recipe is None else recipe.flat()
     recipe = build_recipe(kind, [*layers, {key: sizes[key] for key in sizes if key not in chosen}, flags.overrides])
@@ -42,6 +41,18 @@ def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
     if conflicts:
         raise UserError(f"--init {recipe.init} does not fit the recipe. Set these keys to match:{listed(conflicts)}")
     return recipe
+
+
+def _sizes_of_model(recipe: Recipe, path: Path) -> Layer:
+    network = load_model(path)
+    if recipe.ARCHITECTURES and network.architecture not in recipe.ARCHITECTURES:
+        raise UserError(
+            f"--init {path} holds a network of the kind {network.architecture}, and {recipe.experiment} trains "
+            f"{' or '.join(recipe.ARCHITECTURES)}. Name another model, or another experiment."
+        )
+    config = {"architecture": network.architecture, **network.config}
+    sizes = {f"network.{key}": tuple(value) if isinstance(value, list) else value for key, value in config.items()}
+    return {key: value for key, value in sizes.items() if key in recipe.flat()}
 
 
 def _checkpoint_layer(kind: type[R], flags: Flags) -> Layer:

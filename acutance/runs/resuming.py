@@ -1,14 +1,14 @@
 """Whether a recipe may continue a stored run, and with which schedule."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from acutance.recipes.base import Recipe, Schedule
+from acutance.recipes.base import Recipe
 
 R = TypeVar("R", bound=Recipe)
 
 
 def continued(asked: R, stored: R) -> R:
-    """`asked`, keeping what the stored run has settled: what `auto` chose, and where its schedule lies.
+    """`asked`, keeping what the stored run has settled: what `auto` chose, and where its positions lie.
 
     Both are in steps. A longer run has scaled its schedule, which counts as the same one.
     """
@@ -16,14 +16,10 @@ def continued(asked: R, stored: R) -> R:
     factors = [1.0, stored.steps / asked.steps]
     if asked.schedule.end == asked.steps and (asked.steps != stored.steps or stored.schedule.end < stored.steps):
         factors.append(stored.schedule.end / asked.schedule.end)
-    readings = [asked.schedule.scaled(factor, digits=0) for factor in factors]
-    settled = {
-        key: getattr(stored.schedule, key)
-        for key in Schedule.POSITIONS
-        if any(getattr(reading, key) == getattr(stored.schedule, key) for reading in readings)
-    }
+    before, readings = stored.flat(), [asked.scaled(factor, digits=0).flat() for factor in factors]
+    settled = {key: value for key, value in before.items() if any(reading[key] == value for reading in readings)}
     precision = stored.precision if asked.precision == "auto" else asked.precision
-    return asked.model_copy(update={"schedule": readings[0].model_copy(update=settled), "precision": precision})
+    return asked.from_flat(readings[0] | settled | {"precision": precision})
 
 
 def differences(asked: Recipe, stored: Recipe) -> dict[str, str]:
@@ -32,7 +28,16 @@ def differences(asked: Recipe, stored: Recipe) -> dict[str, str]:
     changed = [key for key in now if now[key] != before[key] and key not in asked.FREE_ON_RESUME]
     if now["steps"] > before["steps"]:
         changed.remove("steps")
-    if bool(asked.validate_every) != bool(stored.validate_every):
-        # It decides whether data is held out.
+    # Validating at all decides whether data is held out, and how often decides when a plateau is seen.
+    if bool(asked.validate_every) != bool(stored.validate_every) or (
+        stored.schedule.kind == "plateau" and asked.validate_every != stored.validate_every
+    ):
         changed.append("validate_every")
-    return {key: f"{key}: was {before[key]}, now {now[key]}" for key in changed}
+    return {key: f"{key}: was {_brief(before[key])}, now {_brief(now[key])}" for key in changed}
+
+
+def _brief(value: Any) -> Any:
+    """Phases without the keys that they leave out."""
+    if isinstance(value, tuple) and value and isinstance(value[0], dict):
+        return [{key: item for key, item in row.items() if item is not None} for row in value]
+    return value

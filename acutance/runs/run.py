@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from textwrap import indent
 from typing import Any, Generic, TypeVar
@@ -14,12 +15,12 @@ from tensorboardX import SummaryWriter
 
 from acutance import handlers
 from acutance.console import is_first_process, say
-from acutance.data.videos import VideoLoader
 from acutance.engine import TrainerEvents, TrainingLoader, create_writer, state_of
 from acutance.engine.hardware import own_device
 from acutance.handlers.checkpoint import latest_checkpoints
 from acutance.handlers.schedules import Schedule
-from acutance.inference.evaluation import Restoration, evaluate, score_input
+from acutance.inference.evaluation import Restoration, ScoredLoader, evaluate, score_input
+from acutance.metrics.scorer import Scorer
 from acutance.networks.base import RestorationNetwork, count_macs, count_parameters
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags
@@ -34,8 +35,8 @@ R = TypeVar("R", bound=Recipe)
 class Data:
     train: Any
     """A data set for `TrainingLoader`."""
-    validation: VideoLoader | None
-    test: VideoLoader | None
+    validation: ScoredLoader | None
+    test: ScoredLoader | None
     report: list[str]
 
 
@@ -46,6 +47,7 @@ class Run(Generic[R]):
     folder: RunFolder
     flags: Flags
     workers: int
+    scorer: Scorer
 
     @property
     def device(self) -> torch.device:
@@ -57,14 +59,17 @@ class Run(Generic[R]):
             # Sizes were checked at the start. What a model may still lack are layers that only training uses.
             network.load_state_dict(load_model(Path(self.recipe.init)).state_dict(), strict=False)
         macs = count_macs(network, 720, 1280)
-        say(f"Network: {count_parameters(network):,} parameters, {macs / 1e9:.1f} GMAC for a 1280x720 frame")
+        say(f"Network: {count_parameters(network):,} parameters, {macs / 1e9:.1f} GMAC for a 1280x720 input")
         network.to(self.device)
 
     def learning_rate(self) -> Schedule:
         schedule = self.recipe.schedule
         decay = handlers.milestones(schedule.milestones if schedule.kind == "milestones" else (), schedule.factor)
+        end, final, start = schedule.end or 0, schedule.final_lr / self.recipe.lr, max(schedule.warmup, schedule.hold)
         if schedule.kind == "cosine":
-            decay = handlers.cosine(schedule.end or 0, schedule.final_lr / self.recipe.lr, start=schedule.warmup)
+            decay = handlers.cosine(end, final, start)
+        elif schedule.kind == "polynomial":
+            decay = handlers.polynomial(end, schedule.power, final, start)
         return handlers.warm_up(schedule.warmup, then=decay)
 
     def create_writer(self) -> SummaryWriter:
@@ -73,6 +78,11 @@ class Run(Generic[R]):
         # Indented, so that TensorBoard shows it as text and not as Markdown.
         writer.add_text("recipe", indent(to_yaml(self.recipe), "    "), step + 1 if step else 0)
         return writer
+
+    def save_results(self, split: str, evaluator: Engine) -> None:
+        if self.recipe.save_results != "none":
+            every = 10 if self.recipe.save_results == "tenth" else 1
+            handlers.ResultSaver(self.folder / "samples" / f"{split}-results", every).attach(evaluator)
 
     def fit(self, trainer: Engine, best: handlers.BestCheckpoints) -> None:
         """Train from the folder's latest checkpoint to the end or to `--stop-at`, keeping checkpoints and summary."""
@@ -84,7 +94,7 @@ class Run(Generic[R]):
         # Rank 0 writes to the folder from here on, so the others must have read it.
         idist.barrier()
         if self.data.validation is not None:
-            self._summarise(input=score_input(self.data.validation, recipe.protocol), data=self.data.report)
+            self._summarise(input=score_input(self.data.validation, self.scorer), data=self.data.report)
 
         saving = Events.ITERATION_COMPLETED(every=recipe.checkpoint_every)
         latest = handlers.LatestCheckpoint(folder / "checkpoints", kept(recipe.keep_last), folder / "last.safetensors")
@@ -113,7 +123,9 @@ class Run(Generic[R]):
         if self.data.test is not None:
             idist.barrier()
             best = Restoration(load_model(self.folder.path).to(self.device))
-            report = evaluate(best, self.data.test, self.recipe.protocol, self.recipe.precision)
+            report = evaluate(
+                best, self.data.test, self.scorer, self.recipe.precision, attach=partial(self.save_results, "test")
+            )
             self._summarise(test={**report.mean, "input": report.input})
 
     def _summarise(self, **values: Any) -> None:

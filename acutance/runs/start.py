@@ -1,5 +1,6 @@
 """From a command line to running processes. Everything that can be refused is, before the run folder changes."""
 
+import math
 import platform
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -18,6 +19,8 @@ from acutance.engine.loaders import steps_per_epoch
 from acutance.engine.precision import usable_precision
 from acutance.errors import RunFailed, UserError
 from acutance.files import write_text
+from acutance.metrics.perceptual import SMALLEST_SIDES, PerceptualDistance
+from acutance.metrics.scorer import Scorer, usual_crop
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags, parse_flags
 from acutance.recipes.reading import to_yaml
@@ -41,8 +44,7 @@ def start(
         folder = RunFolder(flags.out)
         recipe = asked_recipe(kind, flags, folder)
         if flags.print_config:
-            digits = 0 if recipe.steps else 3
-            print(to_yaml(recipe.model_copy(update={"schedule": recipe.schedule.scaled(1, digits)})), end="")
+            print(to_yaml(recipe.scaled(1, digits=0 if recipe.steps else 3)), end="")
             return
         processes, device = count_processes(flags.nproc), choose_device(flags.device, flags.nproc or 1)
         precision = usable_precision(recipe.precision, device)
@@ -53,6 +55,7 @@ def start(
         recipe = recipe.in_steps(steps_per_epoch(len(data.train), recipe.batch))
         if flags.resume is not None:
             recipe = forked_recipe(recipe, flags)
+        scorer = _checked_scorer(recipe, data)
 
         if is_first_process():
             stack.enter_context(folder.locked())
@@ -61,30 +64,30 @@ def start(
             recipe = resumed_recipe(recipe, flags, folder, summary.get("resumed_from"))
             if summary["finished"] and summary["step"] >= (recipe.steps or 0):
                 say(f"{folder.path} is finished. To go on, raise --steps. To start again, add --restart.", result=True)
-                say(final_report(folder), result=True)
+                say(final_report(folder, recipe.EXAMPLE), result=True)
                 return
         settled = {"precision": precision if recipe.precision == "auto" else recipe.precision}
-        recipe = recipe.model_copy(update={**settled, "schedule": recipe.schedule.scaled(1, digits=0)})
+        recipe = recipe.model_copy(update=settled).scaled(1, digits=0)
         if is_first_process():
-            _prepare_folder(folder, recipe, flags)
+            _prepare_folder(folder, recipe, flags, scorer)
 
         stack.enter_context(transcript(folder / "train.log"))
         say("\n".join(data.report))
         where = f"{processes} {device.type.upper()} process{'es' * (processes > 1)}"
-        say(f"Run: {folder.path}, {recipe.steps:,} steps of {recipe.batch} on {where}, in {recipe.precision}")
-        if recipe.schedule.kind == "cosine" and (recipe.schedule.end or 0) < (recipe.steps or 0):
+        say(f"Run: {folder.path}, {recipe.outline()} on {where}, in {recipe.precision}")
+        if recipe.schedule.kind in ("cosine", "polynomial") and (recipe.schedule.end or 0) < (recipe.steps or 0):
             say(
                 f"Note: from step {recipe.schedule.end:,.0f} on, the rate stays at {recipe.schedule.final_lr:g}, "
-                f"where the cosine ends. For a new schedule, use --init {folder.path} with another --out."
+                f"where the schedule ends. For a new schedule, use --init {folder.path} with another --out."
             )
-        run = Run(recipe, data, folder, flags, workers)
+        run = Run(recipe, data, folder, flags, workers, scorer)
         try:
             launch(_train, train, run, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
         except (UserError, RunFailed) as error:
             record(f"error: {error}")
             raise
         if is_first_process():
-            say(final_report(folder), result=True)
+            say(final_report(folder, recipe.EXAMPLE), result=True)
 
 
 def _train(train: Callable[[Run[R]], None], run: Run[R]) -> None:
@@ -92,7 +95,20 @@ def _train(train: Callable[[Run[R]], None], run: Run[R]) -> None:
         train(run)
 
 
-def _prepare_folder(folder: RunFolder, recipe: Recipe, flags: Flags) -> None:
+def _checked_scorer(recipe: Recipe, data: Data) -> Scorer:
+    lpips, perceptual = recipe.lpips, None
+    if lpips.loss_weight and (recipe.smallest_target or math.inf) < (side := SMALLEST_SIDES[lpips.backbone]):
+        raise UserError(f"LPIPS with {lpips.backbone} needs targets of {side} pixels a side or more. Raise --patch.")
+    if lpips.loss_weight or "lpips" in recipe.metrics:
+        perceptual = PerceptualDistance(lpips.backbone, lpips.weights)
+    metrics = list(dict.fromkeys(("psnr", *recipe.metrics)))
+    scorer = Scorer(recipe.protocol, metrics, usual_crop(recipe.protocol, recipe.scale, recipe.crop), perceptual)
+    for loader in filter(None, (data.validation, data.test)):
+        scorer.require_sizes(loader.sizes())
+    return scorer
+
+
+def _prepare_folder(folder: RunFolder, recipe: Recipe, flags: Flags, scorer: Scorer) -> None:
     if flags.restart and folder.read_summary() is not None:
         if recipe.init is not None and Path(recipe.init).is_relative_to(folder.path.resolve()):
             raise UserError(f"--restart would move {recipe.init} away, which --init names. Choose a new --out.")
@@ -104,6 +120,7 @@ def _prepare_folder(folder: RunFolder, recipe: Recipe, flags: Flags) -> None:
             step=0,
             finished=False,
             protocol=recipe.protocol,
+            crop=scorer.crop,
             best=None,
             input=None,
             resumed_from=flags.resume and str(flags.resume.resolve()),

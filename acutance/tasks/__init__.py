@@ -1,5 +1,8 @@
 """The losses and updates of each system."""
 
+from acutance.tasks.d2csr import DivergenceLoss, SuperResolution
+from acutance.tasks.deepdeblur import MultiScaleDeblurring
+from acutance.tasks.image import ImageRestoration
 from acutance.tasks.vdblr import VideoDeblurring
 
-__all__ = ["VideoDeblurring"]
+__all__ = ["DivergenceLoss", "ImageRestoration", "MultiScaleDeblurring", "SuperResolution", "VideoDeblurring"]

@@ -12,6 +12,7 @@ from acutance.inference.evaluation import Restoration
 from acutance.media.pixels import to_tensor
 from acutance.networks.mtu.motion import CELL, classes_of, warp
 from acutance.networks.mtu.network import MTU
+from acutance.tasks.image import Loss
 
 _SIDE_WEIGHT = 0.1
 
@@ -20,11 +21,20 @@ class VideoDeblurring(Restoration):
     """The loss terms are `image` and `side` for the optimiser `image`, and `motion` for the optimiser `motion`.
 
     Batches are those of `ClipDataset`. Float frames, (batch, frames, 3, height, width) in 0..1, serve as well.
+    `more_losses` on the result join the optimiser `image`.
     """
 
-    def __init__(self, network: MTU, *, side_loss: bool = True, motion_loss: bool = True) -> None:
+    def __init__(
+        self,
+        network: MTU,
+        *,
+        side_loss: bool = True,
+        motion_loss: bool = True,
+        more_losses: Mapping[str, Loss] | None = None,
+    ) -> None:
         super().__init__(network)
         self.network, self._side_loss, self._motion_loss = network, side_loss, motion_loss
+        self._more_losses = more_losses or {}
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         def all_but(*modules: nn.Module) -> list[nn.Parameter]:
@@ -46,6 +56,7 @@ class VideoDeblurring(Restoration):
             state = trace.state
 
             losses = {"image": {"image": _distance(trace.result, target)}}
+            losses["image"] |= {name: loss(trace.result, target) for name, loss in self._more_losses.items()}
             shown = {"input": window[:, 2], "result": trace.result.detach(), "target": target}
             shifts = {"flow": trace.shifts}
             if trace.side_outputs:

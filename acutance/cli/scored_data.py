@@ -1,0 +1,63 @@
+"""The data that `evaluate` scores a network on."""
+
+from argparse import Namespace
+from dataclasses import dataclass
+
+from acutance.data.degradations import Bicubic, CameraShake, Degradation, GaussianNoise
+from acutance.data.layouts import find_data
+from acutance.data.scene import summarise
+from acutance.data.splits import SCORED_SPLITS
+from acutance.data.stills import StillLoader
+from acutance.data.videos import VideoLoader
+from acutance.errors import UserError
+from acutance.inference.evaluation import ScoredLoader
+from acutance.networks import RestorationNetwork
+from acutance.recipes.shake import CameraSpeeds
+
+
+@dataclass(frozen=True)
+class ScoredData:
+    loader: ScoredLoader
+    description: str
+    """What is scored, with the layout and any simulated damage."""
+
+
+def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
+    degradation, is_video_model = _degradation(flags, network), network.window > 1
+    data = find_data(
+        flags.data,
+        blur_folder=flags.blur_folder,
+        folders=flags.folders,
+        scale=network.scale,
+        stills=not is_video_model,
+        simulated=str(degradation),
+    )
+    scenes = data.first_of(*SCORED_SPLITS)[: flags.limit]
+    loader: ScoredLoader
+    if is_video_model:
+        assert isinstance(degradation, CameraShake)
+        loader = VideoLoader(scenes, network.window, degradation.max_speed)
+    else:
+        loader = StillLoader(scenes, degradation, scale=network.scale, channels=network.channels)
+    split = next(split for split in SCORED_SPLITS if split in data.splits)
+    return ScoredData(
+        loader, f"{summarise(scenes)}{'' if split == 'all' else f' of the {split} split'} ({data.layout})"
+    )
+
+
+def _degradation(flags: Namespace, network: RestorationNetwork) -> Degradation:
+    """For data that has only a sharp side: what the flags say, or else what the model was trained for."""
+    asked = {name: value for name in ("sigma", "shake") if (value := getattr(flags, name)) is not None}
+    if network.scale > 1:
+        if asked:
+            raise UserError(f"--{next(iter(asked))} is not for a network that enlarges. Its inputs are only shrunk.")
+        return Bicubic(network.scale)
+    damage = asked or network.trained_for
+    if "sigma" not in damage:
+        speed = damage.get("shake", CameraSpeeds().val_speed)
+        return CameraShake(speed, speed)
+    if network.window > 1:
+        raise UserError(
+            "--sigma is for networks that take single pictures. A video model's inputs are blurred: --shake."
+        )
+    return GaussianNoise([damage["sigma"]])

@@ -1,0 +1,26 @@
+"""The scores that a command's flags ask for, and their table."""
+
+from argparse import Namespace
+from collections.abc import Mapping
+
+from acutance.metrics.perceptual import PerceptualDistance
+from acutance.metrics.scorer import Scorer, describe_protocol
+
+
+def scorer_from(flags: Namespace, protocol: str, crop: int) -> Scorer:
+    perceptual = PerceptualDistance(flags.backbone, flags.backbone_weights) if "lpips" in flags.metrics else None
+    return Scorer(protocol, list(dict.fromkeys(flags.metrics)), crop, perceptual)
+
+
+def table(scorer: Scorer, subject: str, rows: Mapping[str, Mapping[str, float]], signed: str | None = None) -> str:
+    """The row named `signed` holds differences."""
+    width = max(7, *map(len, rows))
+    backbone = f", LPIPS with {scorer.perceptual.backbone}" if scorer.perceptual else ""
+    lines = [
+        f"{describe_protocol(scorer.protocol, scorer.crop)}{backbone}, {subject}",
+        " " * width + "".join(f"{name.upper():>9}" for name in scorer.metrics),
+    ]
+    for label, scores in rows.items():
+        cells = (f"{scores[name]:{'+' * (label == signed)}9.{2 if name == 'psnr' else 4}f}" for name in scorer.metrics)
+        lines.append(f"{label:{width}}{''.join(cells)}")
+    return "\n".join(lines)

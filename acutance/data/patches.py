@@ -1,0 +1,109 @@
+"""Training patches for networks that take single pictures."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Self
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from acutance.data.augment import SURROUND, Transform, choose_crop, flip_and_turn, vary_scene
+from acutance.data.degradations import Box, Degradation, Levels
+from acutance.data.frames import FrameCache
+from acutance.data.pairing import check_pairs
+from acutance.data.scene import Scene
+from acutance.data.shake import mirrored_crop
+from acutance.errors import UserError, listed
+from acutance.media.pixels import to_grey
+
+_CROP_TRIES = 3
+
+
+class PatchDataset:
+    """One sample for each picture, and for each frame of a video: `(input, target)`, as floats in 0..1, channels first.
+
+    Args:
+        degradation: makes the input of scenes that have only a sharp side.
+        patch: the input's side. The target's is `scale` times that.
+        channels: 1 turns pictures grey.
+        transforms: applied in order to each pair of patches.
+        vary: for a short run on little data: crops with detail, and a random scale and contrast before degrading.
+
+    Example:
+        patches = PatchDataset(find_data("photos").splits["all"], GaussianNoise([25]), patch=64)
+    """
+
+    def __init__(
+        self,
+        scenes: Sequence[Scene],
+        degradation: Degradation,
+        patch: int,
+        *,
+        scale: int = 1,
+        channels: int = 3,
+        transforms: Sequence[Transform] = (flip_and_turn,),
+        vary: bool = False,
+        cache_bytes: int = 0,
+    ) -> None:
+        self._pictures = single_pictures(scenes, scale)
+        self._degradation, self._patch, self._scale, self._channels = degradation, patch, scale, channels
+        self._transforms, self._vary = transforms, vary
+        self._cache = FrameCache(cache_bytes)
+        self._check_sizes()
+
+    def with_patch(self, patch: int) -> Self:
+        """The same pictures, and the same memory of decoded ones, cut to another size."""
+        other = copy(self)
+        other._patch = patch
+        other._check_sizes()
+        return other
+
+    def __len__(self) -> int:
+        return len(self._pictures)
+
+    def draw(self, index: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        # OpenCV's own threads gain nothing on crops, and can hang in a forked worker.
+        cv2.setNumThreads(0)
+        pair = self._cut(self._pictures[index], rng)
+        for transform in self._transforms:
+            pair = transform(*pair, rng)
+        source, target = (torch.from_numpy(levels.astype(np.float32)).permute(2, 0, 1) / 255 for levels in pair)
+        return source, target
+
+    def _cut(self, scene: Scene, rng: np.random.Generator) -> tuple[Levels, Levels]:
+        (sharp,) = self._cache.read(scene.sharp, scene.span)
+        scale, side = self._scale, self._patch * self._scale
+        cells = sharp[scale - 1 :: scale, scale - 1 :: scale]
+        top, left = (scale * at for at in choose_crop(cells, self._patch, rng, _CROP_TRIES if self._vary else 1))
+        if scene.blurred is not None:
+            (degraded,) = self._cache.read(scene.blurred, scene.span)
+            box = Box(left, top, side, side)
+            pair = box.of(degraded, scale), box.of(sharp)
+            return (to_grey(pair[0]), to_grey(pair[1])) if self._channels == 1 else pair
+        if self._vary:
+            (sharp,), top, left = vary_scene([sharp], top, left, side, rng), SURROUND, SURROUND
+        box = Box(left, top, side, side)
+        if self._channels == 1:
+            around = Box(left - SURROUND, top - SURROUND, side + 2 * SURROUND, side + 2 * SURROUND)
+            sharp, box = to_grey(mirrored_crop(sharp, *around)), Box(SURROUND, SURROUND, side, side)
+        return self._degradation(sharp, box, rng), box.of(sharp)
+
+    def _check_sizes(self) -> None:
+        side = self._patch * self._scale
+        sizes = {scene.sharp.location: scene.sharp.size for scene in self._pictures if min(scene.sharp.size) < side}
+        if sizes:
+            problems = [f"{location} is {width}x{height}" for location, (height, width) in sizes.items()]
+            fitting = min(map(min, sizes.values())) // self._scale
+            raise UserError(
+                f"Some pictures are smaller than the patch, which takes {side}x{side} pixels of them. Remove them, or "
+                f"lower --patch to {fitting} or less:{listed(problems)}"
+            )
+
+
+def single_pictures(scenes: Sequence[Scene], scale: int) -> list[Scene]:
+    """A scene for each frame, with the sizes of every pair checked."""
+    pictures = [picture for scene in scenes for picture in scene.pictures()]
+    check_pairs("The data", [picture for picture in pictures if picture.blurred is not None], scale)
+    return pictures

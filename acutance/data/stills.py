@@ -1,0 +1,82 @@
+"""Whole pictures in order, for validating and scoring networks that take one at a time."""
+
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import ignite.distributed as idist
+import numpy as np
+import torch
+from torch import Tensor
+
+from acutance.data.degradations import Box, Degradation, Levels
+from acutance.data.frames import Frames
+from acutance.data.patches import single_pictures
+from acutance.data.scene import Scene
+from acutance.data.videos import require_scorable
+from acutance.media.pixels import Pixels, to_grey
+
+
+class StillLoader:
+    """This process's share of the pictures and frames in `scenes`, in batches like those of `VideoLoader`.
+
+    A simulated input depends on the picture's name alone, so it is the same at every validation and on any process.
+    """
+
+    window = 1
+
+    def __init__(
+        self,
+        scenes: Sequence[Scene],
+        degradation: Degradation,
+        *,
+        scale: int = 1,
+        channels: int = 3,
+        max_side: int | None = None,
+    ) -> None:
+        self._pictures = single_pictures(scenes, scale)
+        self._degradation, self._scale, self._channels, self._max_side = degradation, scale, channels, max_side
+        require_scorable(self._pictures)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for scene in self._share():
+            name, box = scene.frame_name(scene.span[0]), self._box(scene)
+            sharp = self._read(scene.sharp, scene.span)
+            source: Levels
+            if scene.blurred is None:
+                source = self._degradation(sharp, box, np.random.default_rng(zlib.crc32(os.fsencode(name))))
+            else:
+                source = box.of(self._read(scene.blurred, scene.span), self._scale)
+            yield {"input": _batch(source)[None], "target": _batch(box.of(sharp)), "names": [name], "first": True}
+
+    def frames_here(self) -> int:
+        return len(self._share())
+
+    def sizes(self) -> dict[str, tuple[int, int]]:
+        """The (height, width) that is scored, by file."""
+        return {scene.sharp.location: (box.height, box.width) for scene in self._pictures for box in [self._box(scene)]}
+
+    def cuts(self) -> list[str]:
+        """Lines for the user, where a limit leaves something out."""
+        if self._max_side and any(max(scene.sharp.size) > self._max_side for scene in self._pictures):
+            return [f"Only the middle {self._max_side} pixels of each picture are scored (--val-crop)"]
+        return []
+
+    def _share(self) -> list[Scene]:
+        return self._pictures[idist.get_rank() :: idist.get_world_size()]
+
+    def _read(self, frames: Frames, span: range) -> Pixels:
+        (pixels,) = frames.checked(span)
+        return to_grey(pixels) if self._channels == 1 else pixels
+
+    def _box(self, scene: Scene) -> Box:
+        height, width = (side // self._scale for side in scene.sharp.size)
+        rows, columns = (min(side, (self._max_side or 10**9) // self._scale) for side in (height, width))
+        return Box(*(self._scale * cells for cells in ((width - columns) // 2, (height - rows) // 2, columns, rows)))
+
+
+def _batch(levels: Levels) -> Tensor:
+    """As `to_tensor` takes them: bytes with channels last, or floats in 0..1 with channels first."""
+    picture = torch.from_numpy(levels.copy())[None]
+    return picture.movedim(-1, 1) / 255 if picture.is_floating_point() else picture

@@ -1,0 +1,64 @@
+"""A choice of scores under one protocol."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from acutance.errors import UserError, listed
+from acutance.metrics.perceptual import SMALLEST_SIDES, PerceptualDistance
+from acutance.metrics.protocols import prepare
+from acutance.metrics.scores import MS_SSIM_SIDE, SCORES, SSIM_WINDOW
+
+_SMALLEST_SIDES = {"psnr": 1, "ssim": SSIM_WINDOW, "ms-ssim": MS_SSIM_SIDE}
+
+
+@dataclass(frozen=True)
+class Scorer:
+    protocol: str = "rgb"
+    metrics: Sequence[str] = ("psnr", "ssim")
+    crop: int = 0
+    """Pixels cut from each border."""
+    perceptual: PerceptualDistance | None = None
+
+    def __call__(self, result: Tensor, reference: Tensor, bits: int = 8) -> dict[str, Tensor]:
+        """Each metric's value for each picture of a batch."""
+        pair = prepare(result, reference, self.protocol, bits, self.crop)
+        scores = {}
+        for name in self.metrics:
+            if name != "lpips":
+                scores[name] = SCORES[name](*pair)
+                continue
+            assert self.perceptual is not None
+            # LPIPS is calibrated on colour, and papers that score luma report it in colour too.
+            is_grey = self.protocol in ("y", "gray")
+            scores[name] = self.perceptual.each(
+                *(prepare(result, reference, "rgb", bits, self.crop) if is_grey else pair)
+            )
+        return scores
+
+    def one(self, result: Tensor, reference: Tensor, bits: int = 8) -> dict[str, float]:
+        return {name: value.item() for name, value in self(result, reference, bits).items()}
+
+    def require_sizes(self, sizes: Mapping[str, tuple[int, int]]) -> None:
+        """Refuse, before any work, the pictures that a metric cannot score."""
+        least = {**_SMALLEST_SIDES, "lpips": SMALLEST_SIDES[self.perceptual.backbone] if self.perceptual else 1}
+        name = max(self.metrics, key=least.__getitem__)
+        side = least[name] + 2 * self.crop
+        if small := [
+            f"{file}: {width}x{height}" for file, (height, width) in sizes.items() if min(height, width) < side
+        ]:
+            cropped = f", with a crop of {self.crop}," if self.crop else ""
+            raise UserError(
+                f"{name.upper()}{cropped} needs pictures of at least {side}x{side}. Leave it out of --metrics, or "
+                f"remove these:{listed(small)}"
+            )
+
+
+def describe_protocol(protocol: str, crop: int) -> str:
+    return f"{protocol} protocol" + (f", crop {crop}" if crop else "")
+
+
+def usual_crop(protocol: str, scale: int, asked: int | None) -> int:
+    """Super-resolution papers cut as many pixels from each border as the scale."""
+    return asked if asked is not None else scale if protocol == "y" else 0

@@ -1,0 +1,58 @@
+"""The settings of deblurring single pictures."""
+
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from acutance.recipes.images import ImageRecipe
+from acutance.recipes.settings import Settings
+from acutance.recipes.shake import CameraSpeeds
+
+
+class Network(Settings):
+    architecture: Literal["msresnet", "srn"] = "msresnet"
+    """a residual network a scale, or one recurrent over scales"""
+    width: int = Field(default=64, ge=3, le=1024)
+    """channels at full size"""
+    blocks: int = Field(default=19, ge=0, le=64)
+    """residual blocks a scale (msresnet) or a stage (srn)"""
+    scales: int = Field(default=3, ge=1, le=6)
+    """levels of the pyramid"""
+    pixel_range: int = 255
+    """what msresnet's weights work in: 255 or 1"""
+
+    @field_validator("pixel_range")
+    @classmethod
+    def _known_range(cls, value: int) -> int:
+        if value not in (1, 255):
+            raise ValueError("it should be 255 or 1")
+        return value
+
+    def sizes(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return self.model_dump(exclude={"architecture", *["pixel_range"] * (self.architecture == "srn")})
+
+
+class DeepDeblurRecipe(ImageRecipe):
+    """Train a coarse-to-fine deblurrer of single pictures."""
+
+    experiment = "deepdeblur"
+    ARCHITECTURES = ("msresnet", "srn")
+    WITHOUT_WEIGHTS = ("network.pixel_range",)
+    EXAMPLE = "blurred.png restored.png"
+
+    network: Network = Network()
+    loss: Literal["l1", "mse"] = "l1"
+    """summed over the scales"""
+    saturation: float = Field(default=0.5, ge=0, le=1)
+    """saturation is scaled by a factor within this of 1"""
+    noise: float = Field(default=2, ge=0, le=255)
+    """the typical sigma of noise added to the blurred side, in levels of 255"""
+    shake: CameraSpeeds = CameraSpeeds()
+
+    @property
+    def multiple(self) -> int:
+        return 2 ** (self.network.scales - 1) * (4 if self.network.architecture == "srn" else 1)
+
+    def shapes_state(self, key: str) -> bool:
+        return key == "network.pixel_range" or super().shapes_state(key)

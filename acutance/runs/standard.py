@@ -1,0 +1,68 @@
+"""The handlers that every experiment has, as its recipe sets them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ignite.engine import Engine, Events
+from tensorboardX import SummaryWriter
+
+from acutance import handlers
+from acutance.engine import Task, create_evaluator
+from acutance.metrics.per_picture import MeanLoss, PictureCount, metrics_of
+from acutance.runs.run import Run, kept
+from acutance.tasks.image import Loss
+
+
+def perceptual_loss(run: Run[Any]) -> Mapping[str, Loss]:
+    """The term `lpips`, if the recipe gives it a weight."""
+    return {"lpips": run.scorer.perceptual} if run.scorer.perceptual and run.recipe.lpips.loss_weight else {}
+
+
+def fit_with_standard_handlers(run: Run[Any], trainer: Engine, task: Task) -> None:
+    """Add the rate's schedule, the safeguards, logs, validation and checkpoints to `trainer`, and run it."""
+    recipe = run.recipe
+    metrics = {**metrics_of(run.scorer), "frames": PictureCount()}
+    if recipe.WATCHED == "loss":
+        metrics["loss"] = MeanLoss({"lpips": recipe.lpips.loss_weight})
+    evaluator = create_evaluator(task, metrics, precision=recipe.precision)
+    _attach_optimisation(run, trainer, evaluator)
+    with run.create_writer() as writer:
+        _attach_logs(run, trainer, evaluator, writer)
+        if run.data.validation is not None:
+            validation = handlers.Validation(evaluator, run.data.validation, at_start=recipe.validate_first)
+            validation.attach(trainer, Events.ITERATION_COMPLETED(every=recipe.validate_every))
+        best = handlers.BestCheckpoints(
+            run.folder / "checkpoints", "psnr", kept(recipe.keep_best), model_file=run.folder / "best.safetensors"
+        )
+        best.attach(trainer, evaluator)
+        run.fit(trainer, best)
+
+
+def _attach_optimisation(run: Run[Any], trainer: Engine, evaluator: Engine) -> None:
+    recipe, schedule = run.recipe, run.recipe.schedule
+    handlers.LearningRateSchedule(run.learning_rate()).attach(trainer)
+    if schedule.kind == "plateau":
+        handlers.ReduceOnPlateau(
+            recipe.WATCHED,
+            best_is="lowest" if recipe.WATCHED == "loss" else "highest",
+            factor=schedule.factor,
+            patience=schedule.patience,
+        ).attach(trainer)
+    if recipe.lpips.loss_weight:
+        handlers.LossWeightSchedule("lpips", lambda step: recipe.lpips.loss_weight).attach(trainer)
+    handlers.SkipBadUpdates(recipe.max_loss).attach(trainer)
+    if recipe.clip_norm or recipe.clip_value:
+        handlers.GradientClipping(recipe.clip_norm, recipe.clip_value).attach(trainer)
+    if recipe.ema:
+        handlers.MovingAverage(recipe.ema).attach(trainer, evaluator)
+
+
+def _attach_logs(run: Run[Any], trainer: Engine, evaluator: Engine, writer: SummaryWriter) -> None:
+    recipe, folder, step = run.recipe, run.folder, Events.ITERATION_COMPLETED
+    handlers.ScalarLogger(writer, folder / "log.jsonl").attach(trainer, step(every=recipe.log_every))
+    handlers.ProgressBar().attach(trainer)
+    pictures = handlers.ImageLogger(writer, folder / "samples", keep=recipe.keep_samples, zoom=recipe.picture_zoom)
+    pictures.attach_validation(trainer, evaluator)
+    if recipe.pictures_every:
+        pictures.attach(trainer, step(every=recipe.pictures_every))
+    run.save_results("val", evaluator)

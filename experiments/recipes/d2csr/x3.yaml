@@ -1,0 +1,2 @@
+base: x4
+network: {scale: 3}

@@ -1,0 +1,2 @@
+base: colour-25
+sigma: 50

@@ -1,0 +1,2 @@
+base: colour-15
+network: {channels: 1}

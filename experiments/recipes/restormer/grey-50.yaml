@@ -1,0 +1,2 @@
+base: colour-50
+network: {channels: 1}

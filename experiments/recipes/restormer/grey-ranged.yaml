@@ -1,0 +1,2 @@
+base: colour-ranged
+network: {channels: 1}

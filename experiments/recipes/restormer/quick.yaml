@@ -1,0 +1,22 @@
+# A small Restormer that removes most of the noise after a few minutes on a laptop.
+network: {width: 16, blocks: [1, 1, 1, 1], refinement: 0, expansion: 2, norm_bias: true}
+start: identity
+sigma: 25
+steps: 1800
+batch: 8
+patch: 32
+phases:
+  - {length: 1300, patch: 32, batch: 8}
+  - {length: 350, patch: 48, batch: 4}
+  - {length: 150, patch: 64, batch: 3}
+augment: true
+optimizer: soap
+lr: 3e-3
+clip_norm: 1
+schedule: {kind: cosine, warmup: 100}
+validate_every: 600
+val_crop: 576
+checkpoint_every: 200
+log_every: 10
+pictures_every: 200
+picture_zoom: 2
