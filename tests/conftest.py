@@ -1,4 +1,5 @@
 import pytest
+import torch
 from hypothesis import settings
 
 from acutance.networks import MTU
@@ -15,3 +16,24 @@ def identity_model(tmp_path):
     network.initialise("identity")
     save_model(network, tmp_path / "identity.safetensors", 0)
     return tmp_path / "identity.safetensors"
+
+
+@pytest.fixture(scope="session")
+def backbone_file(tmp_path_factory):
+    """AlexNet's convolutions in torchvision's layout, with random values: enough to test LPIPS's plumbing."""
+    from torchvision.models import alexnet
+
+    torch.manual_seed(0)
+    path = tmp_path_factory.mktemp("backbone") / "alexnet.pth"
+    torch.save({key: value for key, value in alexnet().state_dict().items() if key.startswith("features")}, path)
+    return path
+
+
+@pytest.fixture
+def no_download(monkeypatch):
+    from torchvision.models import WeightsEnum
+
+    def offline(*arguments, **options):
+        raise OSError("no network")
+
+    monkeypatch.setattr(WeightsEnum, "get_state_dict", offline)

@@ -104,3 +104,44 @@ def save_video(path, frames, codec="libx264", times=None, sound=False, **contain
             tone.sample_rate, tone.pts = 8000, 0
             output.mux(track.encode(tone) + track.encode(None))
     return path
+
+
+SMALL = {
+    "restormer": ["--network.width", 4, "--network.blocks", 1, 1, 1, 1, "--network.refinement", 0],
+    "deepdeblur": ["--network.width", 4, "--network.blocks", 1, "--patch", 16],
+    "d2csr": ["--network.width", 4, "--network.blocks", 1, "--network.reduction", 2, "--network.blend-width", 4],
+}
+
+
+def small_flags(experiment):
+    return [*SMALL[experiment], "--val-crop", 48, "--precision", "fp32", "--device", "cpu"]
+
+
+def train_small(experiment, out, *words):
+    return acutance("train", experiment, *small_flags(experiment), "--out", out, *words)
+
+
+def untimed(run):
+    return [{key: value for key, value in line.items() if not key.startswith("time/")} for line in read_log(run)]
+
+
+def logged(run, key):
+    return {line["step"]: line[key] for line in read_log(run) if key in line}
+
+
+def printed_json(capsys, *words):
+    capsys.readouterr()
+    assert acutance(*words, "--json") == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def save_picture(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+    return path
+
+
+def photographs(height=48, width=64):
+    """Parts of three photographs that look nothing alike."""
+    whole = skimage.data.astronaut(), skimage.data.coffee(), skimage.data.chelsea()
+    return [picture[80 : 80 + height, 150 : 150 + width].copy() for picture in whole]

@@ -11,7 +11,7 @@ def examples(page, language="python"):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-SCRIPT, SEVERAL_PROCESSES, OWN_HANDLER = examples("handlers.md")
+SCRIPT, SEVERAL_PROCESSES, PHASES, OWN_HANDLER = examples("handlers.md")
 
 
 def test_the_script_gives_the_weights_of_a_bare_loop(tmp_path, monkeypatch):
@@ -42,17 +42,22 @@ def test_the_launched_script_learns_and_does_not_repeat_itself(tmp_path):
     assert read_log(tmp_path / "out/launched") == log
 
 
-@pytest.mark.parametrize("example", [OWN_HANDLER, *examples("adding-a-system.md")], ids=["handler", "task"])
+@pytest.mark.parametrize(
+    "example", [PHASES, OWN_HANDLER, *examples("adding-a-system.md")], ids=["phases", "handler", "task"]
+)
 def test_examples_that_check_themselves(example):
     assert "\nassert " in example
     torch.manual_seed(0)
     exec(example, {})
 
 
-def test_the_example_recipe(tmp_path, capsys):
-    (tmp_path / "r.yaml").write_text(*examples("training.md", "yaml"))
-    assert acutance("train", "vdblr", "--recipe", tmp_path / "r.yaml", "--print-config") == 0
-    assert "warmup: 500\n" in capsys.readouterr().out
+@pytest.mark.parametrize(
+    ("index", "experiment", "line"), [(0, "vdblr", "warmup: 500\n"), (1, "restormer", "name: large patches\n")]
+)
+def test_the_example_recipes(tmp_path, capsys, index, experiment, line):
+    (tmp_path / "r.yaml").write_text(examples("training.md", "yaml")[index])
+    assert acutance("train", experiment, "--recipe", tmp_path / "r.yaml", "--print-config") == 0
+    assert line in capsys.readouterr().out
 
 
 def test_links_lead_somewhere():

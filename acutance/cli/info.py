@@ -44,7 +44,7 @@ def _model(path: Path) -> list[str]:
 
 
 def _data_set(path: Path) -> list[str]:
-    data = find_data(str(path), scale=None, stills=True, simulated="to be degraded on the fly")
+    data = find_data(str(path), scale=None, simulated="to be degraded on the fly")
     lines = [f"Data set: {path} ({data.layout})"]
     for split, scenes in data.splits.items():
         sizes = sorted({scene.sharp.size for scene in scenes}, key=lambda size: size[0] * size[1])

@@ -15,7 +15,7 @@ import skimage
 from acutance.data.frames import LmdbFrames, PictureFrames, VideoFrames
 from acutance.data.list_file import LIST_SUFFIXES, read_list
 from acutance.data.names import DEGRADED, SHARP, SPLITS, Place, classify, same_spelling, side_in_stem
-from acutance.data.pairing import Entry, check_pairs, pair_up
+from acutance.data.pairing import Entry, check_pairs, pair_up, with_scales_from_stems
 from acutance.data.scene import Scene, looks_like_video
 from acutance.data.walk import walk
 from acutance.errors import UserError
@@ -73,7 +73,7 @@ def find_data(
         listed_scenes, problems = read_list(root)
         check_pairs(root, listed_scenes, scale, problems)
         return DataSet("a list of pairs", {"all": listed_scenes})
-    entries = list(_entries(root, stills))
+    entries = with_scales_from_stems(list(_entries(root, sides_in_stems=stills or scale is None)))
     if not entries:
         raise UserError(
             f"{root} holds no pictures or videos ({' '.join(PICTURE_SUFFIXES + VIDEO_SUFFIXES)}), and is no .txt list."
@@ -106,7 +106,7 @@ def _refuse_degraded_side(root: Path) -> None:
             raise UserError(f"{root} is the blurred side of a data set. Name {folder.parent}, which holds both sides.")
 
 
-def _entries(root: Path, stills: bool) -> Iterator[Entry]:
+def _entries(root: Path, sides_in_stems: bool) -> Iterator[Entry]:
     if root.is_file():
         if root.suffix.lower() in VIDEO_SUFFIXES:
             yield Entry(Place("all", None, root.stem), VideoFrames(root))
@@ -125,9 +125,8 @@ def _entries(root: Path, stills: bool) -> Iterator[Entry]:
             for name, frames in LmdbFrames.videos(folder.path).items():
                 yield Entry(Place(split, side, name), frames)
         if folder.pictures:
-            yield from (stills and _sides_by_stem(place, folder.pictures)) or [
-                Entry(place, PictureFrames(folder.pictures))
-            ]
+            sides = _sides_by_stem(place, folder.pictures) if sides_in_stems else []
+            yield from sides or [Entry(place, PictureFrames(folder.pictures))]
         for video in folder.videos:
             yield Entry(
                 place._replace(name=f"{place.name}/{same_spelling(video.stem)}".lstrip("/")), VideoFrames(video)

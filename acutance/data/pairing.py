@@ -32,7 +32,6 @@ def pair_up(root: Path, entries: Sequence[Entry], blur_folder: str, scale: int |
     for entry in entries:
         if entry.place.side is not None:
             groups[entry.place.split, entry.place.name].append(entry)
-    groups = {key: _with_scales_from_stems(sides) for key, sides in groups.items()}
     offered = {entry.place.scale for sides in groups.values() for entry in sides if entry.place.side in DEGRADED}
     wanted = scale or min(factor or 1 for factor in offered)
     if None not in offered and wanted not in offered:
@@ -81,22 +80,28 @@ def check_pairs(
         raise UserError(f"{root} has frames that do not pair up. {advice}{listed(problems)}")
 
 
-def _with_scales_from_stems(sides: list[Entry]) -> list[Entry]:
-    """Name `babyx2.png` as `baby`, at scale 2, unless the sharp side has a `babyx2` too."""
+def with_scales_from_stems(entries: Sequence[Entry]) -> list[Entry]:
+    """Name `babyx2.png` as `baby`, at scale 2, where the sharp side has a `baby` and no `babyx2`."""
     sharp_names = {
-        same_spelling(name)
-        for entry in sides
+        (entry.place.split, entry.place.name, same_spelling(name))
+        for entry in entries
         if entry.place.side in SHARP and isinstance(entry.frames, PictureFrames)
         for name in entry.frames.names
     }
+
+    def read(place: Place, name: str) -> tuple[str, int | None]:
+        readings = (name, None), without_scale(name)
+        known = (pair for pair in readings if (place.split, place.name, same_spelling(pair[0])) in sharp_names)
+        return next(known, readings[0])
+
     renamed = []
-    for entry in sides:
-        if entry.place.side in SHARP or not isinstance(entry.frames, PictureFrames):
+    for entry in entries:
+        if entry.place.side not in DEGRADED or not isinstance(entry.frames, PictureFrames):
             renamed.append(entry)
             continue
         by_scale: dict[int | None, list[tuple[Path, str]]] = defaultdict(list)
         for path, name in zip(entry.frames.paths, entry.frames.names, strict=True):
-            bare, scale = (name, None) if same_spelling(name) in sharp_names else without_scale(name)
+            bare, scale = read(entry.place, name)
             by_scale[scale or entry.place.scale].append((path, bare))
         for scale, named in by_scale.items():
             renamed.append(Entry(entry.place._replace(scale=scale), PictureFrames(*zip(*named, strict=True))))
@@ -140,7 +145,8 @@ def _scenes(name: str, degraded: Frames, sharp: Frames, stills: bool) -> list[Sc
         return [Scene(name, sharp, degraded)]
     by_name = dict(zip(map(same_spelling, degraded.names), degraded.paths, strict=True))
     whole = Scene(name, sharp, PictureFrames([by_name[same_spelling(frame)] for frame in sharp.names]))
-    return [whole] if (looks_like_video(sharp) if stills else is_numbered(sharp.names)) else whole.pictures()
+    is_video = looks_like_video(sharp) if stills or degraded.size != sharp.size else is_numbered(sharp.names)
+    return [whole] if is_video else whole.pictures()
 
 
 def _size(size: tuple[int, int]) -> str:

@@ -1,7 +1,8 @@
-"""MATLAB's `imresize` for 8-bit pictures, bit for bit. Super-resolution data sets are made with it."""
+"""MATLAB's bicubic `imresize`. Super-resolution data sets are made with it."""
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,24 +11,27 @@ from acutance.media.pixels import Pixels
 
 
 def shrink(pixels: Pixels, scale: int) -> Pixels:
-    """Rows and columns past the last multiple of `scale` are dropped first."""
+    """As the data sets were made: cut to a multiple of `scale`, and rounded after the height and after the width."""
     height, width = (side // scale for side in pixels.shape[:2])
-    return _resize(pixels[: height * scale, : width * scale], height, width)
+    lower = _rounded(_resize_and_turn(pixels[: height * scale, : width * scale], height))
+    return _rounded(_resize_and_turn(lower, width))
 
 
 def enlarge(pixels: Pixels, scale: int) -> Pixels:
-    return _resize(pixels, pixels.shape[0] * scale, pixels.shape[1] * scale)
+    """As the baselines are made: rounded only at the end."""
+    return _rounded(_resize_and_turn(_resize_and_turn(pixels, pixels.shape[0] * scale), pixels.shape[1] * scale))
 
 
-def _resize(pixels: Pixels, height: int, width: int) -> Pixels:
-    """The height first, then the width, rounded to bytes after each."""
-    for size in (height, width):
-        places, weights = _taps(len(pixels), size)
-        total = np.zeros((size, *pixels.shape[1:]))
-        for rows, weight in zip(places, weights, strict=True):
-            total += pixels[rows] * weight[:, None, None]
-        pixels = np.ascontiguousarray(np.floor(total + 0.5).clip(0, 255).astype(np.uint8).swapaxes(0, 1))
-    return pixels
+def _resize_and_turn(levels: NDArray[Any], size: int) -> NDArray[np.float64]:
+    """Resize the first axis, then swap it with the second."""
+    total = np.zeros((size, *levels.shape[1:]))
+    for rows, weights in zip(*_taps(len(levels), size), strict=True):
+        total += levels[rows] * weights[:, None, None]
+    return np.ascontiguousarray(total.swapaxes(0, 1))
+
+
+def _rounded(levels: NDArray[np.float64]) -> Pixels:
+    return np.floor(levels + 0.5).clip(0, 255).astype(np.uint8)
 
 
 @lru_cache(maxsize=32)

@@ -16,10 +16,15 @@ def continued(asked: R, stored: R) -> R:
     factors = [1.0, stored.steps / asked.steps]
     if asked.schedule.end == asked.steps and (asked.steps != stored.steps or stored.schedule.end < stored.steps):
         factors.append(stored.schedule.end / asked.schedule.end)
-    before, readings = stored.flat(), [asked.scaled(factor, digits=0).flat() for factor in factors]
-    settled = {key: value for key, value in before.items() if any(reading[key] == value for reading in readings)}
+    # A position that lay exactly between two steps may have been rounded either way.
+    readings = [asked.scaled(factor * nudge, digits=0).flat() for factor in factors for nudge in (1 - 1e-12, 1 + 1e-12)]
+    settled = {
+        key: value
+        for key, value in stored.flat().items()
+        if any(_is_either(value, low[key], high[key]) for low, high in zip(readings[::2], readings[1::2], strict=True))
+    }
     precision = stored.precision if asked.precision == "auto" else asked.precision
-    return asked.from_flat(readings[0] | settled | {"precision": precision})
+    return asked.from_flat(asked.scaled(1, digits=0).flat() | settled | {"precision": precision})
 
 
 def differences(asked: Recipe, stored: Recipe) -> dict[str, str]:
@@ -34,6 +39,15 @@ def differences(asked: Recipe, stored: Recipe) -> dict[str, str]:
     ):
         changed.append("validate_every")
     return {key: f"{key}: was {_brief(before[key])}, now {_brief(now[key])}" for key in changed}
+
+
+def _is_either(value: Any, low: Any, high: Any) -> bool:
+    """Whether each part of `value` is that of `low` or that of `high`."""
+    if isinstance(value, tuple) and len(value) == len(low):
+        return all(map(_is_either, value, low, high))
+    if isinstance(value, dict):
+        return all(_is_either(value[key], low[key], high[key]) for key in value)
+    return value in (low, high)
 
 
 def _brief(value: Any) -> Any:

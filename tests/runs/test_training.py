@@ -4,7 +4,19 @@ import yaml
 
 from acutance.runs.folder import RunFolder
 from acutance.weights import load_model
-from support import TINY, acutance, flat, panning, python, read_log, read_summary, save_frames, save_video, train
+from support import (
+    TINY,
+    acutance,
+    flat,
+    panning,
+    python,
+    read_log,
+    read_summary,
+    save_frames,
+    save_video,
+    train,
+    untimed,
+)
 
 OFTEN = ["--validate-every", 4, "--checkpoint-every", 3, "--log-every", 2, "--pictures-every", 2]
 
@@ -15,10 +27,6 @@ def contents(folder):
 
 def weights(run):
     return flat(load_model(run / "last.safetensors"))
-
-
-def untimed(run):
-    return [{key: value for key, value in line.items() if not key.startswith("time/")} for line in read_log(run)]
 
 
 @pytest.fixture(scope="module")

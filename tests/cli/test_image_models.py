@@ -1,0 +1,178 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import skimage.data
+import torch
+from PIL import Image
+
+from acutance.cli import evaluate
+from acutance.data.frames import VideoFrames
+from acutance.media.pictures import read_picture
+from acutance.networks import D2CSR, MSResNet, Restormer
+from acutance.weights import save_model
+from support import (
+    SHARED,
+    acutance,
+    logged,
+    needs_shared,
+    panning,
+    photographs,
+    printed_json,
+    save_picture,
+    save_video,
+    train_small,
+)
+
+
+def identity(network, path):
+    network.start_as_identity()
+    save_model(network, path, 0)
+    return path
+
+
+@pytest.fixture
+def pictures(tmp_path):
+    for index, picture in enumerate(photographs()):
+        save_picture(tmp_path / f"pictures/{index}.png", picture[: 33 + index])
+    return tmp_path / "pictures"
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    run = tmp_path_factory.mktemp("finished")
+    flags = ["--steps", 6, "--validate-every", 2, "--checkpoint-every", 3, "--keep-best", "all", "--keep-last", "all"]
+    assert train_small("restormer", run, *flags, "--sigma", 40, "--ema", 0.9) == 0
+    return run
+
+
+def test_a_folder_of_pictures_of_several_sizes(tmp_path, pictures):
+    assert (
+        acutance(
+            "restore",
+            identity(MSResNet(4, 1), tmp_path / "m.safetensors"),
+            pictures,
+            tmp_path / "out",
+            "--precision",
+            "fp32",
+        )
+        == 0
+    )
+    for path in pictures.iterdir():
+        np.testing.assert_array_equal(read_picture(tmp_path / "out" / path.name), read_picture(path))
+
+
+def test_a_video_is_enlarged(tmp_path):
+    model, video = (
+        identity(D2CSR(3, 4, 1, 2, 4), tmp_path / "m.safetensors"),
+        save_video(tmp_path / "v.mp4", panning(3)),
+    )
+    assert acutance("restore", model, video, tmp_path / "large.mp4") == 0
+    frames = VideoFrames(tmp_path / "large.mp4")
+    assert (len(frames), frames.size) == (3, (144, 192))
+
+
+def test_a_grey_model_keeps_grey_and_explains_colour(tmp_path, pictures, capsys):
+    model = identity(Restormer(1, 4, (1, 1, 1, 1), 0), tmp_path / "m.safetensors")
+    grey = save_picture(tmp_path / "grey.png", photographs()[0][..., 0])
+    assert acutance("restore", model, grey, tmp_path / "out.png") == 0
+    with Image.open(tmp_path / "out.png") as result:
+        np.testing.assert_array_equal(result, photographs()[0][..., 0])
+    assert acutance("restore", model, pictures / "0.png", tmp_path / "colour.png") == 2
+    assert "0.png is in colour, and this model takes grey" in capsys.readouterr().err
+
+
+def test_the_pixel_range_of_a_checkpoint_can_be_named(tmp_path, pictures):
+    network = MSResNet(4, 1, pixel_range=1)
+    save_model(network, tmp_path / "ours.safetensors", 0)
+    torch.save(
+        {"G": {network.published_key(key): value for key, value in network.state_dict().items()}},
+        tmp_path / "theirs.pt",
+    )
+    results = []
+    for index, model in enumerate((["ours.safetensors"], ["theirs.pt", "--pixel-range", 1], ["theirs.pt"])):
+        assert acutance("restore", tmp_path / model[0], pictures / "0.png", tmp_path / f"{index}.png", *model[1:]) == 0
+        results.append((tmp_path / f"{index}.png").read_bytes())
+    assert results[0] == results[1] != results[2]
+
+
+def test_evaluate_adds_the_noise_that_the_model_was_trained_for(finished, pictures, capsys):
+    own, stated, other = (
+        printed_json(capsys, "evaluate", finished, pictures, *flags)["input"]["psnr"]
+        for flags in ([], ["--sigma", 40], ["--sigma", 5])
+    )
+    assert own == stated
+    assert other == pytest.approx(20 * np.log10(255 / 5), abs=0.3)
+
+
+def test_evaluate_agrees_with_score_on_what_it_saves(tmp_path, pictures, capsys):
+    model, saved = identity(D2CSR(2, 4, 1, 2, 4), tmp_path / "m.safetensors"), tmp_path / "saved"
+    report = printed_json(capsys, "evaluate", model, pictures, "--save", saved, "--save-inputs", "--save-targets")
+    assert (report["protocol"], report["crop"]) == ("y", 2)
+    for key, folder in (("mean", "result"), ("input", "input")):
+        scored = printed_json(capsys, "score", saved / folder, saved / "target", "--protocol", "y", "--crop", 2)
+        assert scored["mean"] == pytest.approx(report[key], rel=1e-6)
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("model", "data", "expected"), [("d2csr.pt", "set5", 28.43), ("msresnet.pt", "gopro", (25.11 + 24.05) / 2)]
+)
+def test_published_checkpoints_on_real_data(capsys, model, data, expected):
+    report = printed_json(capsys, "evaluate", SHARED / "reference" / model, SHARED / "data" / data, "--metrics", "psnr")
+    assert report["input"]["psnr"] == pytest.approx(expected, abs=0.005)
+
+
+def test_a_checkpoint_is_chosen_by_best_last_or_step_and_gives_its_averaged_weights(finished, tmp_path, capsys):
+    def score(*flags):
+        return printed_json(capsys, "evaluate", finished, tmp_path, "--precision", "fp32", *flags)["mean"]["psnr"]
+
+    for name, picture in (("astronaut", skimage.data.astronaut()), ("coffee", skimage.data.coffee())):
+        top, left = ((side - 48) // 2 for side in picture.shape[:2])
+        save_picture(tmp_path / f"{name}.png", picture[top : top + 48, left : left + 48])
+    validated = logged(finished, "val/psnr")
+    assert len(set(validated.values())) == 4
+    assert {step: score("--checkpoint", step) for step in validated} == pytest.approx(validated, abs=1e-5)
+    assert score("--checkpoint", "last") == pytest.approx(validated[6], abs=1e-5)
+    assert score() == score("--checkpoint", "best") == pytest.approx(max(validated.values()), abs=1e-5)
+    assert acutance("evaluate", finished, tmp_path, "--checkpoint", 5) == 2
+    assert "one of the steps 0, 2, 3, 4, 6" in capsys.readouterr().err
+
+
+def test_backfill_computes_only_what_is_lacking(finished, tmp_path, pictures, capsys, monkeypatch):
+    run, computed, score = shutil.copytree(finished, tmp_path / "run"), [], evaluate._score
+    monkeypatch.setattr(
+        evaluate, "_score", lambda plan, *rest: computed.append(plan.scorer.metrics) or score(plan, *rest)
+    )
+
+    def backfill(*flags):
+        computed.clear()
+        return printed_json(capsys, "evaluate", run, pictures, "--backfill", *flags)["checkpoints"]
+
+    (run / "checkpoints/latest-0000003.pt").rename(tmp_path / "away.pt")
+    assert [row["step"] for row in backfill("--metrics", "psnr")] == [0, 2, 4, 6]
+    (tmp_path / "away.pt").rename(run / "checkpoints/latest-0000003.pt")
+    rows = backfill()
+    assert computed == [["ssim"], ["ssim"], ["psnr", "ssim"], ["ssim"], ["ssim"]]
+    assert (backfill(), computed) == (rows, [])
+    assert (backfill("--again"), len(computed)) == (rows, 5)
+    assert backfill("--sigma", 10) != rows
+    assert len(json.loads((run / "checkpoints/scores.json").read_text())["sets"]) == 2
+    assert {"step": 3, **printed_json(capsys, "evaluate", run, pictures, "--checkpoint", 3)["mean"]} == rows[2]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--backfill"], "needs a run folder"),
+        (["--checkpoint", "last"], "needs a run folder"),
+        (["--checkpoint", "first"], "not best, last or a step"),
+        (["--again"], "goes with --backfill"),
+        (["--sigma", 5], "not for a network that enlarges"),
+        (["--pixel-range", 1], "only for an MSResNet"),
+    ],
+)
+def test_flags_that_do_not_fit(tmp_path, pictures, capsys, flags, message):
+    assert acutance("evaluate", identity(D2CSR(2, 4, 1, 2, 4), tmp_path / "m.safetensors"), pictures, *flags) == 2
+    assert message in capsys.readouterr().err

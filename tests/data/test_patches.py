@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from skimage.color import hsv2rgb, rgb2hsv
+
+from acutance.data.augment import NoisyInput, ScaleSaturation, flip_and_turn, shuffle_colours
+from acutance.data.degradations import Bicubic, Box, CameraShake, GaussianNoise
+from acutance.data.layouts import find_data
+from acutance.data.patches import PatchDataset
+from acutance.data.stills import StillLoader
+from acutance.errors import UserError
+from acutance.media.bicubic import shrink
+from support import panning, photographs, save_frames, save_picture, save_video
+
+PICTURE = photographs(53, 67)[0]
+GREY = np.full((200, 200, 3), 250, np.uint8)
+SEEDS = st.integers(0, 10**6).map(np.random.default_rng)
+
+
+@given(st.sampled_from([2, 3, 4, 8]), SEEDS)
+def test_a_shrunk_patch_is_a_patch_of_the_shrunk_picture(scale, rng):
+    small = shrink(PICTURE, scale)
+    top, left = (int(rng.choice([0, rng.integers(side - 3), side - 4])) for side in small.shape[:2])
+    patch = Bicubic(scale)(PICTURE, Box(left * scale, top * scale, 4 * scale, 4 * scale), rng)
+    np.testing.assert_array_equal(patch, small[top : top + 4, left : left + 4])
+
+
+def sigmas_of(noise):
+    draws = [noise(GREY, Box(0, 0, 100, 100), np.random.default_rng(seed)) for seed in range(60)]
+    assert max(levels.max() for levels in draws) > 255
+    return np.array([levels.std() for levels in draws])
+
+
+def test_noise_is_unclipped_and_fixed_listed_or_ranged():
+    np.testing.assert_allclose(sigmas_of(GaussianNoise([25])), 25, rtol=0.02)
+    assert set(np.round(sigmas_of(GaussianNoise([15, 25, 50])) / 5) * 5) == {15, 25, 50}
+    counts, _ = np.histogram(sigmas_of(GaussianNoise([0, 50], between=True)), 5, (0, 51))
+    assert counts.sum() == 60
+    assert counts.min() >= 5
+
+
+@given(SEEDS)
+def test_shake_blurs_over_its_speed_and_moves_nothing(rng):
+    dot = np.zeros((41, 41, 3), np.uint8)
+    dot[20, 20] = 255
+    light = (CameraShake(8, 8)(dot, Box(5, 5, 31, 31), rng)[..., 0] / 255) ** 2.2
+    rows, columns = np.indices(light.shape) - 15
+    assert (light.sum(), (light * rows).sum(), (light * columns).sum()) == pytest.approx((1, 0, 0), abs=0.05)
+    assert 1 < np.sqrt((light * (rows**2 + columns**2)).sum()) < 4
+
+
+@given(SEEDS, st.sampled_from([2, 3]), st.booleans())
+def test_paired_patches_stay_aligned_through_every_turn(tmp_path_factory, rng, scale, vary):
+    root = tmp_path_factory.mktemp("pair")
+    save_picture(root / "LR/a.png", PICTURE[:12, :15])
+    large = PICTURE[:13, :16].repeat(scale, 0).repeat(scale, 1)[:-1, :-1]
+    save_picture(root / "HR/a.png", large)
+    scenes = find_data(str(root), scale=scale, stills=True).splits["all"]
+    patches = PatchDataset(
+        scenes, Bicubic(scale), 11, scale=scale, transforms=[flip_and_turn, shuffle_colours], vary=vary
+    )
+    source, target = patches.draw(0, rng)
+    assert source.shape == (3, 11, 11)
+    assert torch.equal(source.repeat_interleave(scale, 1).repeat_interleave(scale, 2), target)
+
+
+def test_all_eight_symmetries_and_six_colour_orders_occur():
+    rng, square = np.random.default_rng(0), PICTURE[:5, :5]
+    for transform, count in ((flip_and_turn, 8), (shuffle_colours, 6)):
+        assert len({transform(square, square, rng)[0].tobytes() for _ in range(100)}) == count
+
+
+@given(st.integers(0, 1000))
+def test_saturation_is_scikit_images_in_hsv(seed):
+    hsv = rgb2hsv(PICTURE)
+    hsv[..., 1] = np.minimum(1, hsv[..., 1] * np.random.default_rng(seed).uniform(0.5, 1.5))
+    for ours in ScaleSaturation(0.5)(PICTURE, PICTURE, np.random.default_rng(seed)):
+        np.testing.assert_allclose(ours, 255 * hsv2rgb(hsv), atol=0.01)
+
+
+def test_sensor_noise_reaches_the_input_alone():
+    grey, rng = GREY[:40, :40] // 2, np.random.default_rng(0)
+    noisy = [NoisyInput(2)(grey, grey, rng) for _ in range(200)]
+    assert all(target is grey for _, target in noisy)
+    assert np.stack([source for source, _ in noisy]).std() == pytest.approx(2, rel=0.15)
+
+
+def test_frames_of_videos_are_pictures_and_can_be_grey(tmp_path):
+    save_video(tmp_path / "film.mp4", panning(4))
+    save_frames(tmp_path / "frames", panning(3))
+    scenes, clean = find_data(str(tmp_path), stills=True).splits["all"], GaussianNoise([0])
+    patches = PatchDataset(scenes, clean, 32, channels=1)
+    assert len(patches) == 7
+    for index in range(7):
+        source, target = patches.draw(index, np.random.default_rng(0))
+        assert source.shape == (1, 32, 32)
+        assert torch.equal(source, target)
+    assert len({batch["names"][0] for batch in StillLoader(scenes, clean)}) == 7
+    with pytest.raises(UserError, match=r"(?s)lower --patch to 48 or less.*film.mp4 is 64x48"):
+        patches.with_patch(56)
+
+
+def test_validation_noise_is_the_same_every_time_and_differs_between_pictures(tmp_path):
+    for name in "ab":
+        save_picture(tmp_path / f"{name}.png", PICTURE)
+    scenes = find_data(str(tmp_path)).splits["all"]
+    (a, b), (b_alone,) = (
+        [batch["input"] for batch in StillLoader(part, GaussianNoise([25]))] for part in (scenes, scenes[1:])
+    )
+    assert torch.equal(b, b_alone)
+    assert not torch.equal(a, b)
