@@ -57,7 +57,7 @@ def pair_up(root: Path, entries: Sequence[Entry], blur_folder: str, scale: int |
             problems += unmatched
         else:
             used.add(f"{degraded[0].place.side} and {sharp[0].place.side}")
-            scenes[split] += _scenes(name, degraded[0].frames, sharp[0].frames, stills)
+            scenes[split] += _scenes(name, degraded[0].frames, sharp[0].frames, stills or wanted > 1)
     check_pairs(root, [scene for split in scenes.values() for scene in split], scale, problems)
     return Pairs(dict(scenes), used)
 
@@ -145,7 +145,7 @@ def _scenes(name: str, degraded: Frames, sharp: Frames, stills: bool) -> list[Sc
         return [Scene(name, sharp, degraded)]
     by_name = dict(zip(map(same_spelling, degraded.names), degraded.paths, strict=True))
     whole = Scene(name, sharp, PictureFrames([by_name[same_spelling(frame)] for frame in sharp.names]))
-    is_video = looks_like_video(sharp) if stills or degraded.size != sharp.size else is_numbered(sharp.names)
+    is_video = looks_like_video(sharp) if stills else is_numbered(sharp.names)
     return [whole] if is_video else whole.pictures()
 
 
