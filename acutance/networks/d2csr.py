@@ -76,6 +76,13 @@ class D2CSR(ImageNetwork):
     @torch.no_grad()
     def start_as_identity(self) -> None:
         """Carry the colours through, so that each guess starts as the input with its pixels repeated."""
+        blocks = [block for block in self.modules() if isinstance(block, _AttentionBlock)]
+        # Filters that ignore brightness see edges from the first step.
+        for layer in (self.divergence.embed, *(block.first for block in blocks)):
+            layer.weight.sub_(layer.weight.mean((2, 3), keepdim=True))
+        # At torch's default size the blocks are so faint that a short run learns only a linear filter.
+        for layer in (layer for block in blocks for layer in (block.first, block.second)):
+            layer.weight.mul_(3)
         nn.init.dirac_(self.divergence.embed.weight[:3])
         for name, parameter in self.divergence.named_parameters():
             if name.endswith("bias") and "mean" not in name:

@@ -6,7 +6,7 @@ batch: 8
 patch: 24
 augment: true
 optimizer: soap
-lr: 2e-3
+lr: 4e-3
 clip_norm: 1
 schedule: {kind: cosine, warmup: 100}
 divergence: {weight: 2e-3, start: 200, period: 300, active: 100, decay_every: 600}

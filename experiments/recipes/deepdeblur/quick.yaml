@@ -1,7 +1,7 @@
 # A small MSResNet that firms up the edges of plainly shaken pictures after a few minutes on a laptop.
 network: {architecture: msresnet, width: 16, blocks: 3, scales: 3, pixel_range: 1}
 start: identity
-steps: 3000
+steps: 2000
 batch: 8
 patch: 48
 shake: {min_speed: 3, max_speed: 10, val_speed: 7}

@@ -2,11 +2,11 @@
 network: {width: 16, blocks: [1, 1, 1, 1], refinement: 0, expansion: 2, norm_bias: true}
 start: identity
 sigma: 25
-steps: 1800
+steps: 1500
 batch: 8
 patch: 32
 phases:
-  - {length: 1300, patch: 32, batch: 8}
+  - {length: 1000, patch: 32, batch: 8}
   - {length: 350, patch: 48, batch: 4}
   - {length: 150, patch: 64, batch: 3}
 augment: true
@@ -14,7 +14,7 @@ optimizer: soap
 lr: 3e-3
 clip_norm: 1
 schedule: {kind: cosine, warmup: 100}
-validate_every: 600
+validate_every: 500
 val_crop: 576
 checkpoint_every: 200
 log_every: 10
