@@ -54,10 +54,12 @@ class Phases:
             raise ValueError("Phases needs at least one phase, and no negative length")
         self._phases = list(phases)
         self._starts = [0, *accumulate(phase.steps for phase in phases[:-1])]
+        self._sets_rates = any(phase.lr is not None or phase.schedule for phase in phases)
         self._entered: int | None = None
         self._optimizers_from = -1
         """The phase that built the present optimisers."""
         self._replaced: list[tuple[dict[str, Any], str, Any]] = []
+        """The loss weights and settings that this phase has changed, with what they were."""
 
     def attach(self, trainer: Engine) -> None:
         self._state = state = state_of(trainer)
@@ -65,7 +67,7 @@ class Phases:
         self._trainable = [parameter for parameter in modules.parameters() if parameter.requires_grad]
         self._check_names()
         state.remember("phases", self, shapes_learning=True)
-        if any(phase.lr is not None or phase.schedule for phase in self._phases):
+        if self._sets_rates:
             state.rates.note()
         trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(Events.GET_BATCH_STARTED, self._advance)
@@ -91,7 +93,7 @@ class Phases:
         is_new = index != self._entered
         if is_new:
             self._enter(trainer, index)
-        if any(phase.lr is not None or phase.schedule for phase in self._phases):
+        if self._sets_rates:
             self._set_rates(self._phases[index], step - self._starts[index])
         if is_new:
             trainer.fire_event(TrainerEvents.PHASE_STARTED)
@@ -137,7 +139,7 @@ class Phases:
 
     def _set_values(self, phase: Phase) -> None:
         for values, key, before in self._replaced:
-            del values[key]
+            values.pop(key, None)
             values.update(before)
         self._replaced = []
         for values, changes in ((self._state.loss_weights, phase.loss_weights), (self._state.settings, phase.settings)):

@@ -103,3 +103,11 @@ def test_init_takes_every_size_and_weight_from_the_file(tmp_path, capsys, experi
 
     assert acutance("train", "vdblr", *flags, "--out", tmp_path / "other") == 2
     assert f"of the kind {network.architecture}, and vdblr trains mtu" in capsys.readouterr().err
+
+
+def test_only_a_flag_changes_the_pixel_range_of_an_init_model(tmp_path, capsys):
+    torch.save({"G": published(MSResNet(16, 3))}, tmp_path / "theirs.pt")
+    command = ["train", "deepdeblur", "--recipe", "quick", "--init", tmp_path / "theirs.pt", "--print-config"]
+    assert acutance(*command) == 2
+    assert "network.pixel_range is 1, but the model has 255" in capsys.readouterr().err
+    assert acutance(*command, "--network.pixel-range", 1) == 0

@@ -9,9 +9,10 @@ import torch
 from acutance.errors import UserError
 from acutance.networks import MTU
 from acutance.weights import load_model, save_model, tensors_of
-from support import ROOT, acutance, flat, read_log, read_summary
+from support import ROOT, acutance, flat, logged, read_log, read_summary
 
 RELEASED_RUN = ROOT / "tests/fixtures/run-v1"
+RELEASED_IMAGES = ROOT / "tests/fixtures/images-v1"
 
 
 def published(network):
@@ -78,3 +79,29 @@ def test_version_1_files_still_open_and_resume(tmp_path):
     assert acutance("train", "vdblr", "--recipe", run / "recipe.yaml", "--out", run) == 0
     assert read_summary(run)["finished"]
     assert [line["step"] for line in read_log(run)] == [0, 1, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("msresnet.safetensors", 0.0094427),
+        ("srn.safetensors", 0.0799013),
+        ("d2csr.safetensors", 0.315819),
+        ("restormer", 0.0306288),
+    ],
+)
+def test_version_1_image_models_compute_what_they_did(name, change):
+    pictures = torch.linspace(0, 1, 768).view(1, 3, 16, 16).sin().mul(9).frac()
+    result = load_model(RELEASED_IMAGES / name)(pictures)[..., :16, :16]
+    assert (result - pictures).abs().mean().item() == pytest.approx(change, rel=1e-4)
+
+
+def test_a_version_1_run_resumes_in_its_phase_with_its_average_and_scores(tmp_path, capsys):
+    run = shutil.copytree(RELEASED_IMAGES / "restormer", tmp_path / "run")
+    assert acutance("evaluate", run, "builtin", "--backfill") == 0
+    assert "Scored 0 of 1" in capsys.readouterr().err
+    assert acutance("train", "restormer", "--recipe", run / "recipe.yaml", "--out", run) == 0
+    assert logged(run, "phase") == {1: 0, 2: 1, 3: 1}
+    assert torch.load(run / "checkpoints/latest-0000003.pt")["handlers"]["average"]["batches"] == 3
+    for experiment in ("deepdeblur", "d2csr"):
+        assert acutance("train", experiment, "--recipe", RELEASED_IMAGES / f"{experiment}.yaml", "--print-config") == 0

@@ -12,7 +12,6 @@ from acutance.cli.model import checkpoints_of, model_from
 from acutance.cli.scored_data import scored_data
 from acutance.cli.scores import scorer_from, table
 from acutance.console import Progress, is_first_process, say
-from acutance.data.layouts import BUILT_IN
 from acutance.engine import launch
 from acutance.engine.hardware import choose_device, own_device
 from acutance.engine.precision import usable_precision
@@ -50,8 +49,7 @@ def run(flags: Namespace) -> None:
         launch(_score_one, plan, network, **processes)
         return
     conditions = {
-        "data": flags.data if flags.data == BUILT_IN else str(Path(flags.data).resolve()),
-        "scored": data.description,
+        **data.conditions,
         "protocol": scorer.protocol,
         "crop": scorer.crop,
         "lpips_backbone": flags.backbone,

@@ -2,9 +2,11 @@
 
 from argparse import Namespace
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from acutance.data.degradations import Bicubic, CameraShake, Degradation, GaussianNoise
-from acutance.data.layouts import find_data
+from acutance.data.layouts import BUILT_IN, find_data
 from acutance.data.scene import summarise
 from acutance.data.splits import SCORED_SPLITS
 from acutance.data.stills import StillLoader
@@ -20,6 +22,8 @@ class ScoredData:
     loader: ScoredLoader
     description: str
     """What is scored, with the layout and any simulated damage."""
+    conditions: dict[str, Any]
+    """The same as plain values, by which stored scores are found again."""
 
 
 def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
@@ -40,9 +44,15 @@ def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
     else:
         loader = StillLoader(scenes, degradation, scale=network.scale, channels=network.channels)
     split = next(split for split in SCORED_SPLITS if split in data.splits)
-    return ScoredData(
-        loader, f"{summarise(scenes)}{'' if split == 'all' else f' of the {split} split'} ({data.layout})"
-    )
+    description = f"{summarise(scenes)}{'' if split == 'all' else f' of the {split} split'} ({data.layout})"
+    conditions = {
+        "data": flags.data if flags.data == BUILT_IN else str(Path(flags.data).resolve()),
+        "frames": sum(len(scene.span) for scene in scenes),
+        "simulated": vars(degradation) if any(scene.blurred is None for scene in scenes) else None,
+        "blur_folder": flags.blur_folder,
+        "folders": flags.folders,
+    }
+    return ScoredData(loader, description, conditions)
 
 
 def _degradation(flags: Namespace, network: RestorationNetwork) -> Degradation:

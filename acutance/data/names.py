@@ -9,10 +9,11 @@ SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val", "
 SHARP = ("gt", "sharp", "target", "hq", "hr")
 DEGRADED = ("blur_gamma", "blur", "blurred", "blurry", "input", "lq", "lr")
 
-# Such as `GT`, `val_blur`, `DIV2K_train_LR_bicubic`, `LRbicx2` and `GTmod12`.
-_SIDE = re.compile(
-    rf"(?:[a-z]+2k_)?(?:({'|'.join(SPLITS)})_)?({'|'.join(SHARP + DEGRADED)})"
-    r"(?:_?bic(?:ubic)?|_unknown|mod[0-9]+)?(?:_?x([2348]))?"
+_SPLIT_PREFIX = rf"(?:({'|'.join(SPLITS)})_)?"
+_SIDE = re.compile(rf"{_SPLIT_PREFIX}({'|'.join(SHARP + DEGRADED)})()")
+# Such as `DIV2K_train_LR_bicubic`, `LRbicx2` and `GTmod12`. REDS's `train_sharp_bicubic` is no sharp side.
+_SCALED_SIDE = re.compile(
+    rf"(?:[a-z]+2k_)?{_SPLIT_PREFIX}(hr|gt|lr|lq)(?:_?bic(?:ubic)?|_unknown|mod[0-9]+)?(?:_?x([2348]))?"
 )
 _SCALE_IN_STEM = re.compile(r"(.+?)[_-]?x([2348])", re.IGNORECASE)
 _SIDE_IN_STEM = re.compile(r"(.+)_(hr|lr)([2348])?", re.IGNORECASE)
@@ -32,7 +33,7 @@ def classify(parts: Sequence[str]) -> Place:
     for part in parts:
         if part.lower() in SPLITS:
             split = SPLITS[part.lower()]
-        elif match := _SIDE.fullmatch(part.lower()):
+        elif match := _SIDE.fullmatch(part.lower()) or _SCALED_SIDE.fullmatch(part.lower()):
             split, side, scale = SPLITS.get(match[1], split), match[2], int(match[3]) if match[3] else None
         elif side in DEGRADED and re.fullmatch(r"[xX][2348]", part):
             scale = int(part[1])

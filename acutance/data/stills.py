@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterator, Sequence
+from itertools import groupby, repeat
 from typing import Any
 
 import ignite.distributed as idist
@@ -40,15 +41,13 @@ class StillLoader:
         require_scorable(self._pictures)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for scene in self._share():
-            name, box = scene.frame_name(scene.span[0]), self._box(scene)
-            sharp = self._read(scene.sharp, scene.span)
-            source: Levels
-            if scene.blurred is None:
-                source = self._degradation(sharp, box, np.random.default_rng(zlib.crc32(os.fsencode(name))))
-            else:
-                source = box.of(self._read(scene.blurred, scene.span), self._scale)
-            yield {"input": _batch(source)[None], "target": _batch(box.of(sharp)), "names": [name], "first": True}
+        # Grouped, so that a video file is decoded once through and not sought in for each frame.
+        for _, group in groupby(self._share(), key=lambda scene: (scene.sharp, scene.blurred)):
+            scenes = list(group)
+            places, first = [scene.span[0] for scene in scenes], scenes[0]
+            degraded = repeat(None) if first.blurred is None else self._read(first.blurred, places)
+            for scene, sharp, stored in zip(scenes, self._read(first.sharp, places), degraded, strict=False):
+                yield self._sample(scene, sharp, stored)
 
     def frames_here(self) -> int:
         return len(self._share())
@@ -66,9 +65,19 @@ class StillLoader:
     def _share(self) -> list[Scene]:
         return self._pictures[idist.get_rank() :: idist.get_world_size()]
 
-    def _read(self, frames: Frames, span: range) -> Pixels:
-        (pixels,) = frames.checked(span)
-        return to_grey(pixels) if self._channels == 1 else pixels
+    def _read(self, frames: Frames, places: list[int]) -> Iterator[Pixels]:
+        span, wanted = range(places[0], places[-1] + 1), set(places)
+        for place, pixels in zip(span, frames.checked(span), strict=True):
+            if place in wanted:
+                yield to_grey(pixels) if self._channels == 1 else pixels
+
+    def _sample(self, scene: Scene, sharp: Pixels, stored: Pixels | None) -> dict[str, Any]:
+        name, box = scene.frame_name(scene.span[0]), self._box(scene)
+        if stored is None:
+            source = self._degradation(sharp, box, np.random.default_rng(zlib.crc32(os.fsencode(name))))
+        else:
+            source = box.of(stored, self._scale)
+        return {"input": _batch(source)[None], "target": _batch(box.of(sharp)), "names": [name], "first": True}
 
     def _box(self, scene: Scene) -> Box:
         height, width = (side // self._scale for side in scene.sharp.size)

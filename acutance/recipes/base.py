@@ -82,6 +82,8 @@ class Recipe(Settings):
     """Keys that change neither what is learned nor what scores mean."""
     WITHOUT_WEIGHTS: ClassVar[tuple[str, ...]] = ()
     """Keys under `network` that can change on a trained one."""
+    ASSUMED: ClassVar[tuple[str, ...]] = ()
+    """Keys under `network` that the authors' checkpoints do not store. With `init`, only a flag overrules the model."""
     SHAPE_OPTIMIZERS: ClassVar[tuple[str, ...]] = ()
     """Keys that decide which optimisers there are."""
 

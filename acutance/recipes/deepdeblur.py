@@ -38,7 +38,7 @@ class DeepDeblurRecipe(ImageRecipe):
 
     experiment = "deepdeblur"
     ARCHITECTURES = ("msresnet", "srn")
-    WITHOUT_WEIGHTS = ("network.pixel_range",)
+    ASSUMED = ("network.pixel_range",)
     EXAMPLE = "blurred.png restored.png"
 
     network: Network = Network()
@@ -53,6 +53,3 @@ class DeepDeblurRecipe(ImageRecipe):
     @property
     def multiple(self) -> int:
         return 2 ** (self.network.scales - 1) * (4 if self.network.architecture == "srn" else 1)
-
-    def shapes_state(self, key: str) -> bool:
-        return key == "network.pixel_range" or super().shapes_state(key)

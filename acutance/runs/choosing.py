@@ -33,10 +33,11 @@ def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
     # The default recipe takes its sizes from the model. Sizes that the user chose must fit it.
     chosen = flags.overrides if flags.recipe is None else recipe.flat()
     recipe = build_recipe(kind, [*layers, {key: sizes[key] for key in sizes if key not in chosen}, flags.overrides])
+    free = {*kind.WITHOUT_WEIGHTS, *flags.overrides.keys() & kind.ASSUMED}
     conflicts = [
         f"{key} is {recipe.flat()[key]}, but the model has {size}"
         for key, size in sizes.items()
-        if recipe.flat()[key] != size and key not in kind.WITHOUT_WEIGHTS
+        if recipe.flat()[key] != size and key not in free
     ]
     if conflicts:
         raise UserError(f"--init {recipe.init} does not fit the recipe. Set these keys to match:{listed(conflicts)}")

@@ -102,6 +102,17 @@ def test_frames_of_videos_are_pictures_and_can_be_grey(tmp_path):
         patches.with_patch(56)
 
 
+def test_three_processes_share_a_videos_frames_without_a_gap(tmp_path, monkeypatch):
+    scenes = find_data(str(save_video(tmp_path / "film.mp4", panning(8)))).splits["all"]
+    loader = StillLoader(scenes, GaussianNoise([5]))
+    whole = [(batch["names"], batch["input"].sum()) for batch in loader]
+    monkeypatch.setattr("ignite.distributed.get_world_size", lambda: 3)
+    for rank in range(3):
+        monkeypatch.setattr("ignite.distributed.get_rank", lambda rank=rank: rank)
+        assert [(batch["names"], batch["input"].sum()) for batch in loader] == whole[rank::3]
+    assert len(whole) == 8
+
+
 def test_validation_noise_is_the_same_every_time_and_differs_between_pictures(tmp_path):
     for name in "ab":
         save_picture(tmp_path / f"{name}.png", PICTURE)

@@ -49,6 +49,14 @@ def test_super_resolution_sets_as_downloaded(tmp_path, sharp, small, split):
     assert "the sharp side only" in find_data(str(tmp_path), stills=True).layout
 
 
+def test_the_small_copies_in_a_whole_reds_download_are_passed_over(tmp_path):
+    for side in ("train_blur", "train_sharp"):
+        save_frames(tmp_path / side / "000", panning(3))
+        save_frames(tmp_path / f"{side}_bicubic/X4/000", [shrink(frame, 4) for frame in panning(3)])
+    (scene,) = find_data(str(tmp_path)).splits["train"]
+    assert scene.sharp.size == scene.blurred.size == (48, 64)
+
+
 def test_a_name_that_only_looks_like_a_scale(tmp_path):
     save_pairs(tmp_path, "HR/{name}.png", "LR/{name}.png", names=("box2", "box3", "bo"), scales=[2])
     assert_true_pairs(tmp_path, 2)
