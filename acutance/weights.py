@@ -81,6 +81,8 @@ def model_file(source: Path) -> Path:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Name one of the .pt files in a run's checkpoints folder.")
     remedy = "Copy it again, or remove it to go on from an earlier checkpoint."
     content = {} if path.suffix == ".safetensors" else _read_torch_file(path, remedy)
     if content.get("format") != CHECKPOINT_FORMAT:

@@ -160,7 +160,10 @@ class Phases:
         problems = []
         for phase in self._phases:
             unknown = [name for name in (*(phase.learn or ()), *phase.freeze) if name not in known]
-            problems += [f"{phase.name}: there is no module {name}.{suggest(name, known)}" for name in unknown]
+            for name in unknown:
+                inside = [whole for whole in known if whole.endswith(f".{name}")]
+                hint = f" Did you mean {inside[0]}?" if inside else suggest(name, known)
+                problems.append(f"{phase.name}: there is no module {name}.{hint}")
             if not unknown and not self._learners(phase):
                 problems.append(f"{phase.name}: nothing is left to learn.")
             for name in phase.lr if isinstance(phase.lr, Mapping) else ():

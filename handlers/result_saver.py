@@ -13,6 +13,12 @@ _THREADS, _MOST_WAITING = 2, 8
 _FOLDERS = {"y_pred": "result", "x": "input", "y": "target"}
 
 
+def result_folders(folder: Path, inputs: bool, targets: bool) -> dict[str, Path]:
+    """Where each of the evaluator's outputs goes."""
+    keys = ["y_pred", *["x"] * inputs, *["y"] * targets]
+    return {key: folder / _FOLDERS[key] if len(keys) > 1 else folder for key in keys}
+
+
 class ResultSaver:
     """Writes an evaluator's results as PNG files in the background, while the network goes on.
 
@@ -27,8 +33,7 @@ class ResultSaver:
     def __init__(self, folder: str | Path, every: int = 1, *, inputs: bool = False, targets: bool = False) -> None:
         if every < 1:
             raise ValueError("every must be at least 1")
-        keys = ["y_pred", *["x"] * inputs, *["y"] * targets]
-        self._folders = {key: Path(folder, _FOLDERS[key] if len(keys) > 1 else "") for key in keys}
+        self._folders = result_folders(Path(folder), inputs, targets)
         self._every, self._seen = every, 0
         self._waiting: deque[Future[None]] = deque()
 

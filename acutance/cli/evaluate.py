@@ -38,6 +38,8 @@ def run(flags: Namespace) -> None:
     checkpoints = checkpoints_of(flags.model, "--backfill") if flags.backfill else {}
     network = model_from(flags, checkpoints[max(checkpoints)] if checkpoints else None)
     data = scored_data(flags, network)
+    if flags.save is not None and flags.save.exists() and any(flags.save.iterdir()) and not flags.overwrite:
+        raise UserError(f"{flags.save} is not empty. Add --overwrite, or choose another folder.")
     protocol = flags.protocol or ("y" if network.scale > 1 else "rgb")
     scorer = scorer_from(flags, protocol, usual_crop(protocol, network.scale, flags.crop))
     scorer.require_sizes(data.loader.sizes())
@@ -61,8 +63,6 @@ def run(flags: Namespace) -> None:
 def _check_flags(flags: Namespace) -> None:
     if flags.save is None and (flags.save_inputs or flags.save_targets or flags.save_every > 1):
         raise UserError("--save-inputs, --save-targets and --save-every need a folder: add --save DIR.")
-    if flags.save is not None and flags.save.exists() and any(flags.save.iterdir()) and not flags.overwrite:
-        raise UserError(f"{flags.save} is not empty. Add --overwrite, or choose another folder.")
     if flags.backfill and (flags.save is not None or flags.checkpoint is not None):
         raise UserError("--backfill scores every checkpoint and keeps no pictures. Leave out --checkpoint and --save.")
     if flags.again and not flags.backfill:

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from acutance.console import say
 from acutance.data.degradations import Bicubic, CameraShake, Degradation, GaussianNoise
-from acutance.data.layouts import BUILT_IN, find_data
-from acutance.data.scene import summarise
+from acutance.data.frames import PictureFrames
+from acutance.data.layouts import BUILT_IN, DataSet, find_data
+from acutance.data.names import classify
+from acutance.data.scene import Scene, summarise
 from acutance.data.splits import SCORED_SPLITS
 from acutance.data.stills import StillLoader
 from acutance.data.videos import VideoLoader
 from acutance.errors import UserError
+from acutance.handlers.result_saver import result_folders
 from acutance.inference.evaluation import ScoredLoader
 from acutance.networks import RestorationNetwork
 from acutance.recipes.shake import CameraSpeeds
@@ -37,6 +41,11 @@ def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
         simulated=str(degradation),
     )
     scenes = data.first_of(*SCORED_SPLITS)[: flags.limit]
+    if flags.save is not None:
+        _refuse_saving_over(data, scenes, flags)
+    is_simulated = any(scene.blurred is None for scene in scenes)
+    if not is_simulated and (flags.sigma is not None or flags.shake is not None):
+        say("Note: --sigma and --shake are for sharp-only data. These pairs are scored as they are.")
     loader: ScoredLoader
     if is_video_model:
         assert isinstance(degradation, CameraShake)
@@ -48,11 +57,25 @@ def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
     conditions = {
         "data": flags.data if flags.data == BUILT_IN else str(Path(flags.data).resolve()),
         "frames": sum(len(scene.span) for scene in scenes),
-        "simulated": vars(degradation) if any(scene.blurred is None for scene in scenes) else None,
+        "simulated": vars(degradation) if is_simulated else None,
         "blur_folder": flags.blur_folder,
         "folders": flags.folders,
     }
     return ScoredData(loader, description, conditions)
+
+
+def _refuse_saving_over(data: DataSet, scored: list[Scene], flags: Namespace) -> None:
+    """Results take their targets' names, so in a folder of the data set they would replace its pictures."""
+    sides = (side for scenes in data.splits.values() for scene in scenes for side in (scene.sharp, scene.blurred))
+    parents = {path.parent for side in sides if isinstance(side, PictureFrames) for path in side.paths}
+    taken, root = {parent.resolve() for parent in parents}, Path(flags.data).resolve()
+    places = {place for scene in scored for place in (Path(scene.name), Path(scene.frame_name(scene.span[0])).parent)}
+    for top in result_folders(flags.save, flags.save_inputs, flags.save_targets).values():
+        for folder in ((top / place).resolve() for place in places):
+            # A side that is not in use, such as `blur` beside `blur_gamma`, is data too.
+            is_side = folder.is_relative_to(root) and classify(folder.relative_to(root).parts).side is not None
+            if folder in taken or (is_side and folder.is_dir()):
+                raise UserError(f"--save would write into {folder}, which is part of the data. Choose another folder.")
 
 
 def _degradation(flags: Namespace, network: RestorationNetwork) -> Degradation:

@@ -103,7 +103,8 @@ def _refuse_degraded_side(root: Path) -> None:
         if classify([folder.name]).side in DEGRADED and any(
             classify([beside.name]).side in SHARP for beside in folder.parent.iterdir()
         ):
-            raise UserError(f"{root} is the blurred side of a data set. Name {folder.parent}, which holds both sides.")
+            side = "low-resolution" if classify([folder.name]).side == "lr" else "blurred"
+            raise UserError(f"{root} is the {side} side of a data set. Name {folder.parent}, which holds both sides.")
 
 
 def _entries(root: Path, sides_in_stems: bool) -> Iterator[Entry]:

@@ -75,7 +75,10 @@ def check_pairs(
         if small != (large[0] // scale, large[1] // scale):
             mismatch = f"{scene.blurred.location} is {_size(small)}, but {scene.sharp.location} is {_size(large)}"
             problems.append(mismatch if scale == 1 else f"{mismatch}, which is not {scale} times that")
-            advice = advice if scale == 1 else f"The network's scale is {scale}, and the small picture comes first:"
+            if scale > 1:
+                advice = (
+                    f"The network's scale is {scale} (--network.scale), and in a list the small picture comes first:"
+                )
     if problems:
         raise UserError(f"{root} has frames that do not pair up. {advice}{listed(problems)}")
 
@@ -117,7 +120,7 @@ def _refuse_scale(root: Path, groups: Iterable[list[Entry]], scale: int, offered
     scales = ", ".join(f"x{factor}" for factor in offered)
     raise UserError(
         f"{root} has low-resolution pictures at {scales}, and the network's scale is {scale}. "
-        "Use a network of one of those scales, or name a folder that holds only the sharp pictures."
+        "Use a network of one of those scales (--network.scale), or name a folder that holds only the sharp pictures."
     )
 
 

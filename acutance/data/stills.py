@@ -59,7 +59,7 @@ class StillLoader:
     def cuts(self) -> list[str]:
         """Lines for the user, where a limit leaves something out."""
         if self._max_side and any(max(scene.sharp.size) > self._max_side for scene in self._pictures):
-            return [f"Only the middle {self._max_side} pixels of each picture are scored (--val-crop)"]
+            return [f"Validation scores only the middle {self._max_side} pixels of each picture (--val-crop)"]
         return []
 
     def _share(self) -> list[Scene]:

@@ -40,7 +40,7 @@ class Scorer:
     def one(self, result: Tensor, reference: Tensor, bits: int = 8) -> dict[str, float]:
         return {name: value.item() for name, value in self(result, reference, bits).items()}
 
-    def require_sizes(self, sizes: Mapping[str, tuple[int, int]]) -> None:
+    def require_sizes(self, sizes: Mapping[str, tuple[int, int]], other_remedy: str = "") -> None:
         """Refuse, before any work, the pictures that a metric cannot score."""
         least = {**_SMALLEST_SIDES, "lpips": SMALLEST_SIDES[self.perceptual.backbone] if self.perceptual else 1}
         name = max(self.metrics, key=least.__getitem__)
@@ -50,8 +50,8 @@ class Scorer:
         ]:
             cropped = f", with a crop of {self.crop}," if self.crop else ""
             raise UserError(
-                f"{name.upper()}{cropped} needs pictures of at least {side}x{side}. Leave it out of --metrics, or "
-                f"remove these:{listed(small)}"
+                f"{name.upper()}{cropped} needs pictures of at least {side}x{side}. Leave it out of --metrics, "
+                f"{other_remedy}or remove these:{listed(small)}"
             )
 
 

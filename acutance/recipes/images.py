@@ -66,10 +66,10 @@ class ImageRecipe(Recipe):
     def outline(self) -> str:
         if not self.phases:
             return super().outline()
-        return f"{self.steps:,} steps in {len(self.phases)} phase{'s' * (len(self.phases) > 1)}"
+        return f"{self.steps:,} step{'s' * (self.steps != 1)} in {len(self.phases)} phase{'s' * (len(self.phases) > 1)}"
 
     def displaced_by(self, keys: Collection[str]) -> dict[str, Any]:
-        unset = dict.fromkeys({"patch", "batch"}.intersection(keys))
+        unset = dict.fromkeys({"patch", "batch", "lr"}.intersection(keys))
         return super().displaced_by(keys) | {"phases": [phase.model_dump() | unset for phase in self.phases]}
 
     @model_validator(mode="after")

@@ -2,6 +2,7 @@
 
 import math
 import platform
+import shlex
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -64,6 +65,9 @@ def start(
             recipe = resumed_recipe(recipe, flags, folder, summary.get("resumed_from"))
             if summary["finished"] and summary["step"] >= (recipe.steps or 0):
                 say(f"{folder.path} is finished. To go on, raise --steps. To start again, add --restart.", result=True)
+                if recipe.test_data is not None:
+                    command = shlex.join(["acutance", "evaluate", str(folder.path), recipe.test_data])
+                    say(f"No test is run now. To score one: {command}", result=True)
                 say(final_report(folder, recipe.EXAMPLE), result=True)
                 return
         settled = {"precision": precision if recipe.precision == "auto" else recipe.precision}
@@ -104,7 +108,7 @@ def _checked_scorer(recipe: Recipe, data: Data) -> Scorer:
     metrics = list(dict.fromkeys(("psnr", *recipe.metrics)))
     scorer = Scorer(recipe.protocol, metrics, usual_crop(recipe.protocol, recipe.scale, recipe.crop), perceptual)
     for loader in filter(None, (data.validation, data.test)):
-        scorer.require_sizes(loader.sizes())
+        scorer.require_sizes(loader.sizes(), "raise --val-crop, " if loader.cuts() else "")
     return scorer
 
 

@@ -163,6 +163,30 @@ def test_backfill_computes_only_what_is_lacking(finished, tmp_path, pictures, ca
 
 
 @pytest.mark.parametrize(
+    ("data", "flags"),
+    [
+        ("pictures", ["pictures"]),
+        ("pictures/0.png", ["pictures"]),
+        ("set", ["set/target"]),
+        ("set", ["set/blur"]),
+        ("set", ["link"]),
+        ("set", ["set", "--save-targets"]),
+        ("list.txt", ["set/blur_gamma"]),
+    ],
+)
+def test_results_are_never_saved_over_the_data(tmp_path, pictures, capsys, monkeypatch, data, flags):
+    monkeypatch.chdir(tmp_path)
+    for side in ("blur", "blur_gamma", "target"):
+        shutil.copytree(pictures, f"set/{side}")
+    (tmp_path / "link").symlink_to("set/target")
+    (tmp_path / "list.txt").write_text("set/blur_gamma/0.png set/target/0.png")
+    command = ["evaluate", identity(MSResNet(4, 1), tmp_path / "m.safetensors"), data, "--overwrite", "--save"]
+    assert acutance(*command, *flags) == 2
+    assert "part of the data" in capsys.readouterr().err
+    assert acutance(*command, ".") == 0
+
+
+@pytest.mark.parametrize(
     ("flags", "message"),
     [
         (["--backfill"], "needs a run folder"),

@@ -113,6 +113,20 @@ def test_phases_and_the_divergence_weight_are_logged(tmp_path):
     assert re.match("0+1+0+1+0", switches)
 
 
+def test_going_on_with_another_rate_reaches_into_a_phase_and_a_worse_run_says_so(tmp_path, capsys):
+    flags = ["--steps", 4, "--phases", "[{length: 4, patch: 16, lr: 1e-9}]", "--schedule.kind", "constant"]
+    assert train_small("restormer", tmp_path / "a", *flags, "--stop-at", 2) == 0
+    assert acutance("train", "restormer", "--resume", tmp_path / "a", "--out", tmp_path / "b") == 2
+    assert "is a folder" in capsys.readouterr().err
+    checkpoint = tmp_path / "a/checkpoints/latest-0000002.pt"
+    assert acutance("train", "restormer", "--resume", checkpoint, "--lr", 0.5, "--out", tmp_path / "b") == 0
+    assert logged(tmp_path / "b", "lr") == {4: 0.5}
+    assert train_small("deepdeblur", tmp_path / "c", "--steps", 2, "--lr", 0.05) == 0
+    assert "No validation has beaten the first weights" in capsys.readouterr().out
+    assert train_small("deepdeblur", tmp_path / "c", "--steps", 2, "--lr", 0.05, "--test-data", "builtin") == 0
+    assert "To score one: acutance evaluate" in capsys.readouterr().out
+
+
 def test_separate_validation_and_test_sets_with_every_tenth_result(tmp_path):
     for name, count in (("val", 12), ("test", 3)):
         save_frames(tmp_path / name / "sharp", panning(count))
