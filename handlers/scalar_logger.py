@@ -78,7 +78,7 @@ class ScalarLogger:
         values |= {f"weight/{term}": weight for term, weight in state.loss_weights.items()}
         values["train/skipped"] = state.skipped_updates
         if state.phase_index is not None:
-            values["phase"] = state.phase_index
+            values["phase"] = state.phase_index + 1
         if state.loss_scale is not None:
             values["loss_scale"] = state.loss_scale.scale
         self._write(trainer, values)

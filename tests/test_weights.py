@@ -101,7 +101,7 @@ def test_a_version_1_run_resumes_in_its_phase_with_its_average_and_scores(tmp_pa
     assert acutance("evaluate", run, "builtin", "--backfill") == 0
     assert "Scored 0 of 1" in capsys.readouterr().err
     assert acutance("train", "restormer", "--recipe", run / "recipe.yaml", "--out", run) == 0
-    assert logged(run, "phase") == {1: 0, 2: 1, 3: 1}
+    assert logged(run, "phase") == {1: 1, 2: 2, 3: 2}
     assert torch.load(run / "checkpoints/latest-0000003.pt")["handlers"]["average"]["batches"] == 3
     for experiment in ("deepdeblur", "d2csr"):
         assert acutance("train", experiment, "--recipe", RELEASED_IMAGES / f"{experiment}.yaml", "--print-config") == 0

@@ -34,7 +34,7 @@ def ms_ssim(result: Tensor, reference: Tensor) -> Tensor:
     for scale, weight in enumerate(_SCALE_WEIGHTS, start=1):
         is_last = scale == len(_SCALE_WEIGHTS)
         product = product * _similarity(result, reference, with_luminance=is_last).clamp(min=0) ** weight
-        # An odd side's last pixel stands alone, as in the authors' script.
+        # An odd side's last pixel stands alone, and is not averaged with padding.
         result, reference = (F.avg_pool2d(pictures, 2, ceil_mode=True) for pictures in (result, reference))
     return product.mean(1)
 
