@@ -7,8 +7,9 @@ BIN = $(VENV)/bin
 quickstart: install
 	$(BIN)/python experiments/vdblr.py
 
+# The tests' networks are too small to gain from threads, so files run side by side instead.
 test: install
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

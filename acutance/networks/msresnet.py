@@ -55,7 +55,7 @@ class MSResNet(MultiScaleNetwork):
             levels.append(_halve(_halve(levels[-1], 2), 3))
         return levels
 
-    def restore_scales(self, pictures: Tensor) -> list[Tensor]:
+    def _coarse_to_fine(self, pictures: Tensor) -> list[Tensor]:
         results: list[Tensor] = []
         carried: list[Tensor] = []
         for level, blurred in reversed(list(enumerate(self.pyramid(pictures)))):

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 
+import torch
 from torch import Tensor, nn
 
 from acutance.networks.base import ImageNetwork
@@ -15,8 +16,15 @@ class MultiScaleNetwork(ImageNetwork):
         """Pictures at each scale, the finest first. Inputs and targets are shrunk alike."""
 
     @abstractmethod
+    def _coarse_to_fine(self, pictures: Tensor) -> list[Tensor]: ...
+
     def restore_scales(self, pictures: Tensor) -> list[Tensor]:
         """The result at each scale, the finest first, in 0..1."""
+        # On a CPU, torch's bf16 weight gradient of a 5x5 convolution is garbage on a map of one pixel.
+        if torch.is_grad_enabled() and min(pictures.shape[-2:]) <= self.multiple:
+            with torch.autocast("cpu", enabled=False):
+                return self._coarse_to_fine(pictures)
+        return self._coarse_to_fine(pictures)
 
     def transform(self, pictures: Tensor) -> Tensor:
         return self.restore_scales(pictures)[0]

@@ -46,7 +46,7 @@ class SRN(MultiScaleNetwork):
         sizes = [(height // 2**level, width // 2**level) for level in range(1, self._sizes["scales"])]
         return [pictures, *(F.interpolate(pictures, size, mode="bilinear") for size in sizes)]
 
-    def restore_scales(self, pictures: Tensor) -> list[Tensor]:
+    def _coarse_to_fine(self, pictures: Tensor) -> list[Tensor]:
         results: list[Tensor] = []
         memory: tuple[Tensor, Tensor] | None = None
         for blurred in reversed(self.pyramid(pictures)):

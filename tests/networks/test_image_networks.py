@@ -88,3 +88,16 @@ def test_srn_passes_memory_but_no_gradient_through_the_coarser_result():
     through_result, through_memory = torch.autograd.grad(finest.sum(), [middle, memories[0]], allow_unused=True)
     assert through_result is None
     assert through_memory.abs().sum() > 0
+
+
+@pytest.mark.parametrize("kind", [MSResNet, SRN])
+@pytest.mark.parametrize("cells", [1, 2])
+def test_bf16_gradients_are_sound_on_the_smallest_patches(kind, cells):
+    torch.manual_seed(0)
+    network, gradients = kind(32, 1), []
+    pictures = torch.rand(2, 3, cells * network.multiple, cells * network.multiple)
+    for in_bf16 in (False, True):
+        with torch.autocast("cpu", enabled=in_bf16):
+            loss = sum(result.square().mean() for result in network.restore_scales(pictures))
+        gradients.append(torch.cat([part.flatten() for part in torch.autograd.grad(loss, list(network.parameters()))]))
+    assert (gradients[1] - gradients[0]).norm() < 0.1 * gradients[0].norm()
