@@ -21,7 +21,9 @@ def describe_run(summary: Mapping[str, Any]) -> list[str]:
         scores = compare(best["psnr"], summary["input"]["psnr"], summary)
         lines.append(f"Best validation, at step {best['step']:,}: {scores}")
         if best["step"] == 0 < summary["step"]:
-            lines.append("No validation has beaten the first weights, so they are the best model. Try a lower --lr.")
+            lines.append(
+                "No validation has beaten the first weights, which stay the best. Train longer, or lower --lr."
+            )
     if test := summary.get("test"):
         lines.append(f"Test: {compare(test['psnr'], test['input']['psnr'], summary)}")
     return lines
