@@ -49,15 +49,17 @@ def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
 
 def latest_checkpoints(folder: Path) -> dict[int, Path]:
     """What `LatestCheckpoint` has written to `folder`, by step, oldest first."""
-    found = ((re.fullmatch(r"latest-([0-9]+)\.pt", path.name), path) for path in folder.glob("latest-*.pt"))
-    return dict(sorted((int(match[1]), path) for match, path in found if match))
+    return _by_step(folder, r"latest-([0-9]+)\.pt")
 
 
 def stored_checkpoints(folder: Path) -> dict[int, Path]:
     """The same, with what `BestCheckpoints` has written."""
-    found = ((re.fullmatch(r"best-([0-9]+)-.*\.pt", path.name), path) for path in folder.glob("best-*.pt"))
-    best = {int(match[1]): path for match, path in found if match}
-    return dict(sorted((best | latest_checkpoints(folder)).items()))
+    return dict(sorted((_by_step(folder, r"best-([0-9]+)-.*\.pt") | latest_checkpoints(folder)).items()))
+
+
+def _by_step(folder: Path, pattern: str) -> dict[int, Path]:
+    found = ((re.fullmatch(pattern, path.name), path) for path in folder.glob("*.pt"))
+    return dict(sorted((int(match[1]), path) for match, path in found if match))
 
 
 def resume(trainer: Engine, source: str | Path, *, handlers: bool = True) -> int:

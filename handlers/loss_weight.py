@@ -1,6 +1,6 @@
 from ignite.engine import Engine, Events
 
-from acutance.engine import state_of
+from acutance.engine import TrainerState, state_of
 from acutance.errors import UserError
 from acutance.handlers.schedules import Schedule
 
@@ -27,6 +27,12 @@ class LossWeightSchedule:
         """A misspelt name would leave the real term at weight 1 for the whole run."""
         state = state_of(trainer)
         self._seen = self._seen or f"loss/{self._term}" in state.output
-        if not self._seen and state.loss_weights[self._term] != 0:
-            terms = ", ".join(key.removeprefix("loss/") for key in state.output if key.startswith("loss/"))
-            raise UserError(f"LossWeightSchedule: the task has no loss term {self._term!r}. Its terms are {terms}.")
+        if not self._seen:
+            require_term(state, self._term, "LossWeightSchedule")
+
+
+def require_term(state: TrainerState, term: str, asker: str) -> None:
+    """Raise unless the last step had the term, or its weight is 0, at which a task may leave it out."""
+    if state.loss_weights[term] != 0 and f"loss/{term}" not in state.output:
+        terms = ", ".join(key.removeprefix("loss/") for key in state.output if key.startswith("loss/"))
+        raise UserError(f"{asker}: the task has no loss term {term!r}. Its terms are {terms}.")

@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 
 from acutance.engine import TrainerEvents, TrainingLoader, state_of
 from acutance.errors import UserError, listed, suggest
+from acutance.handlers.loss_weight import require_term
 from acutance.handlers.schedules import Schedule
 
 
@@ -176,12 +177,10 @@ class Phases:
 
     def _check_terms(self) -> None:
         """A misspelt name would leave the real term at weight 1."""
-        phase, output = self._phases[self._entered or 0], self._state.output
+        phase = self._phases[self._entered or 0]
         if self._state.iteration == self._starts[self._entered or 0] + 1:
             for term in phase.loss_weights:
-                if self._state.loss_weights[term] != 0 and f"loss/{term}" not in output:
-                    terms = ", ".join(key.removeprefix("loss/") for key in output if key.startswith("loss/"))
-                    raise UserError(f"Phase {phase.name}: the task has no loss term {term!r}. Its terms are {terms}.")
+                require_term(self._state, term, f"Phase {phase.name}")
 
 
 def _learns(name: str, phase: Phase) -> bool:

@@ -32,7 +32,7 @@ class Scene:
     def label(self) -> str:
         """Tells it from every other scene. Paired pictures take their folder's name, so theirs is added."""
         is_paired_picture = self.blurred is not None and len(self.sharp) == 1
-        return f"{self.name}/{self.sharp.names[0]}".lstrip("/") if is_paired_picture else self.name
+        return self.frame_name(0) if is_paired_picture else self.name
 
     def frame_name(self, index: int) -> str:
         if self.is_photograph:

@@ -25,8 +25,6 @@ class StillLoader:
     A simulated input depends on the picture's name alone, so it is the same at every validation and on any process.
     """
 
-    window = 1
-
     def __init__(
         self,
         scenes: Sequence[Scene],

@@ -27,6 +27,21 @@ _ENTRIES = [
 ]
 
 
+def read_record(file: Path, kind: str, version: int, remedy: str, owner: Path | None = None) -> dict[str, Any] | None:
+    """One of our JSON files, or None if it is absent. `owner` is what its version speaks for, if more than the file."""
+    if not file.is_file():
+        return None
+    try:
+        content = json.loads(file.read_bytes())
+    except ValueError:
+        content = None
+    if not isinstance(content, dict) or content.get("format") != kind:
+        raise UserError(f"{file} is damaged, or is another program's. {remedy}")
+    if content["version"] != version:
+        raise UserError(f"{owner or file} has format version {content['version']}. Upgrade acutance.")
+    return content
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
@@ -36,18 +51,7 @@ class RunFolder:
 
     def read_summary(self) -> dict[str, Any] | None:
         """None if the folder holds no run."""
-        file = self / "summary.json"
-        if not file.is_file():
-            return None
-        try:
-            summary = json.loads(file.read_bytes())
-        except ValueError:
-            summary = None
-        if not isinstance(summary, dict) or summary.get("format") != RUN_FORMAT:
-            raise UserError(f"{file} is damaged, or is another program's. Choose another folder.")
-        if summary["version"] != RUN_VERSION:
-            raise UserError(f"{self.path} has format version {summary['version']}. Upgrade acutance.")
-        return summary
+        return read_record(self / "summary.json", RUN_FORMAT, RUN_VERSION, "Choose another folder.", owner=self.path)
 
     def update_summary(self, **values: Any) -> None:
         summary = self.read_summary() or {"format": RUN_FORMAT, "version": RUN_VERSION}

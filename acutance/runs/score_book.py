@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from acutance.errors import UserError
 from acutance.files import write_text
+from acutance.runs.folder import read_record
 
 SCORES_FORMAT, SCORES_VERSION = "acutance-scores", 1
 
@@ -33,14 +33,5 @@ class ScoreBook:
         return next(entry for entry in sets if entry["conditions"] == self._conditions)
 
     def _sets(self) -> list[dict[str, Any]]:
-        if not self.path.exists():
-            return []
-        try:
-            content = json.loads(self.path.read_bytes())
-        except ValueError:
-            content = None
-        if not isinstance(content, dict) or content.get("format") != SCORES_FORMAT:
-            raise UserError(f"{self.path} is damaged, or is another program's. Move it away to score again.")
-        if content["version"] != SCORES_VERSION:
-            raise UserError(f"{self.path} has format version {content['version']}. Upgrade acutance.")
-        return content["sets"]
+        content = read_record(self.path, SCORES_FORMAT, SCORES_VERSION, "Move it away to score again.")
+        return content["sets"] if content else []
