@@ -113,6 +113,26 @@ def test_phases_and_the_divergence_weight_are_logged(tmp_path):
     assert re.match("0+1+0+1+0", switches)
 
 
+@pytest.mark.parametrize(
+    ("experiment", "flag", "one", "other"),
+    [
+        ("restormer", "--mixup.probability", 0, 1),
+        ("restormer", "--sigma", "10 40", "10..40"),
+        ("restormer", "--phases", "[{length: 1, patch: 16}, {length: 1, patch: 24}]", "[{length: 2, patch: 24}]"),
+        ("restormer", "--phases", "[{length: 2, batch: 1}]", "[{length: 2, batch: 2}]"),
+        ("deepdeblur", "--saturation", 0, 0.5),
+        ("deepdeblur", "--noise", 0, 2),
+        ("deepdeblur", "--loss", "l1", "mse"),
+        ("d2csr", "--divergence.weight", 0, 1),
+    ],
+)
+def test_a_setting_reaches_what_is_learned(tmp_path, experiment, flag, one, other):
+    flags = ["--steps", 2, "--validate-every", 0, *["--divergence.start", 0] * (experiment == "d2csr")]
+    for name, value in (("one", one), ("other", other)):
+        assert train_small(experiment, tmp_path / name, *flags, flag, value) == 0
+    assert not torch.equal(weights(tmp_path / "one"), weights(tmp_path / "other"))
+
+
 def test_going_on_with_another_rate_reaches_into_a_phase_and_a_worse_run_says_so(tmp_path, capsys):
     flags = ["--steps", 4, "--phases", "[{length: 4, patch: 16, lr: 1e-9}]", "--schedule.kind", "constant"]
     assert train_small("restormer", tmp_path / "a", *flags, "--stop-at", 2) == 0
