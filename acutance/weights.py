@@ -13,18 +13,22 @@ from torch import Tensor, nn
 
 from acutance.errors import UserError, listed
 from acutance.files import whole_file
-from acutance.networks import ARCHITECTURES, RestorationNetwork
+from acutance.networks import ARCHITECTURES, HyTIP, RestorationNetwork
 from acutance.pickles import read_pickled
 
 MODEL_FORMAT, MODEL_VERSION = "acutance-model", 1
 CHECKPOINT_FORMAT, CHECKPOINT_VERSION = "acutance-checkpoint", 1
 
+Network = RestorationNetwork | HyTIP
+_NETWORKS: dict[str, type[Network]] = {**ARCHITECTURES, HyTIP.architecture: HyTIP}
+
 
 def describe(network: nn.Module | None) -> dict[str, Any] | None:
     """What it takes to build one of our networks again. None for any other module."""
     network = getattr(network, "_orig_mod", network)
-    if isinstance(network, RestorationNetwork):
-        return {"architecture": network.architecture, "config": network.config, "trained_for": {**network.trained_for}}
+    if isinstance(network, Network):
+        trained_for = {**network.trained_for} if isinstance(network, RestorationNetwork) else {}
+        return {"architecture": network.architecture, "config": network.config, "trained_for": trained_for}
     return None
 
 
@@ -58,6 +62,18 @@ def save_model(network: nn.Module, path: Path, step: int, tensors: Mapping[str, 
 
 
 def load_model(source: Path) -> RestorationNetwork:
+    if isinstance(network := load_network(source), HyTIP):
+        raise UserError(f"{source} is a video codec, and restores nothing. Use acutance compress.")
+    return network
+
+
+def load_codec(source: Path) -> HyTIP:
+    if not isinstance(network := load_network(source), HyTIP):
+        raise UserError(f"{source} holds a {network.architecture}, not a codec. Name a model of acutance train hytip.")
+    return network
+
+
+def load_network(source: Path) -> Network:
     """The network in a run folder (its best), a model file, a checkpoint, or a published checkpoint."""
     path = model_file(source)
     if path.suffix == ".safetensors":
@@ -91,7 +107,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return content
 
 
-def _load_model_file(path: Path) -> RestorationNetwork:
+def _load_model_file(path: Path) -> Network:
     _require_file(path)
     try:
         with safetensors.safe_open(path, "pt") as file:
@@ -106,7 +122,7 @@ def _load_model_file(path: Path) -> RestorationNetwork:
         raise UserError(f"{path} is damaged or cut short ({error}). Copy it again.") from None
 
 
-def _load_published(content: Mapping[str, Any], path: Path) -> RestorationNetwork:
+def _load_published(content: Mapping[str, Any], path: Path) -> Network:
     for name, architecture in ARCHITECTURES.items():
         parts = [content[part] for part in architecture.published_parts if isinstance(content.get(part), Mapping)]
         tensors = {
@@ -136,19 +152,20 @@ def _flat_bias(key: str, tensor: Tensor) -> Tensor:
 
 def _build(
     description: Mapping[str, Any], tensors: Mapping[str, Tensor], path: Path, spell: Callable[[str], str] = str
-) -> RestorationNetwork:
+) -> Network:
     name, config = description["architecture"], description["config"]
-    if name not in ARCHITECTURES:
-        raise UserError(f"{path} holds a network of the kind {name!r}. This release knows {', '.join(ARCHITECTURES)}.")
+    if name not in _NETWORKS:
+        raise UserError(f"{path} holds a network of the kind {name!r}. This release knows {', '.join(_NETWORKS)}.")
     try:
         # Checked on a network without memory first, so that a file cannot ask for more than it holds.
         with torch.device("meta"):
-            _check_fit(ARCHITECTURES[name](**config), tensors, path, spell)
+            _check_fit(_NETWORKS[name](**config), tensors, path, spell)
         trained_for = {str(key): float(value) for key, value in dict(description.get("trained_for", {})).items()}
     except (TypeError, ValueError) as error:
         raise UserError(f"{path} describes a network that cannot be built: {error}.") from None
-    network = ARCHITECTURES[name](**config)
-    network.trained_for = trained_for or network.trained_for
+    network = _NETWORKS[name](**config)
+    if isinstance(network, RestorationNetwork):
+        network.trained_for = trained_for or network.trained_for
     load_tensors(network, tensors, path, spell)
     return network.eval()
 

@@ -21,7 +21,7 @@ def create_evaluator(
     precision: str = "fp32",
     device: str | torch.device | None = None,
 ) -> Engine:
-    """An Ignite engine whose output has the keys `y_pred`, `y`, `x`, `names` and `losses`.
+    """An Ignite engine whose output has the keys `y_pred`, `y`, `x`, `names`, `losses` and `values`.
 
     Ignite's own metrics read the first two. Modules are in evaluation mode while it runs, and each returns to the
     mode that it was in.
@@ -43,6 +43,7 @@ def create_evaluator(
             "x": prediction.input,
             "names": prediction.names,
             "losses": prediction.losses,
+            "values": prediction.values,
         }
 
     def start() -> None:

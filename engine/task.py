@@ -38,6 +38,8 @@ class Prediction:
     input: Tensor
     names: Sequence[str] = ()
     losses: Mapping[str, Tensor] = field(default_factory=dict)
+    values: Mapping[str, Tensor] = field(default_factory=dict)
+    """More means over the samples. Each is averaged over the batches that have it."""
 
 
 class Predictor(Protocol):

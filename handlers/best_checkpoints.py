@@ -1,5 +1,5 @@
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ class BestCheckpoints:
 
     Ignite's `Checkpoint` does the ranking. Added here: a score that is not finite is never ranked, the list survives
     a resume, and a file is deleted only after its successor is on disk. `keep=None` keeps all. `model_file` gets
-    the best network alone.
+    the best network alone. The metrics named in `also` are noted in `best`, beside `score`.
 
     Example:
         BestCheckpoints("out/checkpoints", score="psnr", keep=3).attach(trainer, evaluator)
@@ -31,8 +31,9 @@ class BestCheckpoints:
         *,
         best_is: Literal["highest", "lowest"] = "highest",
         model_file: str | Path | None = None,
+        also: Sequence[str] = (),
     ) -> None:
-        self._folder, self._score, self._model_file = Path(folder), score, model_file
+        self._folder, self._score, self._model_file, self._also = Path(folder), score, model_file, also
         self._sign = {"highest": 1.0, "lowest": -1.0}[best_is]
         self._saver = _WriteThenDelete(self._folder)
         self._ranking = Checkpoint(
@@ -63,6 +64,7 @@ class BestCheckpoints:
             return
         if self.best is None or self._sign * score > self._sign * self.best[self._score]:
             self.best = {"step": step, self._score: score}
+            self.best |= {name: float(evaluator.state.metrics[name]) for name in self._also}
             if self._model_file is not None and idist.get_rank() == 0:
                 write_model(trainer, Path(self._model_file))
         name = "".join(letter if letter.isalnum() else "_" for letter in self._score)

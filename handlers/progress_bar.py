@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from ignite.engine import Engine, Events
 
 from acutance.console import Progress, say
@@ -7,14 +9,15 @@ from acutance.engine import TrainerEvents, state_of
 class ProgressBar:
     """Shows the loss, the speed and the time left for the whole run, and a line for each validation and phase.
 
-    Ignite's own bar starts again at each epoch, and fills a batch job's log with control characters.
+    Ignite's own bar starts again at each epoch, and fills a batch job's log with control characters. Scores whose
+    names start with one of `hide` are not printed.
 
     Example:
         ProgressBar().attach(trainer)
     """
 
-    def __init__(self, title: str = "training") -> None:
-        self._title = title
+    def __init__(self, title: str = "training", *, hide: Sequence[str] = ()) -> None:
+        self._title, self._hide = title, tuple(hide)
         self._progress: Progress | None = None
 
     def attach(self, trainer: Engine) -> None:
@@ -37,7 +40,8 @@ class ProgressBar:
             self._progress.advance(note=f"loss {state.output.get('loss', float('nan')):.4g}{skipped}")
 
     def _show_scores(self, trainer: Engine) -> None:
-        scores = ", ".join(f"{name} {value:.5g}" for name, value in state_of(trainer).validation.items())
+        shown = {name: value for name, value in state_of(trainer).validation.items() if not name.startswith(self._hide)}
+        scores = ", ".join(f"{name} {value:.5g}" for name, value in shown.items())
         say(f"step {trainer.state.iteration}: validation {scores}")
 
     def _show_phase(self, trainer: Engine) -> None:

@@ -145,3 +145,17 @@ def photographs(height=48, width=64):
     """Parts of three photographs that look nothing alike."""
     whole = skimage.data.astronaut(), skimage.data.coffee(), skimage.data.chelsea()
     return [picture[80 : 80 + height, 150 : 150 + width].copy() for picture in whole]
+
+
+TINY_CODEC = {
+    "blocks": [0, 0, 0, 0, 1],
+    **dict.fromkeys(("intra_widths", "inter_widths"), [4]),
+    **dict.fromkeys(("motion_widths", "context_widths"), [4, 4, 4]),
+    **dict.fromkeys(("flow_widths", "mask_widths"), [4]),
+    **dict.fromkeys(("intra_latent", "inter_latent"), 8),
+    **dict.fromkeys(("intra_hyper", "motion_hyper", "inter_hyper", "motion_latent", "flow_levels"), 2),
+    "flow_kernel": 3,
+    "flow_finest": 4,
+    "transformer_depth": 1,
+    "transformer_heads": 2,
+}

@@ -1,6 +1,7 @@
 """Ignite metrics that average a score over pictures and processes."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -92,6 +93,29 @@ class MeanLoss(_Mean):
         terms, samples = output
         self._total += samples * sum(self._weights.get(name, 1.0) * term.item() for name, term in terms.items())
         self._pictures += samples
+
+
+class MeanValues(Metric):
+    """Each of the `values` in the task's `Prediction`, under its own name."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda output: (output["values"], len(output["y"])))
+
+    def reset(self) -> None:
+        self._totals, self._samples = Counter[str](), Counter[str]()
+
+    def update(self, output: tuple[Mapping[str, Tensor], int]) -> None:
+        values, samples = output
+        self._totals.update({name: samples * value.item() for name, value in values.items()})
+        self._samples.update(dict.fromkeys(values, samples))
+
+    def compute(self) -> dict[str, float]:
+        # Processes score different videos, and so need not have seen the same names.
+        shares = [(self._totals, self._samples)] * idist.get_world_size()
+        if len(shares) > 1:
+            torch.distributed.all_gather_object(shares, shares[0])
+        names = sorted({name for _, samples in shares for name in samples})
+        return {name: sum(own[name] for own, _ in shares) / sum(own[name] for _, own in shares) for name in names}
 
 
 class PictureCount(_Mean):

@@ -55,10 +55,14 @@ class Recipe(Settings):
     experiment: ClassVar[str]
     ARCHITECTURES: ClassVar[tuple[str, ...]] = ()
     """The networks that the experiment trains. With none named, `init` may be any."""
+    COMMAND: ClassVar[str] = "restore"
+    """The command that puts the trained model to use."""
     EXAMPLE: ClassVar[str] = "blurred.mp4 restored.mp4"
-    """An input and an output for `acutance restore`."""
+    """An input and an output for it."""
     WATCHED: ClassVar[str] = "psnr"
     """The validation score that a plateau is seen in: `loss`, where the task's predictions have one."""
+    BEST_BY: ClassVar[tuple[str, ...]] = ("psnr",)
+    """The validation score that picks the best model, then any that are noted beside it."""
     PATHS: ClassVar[tuple[str, ...]] = ("data", "val_data", "test_data", "init", "lpips.weights")
     FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset(
         [
@@ -125,7 +129,7 @@ class Recipe(Settings):
     crop: Annotated[int, Field(ge=0)] | None = None
     """pixels cut from each border before scoring (default: the network's scale under y, else none)"""
     metrics: tuple[Metric, ...] = ("psnr", "ssim")
-    """of psnr, ssim, ms-ssim and lpips; psnr is always scored, since it picks the best model"""
+    """of psnr, ssim, ms-ssim and lpips; psnr is always scored"""
     lpips: Perceptual = Perceptual()
     validate_every: int = Field(default=1000, ge=0)
     """in steps; 0 turns validation off"""

@@ -41,10 +41,22 @@ def _read_row(row: type[BaseModel], node: yaml.MappingNode, key: str, source: st
             raise UserError(f"{where}: an entry of {key} has no key {name}.{known}")
         if name in values:
             raise UserError(f"{where}: {name} is set twice in one entry of {key}. Keep one.")
-        if not isinstance(value, yaml.ScalarNode):
+        if get_origin(row.model_fields[name].annotation) is tuple:
+            values[name] = _read_list(value, f"{where}: {name}")
+        elif isinstance(value, yaml.ScalarNode):
+            values[name] = None if value.value in NOTHING else value.value
+        else:
             raise UserError(f"{where}: {name} takes a plain value.")
-        values[name] = None if value.value in NOTHING else value.value
     return values
+
+
+def _read_list(node: yaml.Node, what: str) -> list[str]:
+    """People also write a list as `a, b` or `a b`, and one item bare."""
+    if isinstance(node, yaml.ScalarNode):
+        return [] if node.value in NOTHING else node.value.replace(",", " ").split()
+    if not all(isinstance(item, yaml.ScalarNode) for item in node.value):
+        raise UserError(f"{what} takes a list of plain values.")
+    return [item.value for item in node.value]
 
 
 def _where(source: str, node: yaml.Node) -> str:

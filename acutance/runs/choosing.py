@@ -10,7 +10,7 @@ from acutance.recipes.flags import Flags
 from acutance.recipes.reading import Layer, build_recipe, parse_layer, read_layers
 from acutance.runs.folder import RunFolder
 from acutance.runs.resuming import continued, differences
-from acutance.weights import load_model, read_checkpoint
+from acutance.weights import load_network, read_checkpoint
 
 R = TypeVar("R", bound=Recipe)
 
@@ -45,7 +45,7 @@ def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
 
 
 def _sizes_of_model(recipe: Recipe, path: Path) -> Layer:
-    network = load_model(path)
+    network = load_network(path)
     if recipe.ARCHITECTURES and network.architecture not in recipe.ARCHITECTURES:
         raise UserError(
             f"--init {path} holds a network of the kind {network.architecture}, and {recipe.experiment} trains "

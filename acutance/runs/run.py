@@ -21,12 +21,12 @@ from acutance.handlers.checkpoint import latest_checkpoints
 from acutance.handlers.schedules import Schedule
 from acutance.inference.evaluation import Restoration, ScoredLoader, evaluate, score_input
 from acutance.metrics.scorer import Scorer
-from acutance.networks.base import RestorationNetwork, count_macs, count_parameters
+from acutance.networks.base import count_macs, count_parameters
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags
 from acutance.recipes.reading import to_yaml
 from acutance.runs.folder import RunFolder
-from acutance.weights import load_model
+from acutance.weights import Network, load_model, load_network
 
 R = TypeVar("R", bound=Recipe)
 
@@ -53,13 +53,12 @@ class Run(Generic[R]):
     def device(self) -> torch.device:
         return own_device(self.flags.device)
 
-    def prepare(self, network: RestorationNetwork) -> None:
+    def prepare(self, network: Network) -> None:
         """Give the network the weights of `--init`, and move it to this process's device."""
         if self.recipe.init is not None and self._checkpoint() is None:
             # Sizes were checked at the start. What a model may still lack are layers that only training uses.
-            network.load_state_dict(load_model(Path(self.recipe.init)).state_dict(), strict=False)
-        macs = count_macs(network, 720, 1280)
-        say(f"Network: {count_parameters(network):,} parameters, {macs / 1e9:.1f} GMAC for a 1280x720 input")
+            network.load_state_dict(load_network(Path(self.recipe.init)).state_dict(), strict=False)
+        say(f"Network: {count_parameters(network):,} parameters, {self._describe_compute(network)}")
         network.to(self.device)
 
     def learning_rate(self) -> Schedule:
@@ -94,7 +93,7 @@ class Run(Generic[R]):
         # Rank 0 writes to the folder from here on, so the others must have read it.
         idist.barrier()
         if self.data.validation is not None:
-            self._summarise(input=score_input(self.data.validation, self.scorer), data=self.data.report)
+            self._summarise(input=self._score_input(self.data.validation), data=self.data.report)
 
         saving = Events.ITERATION_COMPLETED(every=recipe.checkpoint_every)
         latest = handlers.LatestCheckpoint(folder / "checkpoints", kept(recipe.keep_last), folder / "last.safetensors")
@@ -112,21 +111,25 @@ class Run(Generic[R]):
 
         loader = TrainingLoader(self.data.train, recipe.batch, seed=recipe.seed, workers=self.workers)
         if trainer.run(loader, max_iters=recipe.steps).iteration == recipe.steps:
-            self._test()
+            if self.data.test is not None:
+                idist.barrier()
+                self._summarise(test=self._score_best(self.data.test))
             self._summarise(finished=True, ended=datetime.now(UTC).isoformat(timespec="seconds"))
 
     def _checkpoint(self) -> Path | None:
         own = latest_checkpoints(self.folder / "checkpoints")
         return own[max(own)] if own else self.flags.resume
 
-    def _test(self) -> None:
-        if self.data.test is not None:
-            idist.barrier()
-            best = Restoration(load_model(self.folder.path).to(self.device))
-            report = evaluate(
-                best, self.data.test, self.scorer, self.recipe.precision, attach=partial(self.save_results, "test")
-            )
-            self._summarise(test={**report.mean, "input": report.input})
+    def _describe_compute(self, network: Any) -> str:
+        return f"{count_macs(network, 720, 1280) / 1e9:.1f} GMAC for a 1280x720 input"
+
+    def _score_input(self, loader: ScoredLoader) -> dict[str, float] | None:
+        return score_input(loader, self.scorer)
+
+    def _score_best(self, loader: ScoredLoader) -> dict[str, Any]:
+        best = Restoration(load_model(self.folder.path).to(self.device))
+        report = evaluate(best, loader, self.scorer, self.recipe.precision, attach=partial(self.save_results, "test"))
+        return {**report.mean, "input": report.input}
 
     def _summarise(self, **values: Any) -> None:
         if is_first_process():

@@ -1,14 +1,14 @@
 """The handlers that every experiment has, as its recipe sets them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from ignite.engine import Engine, Events
 from tensorboardX import SummaryWriter
 
 from acutance import handlers
 from acutance.engine import Task, create_evaluator
-from acutance.metrics.per_picture import MeanLoss, PictureCount, metrics_of
+from acutance.metrics.per_picture import MeanLoss, MeanValues, PictureCount, metrics_of
 from acutance.runs.run import Run, kept
 from acutance.tasks.image import Loss
 
@@ -21,7 +21,7 @@ def perceptual_loss(run: Run[Any]) -> Mapping[str, Loss]:
 def fit_with_standard_handlers(run: Run[Any], trainer: Engine, task: Task) -> None:
     """Add the rate's schedule, the safeguards, logs, validation and checkpoints to `trainer`, and run it."""
     recipe = run.recipe
-    metrics = {**metrics_of(run.scorer), "frames": PictureCount()}
+    metrics = {**metrics_of(run.scorer), "frames": PictureCount(), "values": MeanValues()}
     if recipe.WATCHED == "loss":
         metrics["loss"] = MeanLoss({"lpips": recipe.lpips.loss_weight})
     evaluator = create_evaluator(task, metrics, precision=recipe.precision)
@@ -32,10 +32,19 @@ def fit_with_standard_handlers(run: Run[Any], trainer: Engine, task: Task) -> No
             validation = handlers.Validation(evaluator, run.data.validation, at_start=recipe.validate_first)
             validation.attach(trainer, Events.ITERATION_COMPLETED(every=recipe.validate_every))
         best = handlers.BestCheckpoints(
-            run.folder / "checkpoints", "psnr", kept(recipe.keep_best), model_file=run.folder / "best.safetensors"
+            run.folder / "checkpoints",
+            recipe.BEST_BY[0],
+            kept(recipe.keep_best),
+            best_is=_best_is(recipe.BEST_BY[0]),
+            model_file=run.folder / "best.safetensors",
+            also=recipe.BEST_BY[1:],
         )
         best.attach(trainer, evaluator)
         run.fit(trainer, best)
+
+
+def _best_is(score: str) -> Literal["lowest", "highest"]:
+    return "lowest" if score == "loss" else "highest"
 
 
 def _attach_optimisation(run: Run[Any], trainer: Engine, evaluator: Engine) -> None:
@@ -44,7 +53,7 @@ def _attach_optimisation(run: Run[Any], trainer: Engine, evaluator: Engine) -> N
     if schedule.kind == "plateau":
         handlers.ReduceOnPlateau(
             recipe.WATCHED,
-            best_is="lowest" if recipe.WATCHED == "loss" else "highest",
+            best_is=_best_is(recipe.WATCHED),
             factor=schedule.factor,
             patience=schedule.patience,
         ).attach(trainer)
@@ -60,7 +69,7 @@ def _attach_optimisation(run: Run[Any], trainer: Engine, evaluator: Engine) -> N
 def _attach_logs(run: Run[Any], trainer: Engine, evaluator: Engine, writer: SummaryWriter) -> None:
     recipe, folder, step = run.recipe, run.folder, Events.ITERATION_COMPLETED
     handlers.ScalarLogger(writer, folder / "log.jsonl").attach(trainer, step(every=recipe.log_every))
-    handlers.ProgressBar().attach(trainer)
+    handlers.ProgressBar(hide=["psnr/"]).attach(trainer)
     pictures = handlers.ImageLogger(writer, folder / "samples", keep=recipe.keep_samples, zoom=recipe.picture_zoom)
     pictures.attach_validation(trainer, evaluator)
     if recipe.pictures_every:

@@ -38,6 +38,8 @@ def start(
     load_data: Callable[[R, int], Data],
     train: Callable[[Run[R]], None],
     argv: Sequence[str] | None = None,
+    *,
+    run_kind: type[Run[R]] = Run,
 ) -> None:
     """An experiment's `main`. `load_data(recipe, cache_bytes)` is called once, and `train(run)` on every process."""
     with exit_status(), ExitStack() as stack:
@@ -68,7 +70,7 @@ def start(
                 if recipe.test_data is not None:
                     command = shlex.join(["acutance", "evaluate", str(folder.path), recipe.test_data])
                     say(f"No test is run now. To score one: {command}", result=True)
-                say(final_report(folder, recipe.EXAMPLE), result=True)
+                say(final_report(folder, recipe), result=True)
                 return
         settled = {"precision": precision if recipe.precision == "auto" else recipe.precision}
         recipe = recipe.model_copy(update=settled).scaled(1, digits=0)
@@ -84,14 +86,14 @@ def start(
                 f"Note: from step {recipe.schedule.end:,.0f} on, the rate stays at {recipe.schedule.final_lr:g}, "
                 f"where the schedule ends. For a new schedule, use --init {folder.path} with another --out."
             )
-        run = Run(recipe, data, folder, flags, workers, scorer)
+        run = run_kind(recipe, data, folder, flags, workers, scorer)
         try:
             launch(_train, train, run, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
         except (UserError, RunFailed) as error:
             record(f"error: {error}")
             raise
         if is_first_process():
-            say(final_report(folder, recipe.EXAMPLE), result=True)
+            say(final_report(folder, recipe), result=True)
 
 
 def _train(train: Callable[[Run[R]], None], run: Run[R]) -> None:

@@ -1,0 +1,69 @@
+"""Training clips for the codec: crops of videos, or photographs filmed by a simulated camera."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from acutance.data.filming import Shot
+from acutance.data.frames import FrameCache
+from acutance.data.scene import Scene
+from acutance.errors import UserError, listed
+from acutance.media.pixels import Pixels
+
+_FRAMES_A_SAMPLE = 7
+
+
+class CodecClips:
+    """An epoch has one sample for each photograph, and one for each seven frames of a video, as Vimeo-90k has.
+
+    A sample is (1 + predicted, patch, patch, 3) bytes from a random place and time, flipped at random. A video that
+    is shorter than that plays forwards and then backwards.
+    """
+
+    def __init__(self, scenes: Sequence[Scene], predicted: int, patch: int, cache_bytes: int = 0) -> None:
+        videos = {scene.sharp.location: scene.sharp.size for scene in scenes if len(scene.sharp) > 1}
+        if small := [f"{name} is {size[1]}x{size[0]}" for name, size in videos.items() if min(size) < patch]:
+            raise UserError(
+                f"Some videos are smaller than the patch of {patch}. Lower --patch, or remove:{listed(small)}"
+            )
+        self._scenes, self._predicted, self._patch = scenes, predicted, patch
+        self._owners = np.repeat(np.arange(len(scenes)), [max(1, len(s.span) // _FRAMES_A_SAMPLE) for s in scenes])
+        self._cache = FrameCache(cache_bytes)
+
+    def for_phase(self, predicted: int, patch: int, share: float) -> "CodecClips":
+        """Other clips from the same cache, of an evenly spread `share` of the samples."""
+        clips = copy.copy(self)
+        clips._predicted, clips._patch = predicted, patch
+        count = math.ceil(share * len(self))
+        clips._owners = self._owners[np.arange(count) * len(self) // count]
+        return clips
+
+    def __len__(self) -> int:
+        return len(self._owners)
+
+    def draw(self, index: int, rng: np.random.Generator) -> Pixels:
+        # OpenCV's own threads gain nothing on crops, and can hang in a forked worker.
+        cv2.setNumThreads(0)
+        scene = self._scenes[self._owners[index]]
+        clip = self._film(scene, rng) if len(scene.sharp) == 1 else self._cut(scene, rng)
+        return np.ascontiguousarray(clip[:, :: rng.choice([-1, 1]), :: rng.choice([-1, 1])])
+
+    def _cut(self, scene: Scene, rng: np.random.Generator) -> Pixels:
+        count = min(1 + self._predicted, len(scene.span))
+        start = scene.span.start + int(rng.integers(len(scene.span) - count + 1))
+        top, left = rng.integers(np.array(scene.sharp.size) - self._patch + 1)
+        frames = self._cache.read(scene.sharp, range(start, start + count))
+        order = np.pad(np.arange(count), (0, 1 + self._predicted - count), mode="reflect")
+        return np.stack([frames[time][top : top + self._patch, left : left + self._patch] for time in order])
+
+    def _film(self, scene: Scene, rng: np.random.Generator) -> Pixels:
+        """In new colours, since a few photographs have few, and some have none."""
+        (photograph,) = self._cache.read(scene.sharp, range(1))
+        shot = Shot(photograph, (self._patch, self._patch), rng)
+        gains = rng.uniform(0.4, 1.2) * rng.uniform(0.75, 1.25, 3)
+        offsets = (1 - gains.mean()) * rng.uniform(0, 255) + rng.normal(0, 10, 3)
+        recolour = np.column_stack([np.diag(gains)[:, rng.permutation(3)], offsets])
+        return np.stack([cv2.transform(shot.frame(time), recolour) for time in range(1 + self._predicted)])
