@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ignite.engine import Engine
 
-from acutance.cli.model import checkpoints_of, model_from
+from acutance.cli.evaluate_codec import evaluate_codec, refuse_codec_flags
+from acutance.cli.model import adjusted, checkpoints_of, chosen_file, model_from
 from acutance.cli.scored_data import scored_data
 from acutance.cli.scores import scorer_from, table
 from acutance.console import Progress, is_first_process, say
@@ -20,8 +21,9 @@ from acutance.errors import UserError
 from acutance.handlers import ResultSaver
 from acutance.inference.evaluation import Report, Restoration, ScoredLoader, evaluate
 from acutance.metrics.scorer import Scorer, usual_crop
-from acutance.networks import RestorationNetwork
+from acutance.networks import HyTIP, RestorationNetwork
 from acutance.runs.score_book import ScoreBook
+from acutance.weights import load_network
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,15 @@ class _Plan:
 
 def run(flags: Namespace) -> None:
     _check_flags(flags)
-    precision = usable_precision(flags.precision, choose_device(flags.device, flags.nproc or 1))
+    device = choose_device(flags.device, flags.nproc or 1)
     checkpoints = checkpoints_of(flags.model, "--backfill") if flags.backfill else {}
-    network = model_from(flags, checkpoints[max(checkpoints)] if checkpoints else None)
+    loaded = load_network(checkpoints[max(checkpoints)] if checkpoints else chosen_file(flags.model, flags.checkpoint))
+    if isinstance(loaded, HyTIP):
+        evaluate_codec(flags, loaded)
+        return
+    refuse_codec_flags(flags)
+    network, precision = adjusted(loaded, flags), usable_precision(flags.precision, device)
     data = scored_data(flags, network)
-    if flags.save is not None and flags.save.exists() and any(flags.save.iterdir()) and not flags.overwrite:
-        raise UserError(f"{flags.save} is not empty. Add --overwrite, or choose another folder.")
     protocol = flags.protocol or ("y" if network.scale > 1 else "rgb")
     scorer = scorer_from(flags, protocol, usual_crop(protocol, network.scale, flags.crop))
     scorer.require_sizes(data.loader.sizes())

@@ -12,7 +12,10 @@ from acutance.weights import load_model
 
 def model_from(flags: Namespace, file: Path | None = None) -> RestorationNetwork:
     """`file` stands in for the one that the flags choose."""
-    network = load_model(file or _chosen_file(flags.model, flags.checkpoint))
+    return adjusted(load_model(file or chosen_file(flags.model, flags.checkpoint)), flags)
+
+
+def adjusted(network: RestorationNetwork, flags: Namespace) -> RestorationNetwork:
     if flags.radius is not None:
         if not isinstance(network, MTU) or not 0 <= flags.radius <= MAX_RADIUS:
             raise UserError(f"--radius is {flags.radius}. It takes 0 to {MAX_RADIUS}, and only for an MTU model.")
@@ -30,7 +33,7 @@ def checkpoints_of(run: Path, flag: str) -> dict[int, Path]:
     return stored
 
 
-def _chosen_file(model: Path, checkpoint: str | int | None) -> Path:
+def chosen_file(model: Path, checkpoint: str | int | None) -> Path:
     if checkpoint is None:
         return model
     if isinstance(checkpoint, str) and (model / f"{checkpoint}.safetensors").is_file():

@@ -42,7 +42,7 @@ def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
     )
     scenes = data.first_of(*SCORED_SPLITS)[: flags.limit]
     if flags.save is not None:
-        _refuse_saving_over(data, scenes, flags)
+        require_room_for_results(data, scenes, flags, [flags.save])
     is_simulated = any(scene.blurred is None for scene in scenes)
     if not is_simulated and (flags.sigma is not None or flags.shake is not None):
         say("Note: --sigma and --shake are for sharp-only data. These pairs are scored as they are.")
@@ -64,18 +64,20 @@ def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
     return ScoredData(loader, description, conditions)
 
 
-def _refuse_saving_over(data: DataSet, scored: list[Scene], flags: Namespace) -> None:
+def require_room_for_results(data: DataSet, scored: list[Scene], flags: Namespace, saved: list[Path]) -> None:
     """Results take their targets' names, so in a folder of the data set they would replace its pictures."""
     sides = (side for scenes in data.splits.values() for scene in scenes for side in (scene.sharp, scene.blurred))
     parents = {path.parent for side in sides if isinstance(side, PictureFrames) for path in side.paths}
     taken, root = {parent.resolve() for parent in parents}, Path(flags.data).resolve()
     places = {place for scene in scored for place in (Path(scene.name), Path(scene.frame_name(scene.span[0])).parent)}
-    for top in result_folders(flags.save, flags.save_inputs, flags.save_targets).values():
+    for top in (top for save in saved for top in result_folders(save, flags.save_inputs, flags.save_targets).values()):
         for folder in ((top / place).resolve() for place in places):
             # A side that is not in use, such as `blur` beside `blur_gamma`, is data too.
             is_side = folder.is_relative_to(root) and classify(folder.relative_to(root).parts).side is not None
             if folder in taken or (is_side and folder.is_dir()):
                 raise UserError(f"--save would write into {folder}, which is part of the data. Choose another folder.")
+    if flags.save.exists() and any(flags.save.iterdir()) and not flags.overwrite:
+        raise UserError(f"{flags.save} is not empty. Add --overwrite, or choose another folder.")
 
 
 def _degradation(flags: Namespace, network: RestorationNetwork) -> Degradation:

@@ -1,0 +1,95 @@
+"""Vimeo-90k (Xue et al., IJCV 2019): 90,000 clips of seven frames, found from listings and not by opening each."""
+
+import codecs
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from acutance.data.frames import PictureFrames
+from acutance.data.layouts import DataSet
+from acutance.data.scene import Scene
+from acutance.errors import UserError
+from acutance.media.pictures import picture_size
+from acutance.media.pixels import Pixels
+
+_LISTS = {"train": "sep_trainlist.txt", "test": "sep_testlist.txt"}
+_NAMES = [f"im{number}" for number in range(1, 8)]
+_MOST_LIST_BYTES = 50_000_000
+
+
+class _Septuplet(PictureFrames):
+    """Takes its size from the first clip of its group. Its paths are made only when asked for."""
+
+    def __init__(self, folder: str, size: tuple[int, int]) -> None:
+        self.location, self.names, self.size = folder, _NAMES, size
+
+    @property
+    def paths(self) -> Sequence[Path]:  # type: ignore[override]
+        return [Path(self.location, f"{name}.png") for name in _NAMES]
+
+    def checked(self, span: range) -> Iterator[Pixels]:
+        for pixels in self.read(span):
+            if pixels.shape[:2] != self.size:
+                raise UserError(
+                    f"{self.location} has a frame of {pixels.shape[1]}x{pixels.shape[0]}, but the first clip beside it "
+                    f"is {self.size[1]}x{self.size[0]}. Septuplets in one folder must have one size."
+                )
+            yield pixels
+
+
+def find_septuplets(path: Path) -> DataSet | None:
+    """`path` is the data set's folder, the one around it, its `sequences`, or one of its lists. None for other data."""
+    is_list = path.name in _LISTS.values() and path.is_file()
+    roots = [path.parent] if is_list else [path, path / "vimeo_septuplet"]
+    if path.absolute().name == "sequences":
+        roots.append(path.absolute().parent)
+    root = next((root for root in roots if next(root.glob("sequences/*/*/im7.png"), None)), None)
+    if root is None:
+        return None
+    clips = _clips(root / "sequences")
+    files = {split: root / name for split, name in _LISTS.items() if name == path.name or not is_list}
+    lists = {split: _read_names(file) for split, file in files.items() if file.is_file()}
+    if not lists:
+        return DataSet("Vimeo-90k septuplets", {"all": list(clips.values())})
+    splits = {split: found for split, names in lists.items() if (found := [clips[n] for n in names if n in clips])}
+    sources = " and ".join(_LISTS[split] for split in lists)
+    if not splits:
+        raise UserError(f"{root}: no line of {sources} names a clip in sequences/. A line reads like 00001/0001.")
+    absent = sum(map(len, lists.values())) - sum(map(len, splits.values()))
+    if "train" not in lists and not is_list:
+        tested = set(lists["test"])
+        if others := [clip for name, clip in clips.items() if name not in tested]:
+            splits["train"] = others
+    lacking = f"; {absent:,} of the listed clips are not there" if absent else ""
+    return DataSet(f"Vimeo-90k septuplets, split by {sources}{lacking}", splits)
+
+
+def _clips(sequences: Path) -> dict[str, Scene]:
+    clips = {}
+    for group in _subfolders(sequences):
+        folder = sequences / group
+        if names := _subfolders(folder):
+            size = picture_size(folder / names[0] / "im1.png")
+            for name in names:
+                clips[f"{group}/{name}"] = Scene(f"{group}/{name}", _Septuplet(f"{folder}{os.sep}{name}", size))
+    return clips
+
+
+def _subfolders(folder: Path) -> list[str]:
+    with os.scandir(folder) as entries:
+        return sorted(
+            entry.name for entry in entries if entry.is_dir() and not entry.name.startswith((".", "__MACOSX"))
+        )
+
+
+def _read_names(path: Path) -> list[str]:
+    """Windows adds a byte-order mark and carriage returns, turns the slashes, and may save UTF-16."""
+    if path.stat().st_size > _MOST_LIST_BYTES:
+        raise UserError(f"{path} is larger than {_MOST_LIST_BYTES:,} bytes, so it is not a list of clips.")
+    content = path.read_bytes()
+    try:
+        text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not text in UTF-8. Save it as UTF-8.") from None
+    lines = (line.strip().replace("\\", "/").strip("/") for line in text.splitlines())
+    return list(dict.fromkeys(line for line in lines if line and not line.startswith("#")))

@@ -1,0 +1,103 @@
+"""Finding what a codec trains on or is scored on: videos as they are, with no damaged side."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from acutance.codec.septuplets import find_septuplets
+from acutance.codec.sources import RawFormat
+from acutance.codec.yuv_frames import RawFrames, RetaggedFrames
+from acutance.data.frames import VideoFrames
+from acutance.data.layouts import BUILT_IN, DataSet, find_data
+from acutance.data.names import classify, same_spelling
+from acutance.data.scene import Scene
+from acutance.data.walk import Folder, walk
+from acutance.files import natural_order
+from acutance.media.raw_video import RAW_SUFFIXES
+
+_NOTHING_STATED = RawFormat()
+_BVI_FRAME = re.compile(r"Frame_[0-9]+")
+
+
+def find_videos(path: str, folders: str = "auto", stated: RawFormat = _NOTHING_STATED) -> DataSet:
+    """The scenes of Vimeo-90k, BVI-DVC, raw YUV, or anything that `find_data` reads, of which it takes the sharp side.
+
+    Args:
+        folders: what a folder of pictures is: `auto`, `videos` or `photographs`.
+        stated: what the user says of raw files, and of any video's colour.
+    """
+    if path == BUILT_IN:
+        return DataSet("scikit-image's bundled photographs, filmed by a simulated camera", find_data(path).splits)
+    root = Path(path)
+    parts = [septuplets] if (septuplets := find_septuplets(root)) else _parts(root, folders, stated)
+    splits: dict[str, list[Scene]] = defaultdict(list)
+    for part in parts:
+        for split, scenes in part.splits.items():
+            splits[split] += [p for scene in scenes for p in scene.pictures()] if folders == "photographs" else scenes
+    layout = ", and ".join(part.layout for part in parts)
+    return DataSet(layout, {split: _told_apart(scenes) for split, scenes in splits.items()})
+
+
+def _parts(root: Path, folders: str, stated: RawFormat) -> list[DataSet]:
+    if not root.is_dir():
+        is_raw = root.suffix.lower() in RAW_SUFFIXES
+        return [_raw(root.parent, [root], stated) if is_raw else _sharp_side(root, folders, stated)]
+    listing = list(walk(root))
+    raw = [file for folder in listing for file in _raw_files(folder.path)]
+    parts = [_raw(root, raw, stated)] if raw else []
+    if not raw or any(folder.pictures or folder.videos or folder.is_database for folder in listing):
+        if folders == "auto" and _is_bvi(listing):
+            # Known by its names, since its fast motion need not look like video, and its frames are slow to open.
+            parts.append(replace(_sharp_side(root, "videos", stated), layout="frame folders as in BVI-DVC"))
+        else:
+            parts.append(_sharp_side(root, folders, stated))
+    return parts
+
+
+def _raw_files(folder: Path) -> list[Path]:
+    files = (file for file in folder.iterdir() if file.suffix.lower() in RAW_SUFFIXES)
+    return sorted((file for file in files if not file.name.startswith(".") and file.is_file()), key=natural_order)
+
+
+def _raw(root: Path, files: list[Path], stated: RawFormat) -> DataSet:
+    splits: dict[str, list[Scene]] = defaultdict(list)
+    readings = set()
+    for file in files:
+        place, frames = classify(file.parent.relative_to(root).parts), RawFrames(file, stated)
+        splits[place.split].append(Scene(f"{place.name}/{same_spelling(file.stem)}".lstrip("/"), frames))
+        readings.add(f"{frames.pixel_format} in {frames.colour}")
+    return DataSet(f"raw YUV, read as {' or '.join(sorted(readings))}", splits)
+
+
+def _is_bvi(listing: list[Folder]) -> bool:
+    pictures = [picture for folder in listing for picture in folder.pictures]
+    return bool(pictures) and all(_BVI_FRAME.fullmatch(picture.stem) for picture in pictures)
+
+
+def _sharp_side(root: Path, folders: str, stated: RawFormat) -> DataSet:
+    # Absolute, so that a folder named "builtin" is read as a folder.
+    data = find_data(
+        str(root.absolute() if root == Path(BUILT_IN) else root),
+        folders=folders,
+        scale=None,
+        stills=folders != "videos",
+    )
+    is_paired = any(scene.blurred is not None for scenes in data.splits.values() for scene in scenes)
+
+    def sharp(scene: Scene) -> Scene:
+        if isinstance(scene.sharp, VideoFrames) and (stated.matrix or stated.full_range is not None):
+            return Scene(scene.name, RetaggedFrames(scene.sharp.path, stated))
+        return Scene(scene.label, scene.sharp)
+
+    layout = f"the sharp side of {data.layout}" if is_paired else "videos or pictures as they are"
+    return DataSet(layout, {split: list(map(sharp, scenes)) for split, scenes in data.splits.items()})
+
+
+def _told_apart(scenes: list[Scene]) -> list[Scene]:
+    """`clip.yuv` and `clip.mp4` keep their suffixes."""
+    counts = Counter(scene.name for scene in scenes)
+    return [
+        replace(scene, name=scene.name + Path(scene.sharp.location).suffix) if counts[scene.name] > 1 else scene
+        for scene in scenes
+    ]
