@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     with exit_status():
         if command in ("-h", "--help"):
             print(f"usage: acutance COMMAND [--help]\n\n{acutance.__doc__}\n")
-            print("\n".join(f"  {name:10}{purpose}" for name, purpose in COMMANDS.items()))
+            print("\n".join(f"  {name:12}{purpose}" for name, purpose in COMMANDS.items()))
         elif command == "--version":
             print(f"acutance {acutance.__version__}")
         elif command == "train":

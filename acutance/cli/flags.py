@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -10,19 +11,35 @@ from typing import get_args
 from acutance.command_line import Parser, add_device_flag, add_process_flags, positive
 from acutance.recipes.base import Backbone, Metric, Protocol
 
-EXPERIMENTS = ("vdblr", "restormer", "deepdeblur", "d2csr")
+EXPERIMENTS = ("vdblr", "restormer", "deepdeblur", "d2csr", "hytip")
 COMMANDS = {
     "train": f"train a model: {', '.join(EXPERIMENTS)}",
     "restore": "restore a picture, a video or a folder",
+    "compress": "compress a video with a codec model, into an .acv file",
+    "decompress": "turn an .acv file into a video or pictures",
     "evaluate": "score a model on a data set, beside the input's own score",
     "score": "score pictures, folders or videos against their references",
-    "info": "describe a model, a run or a data set",
+    "info": "describe a model, a run, an .acv file or a data set",
 }
+_PRECISIONS = ("auto", "fp32", "bf16", "fp16")
+_PICTURE_FORMATS = ("png", "jpg", "bmp", "tif", "webp")
+_PIXEL_FORMATS = (
+    *(f"yuv{sampling}p{depth}" for depth in ("", "10le", "12le", "16le") for sampling in (420, 422, 444)),
+    *("nv12", "nv21"),
+)
+_DECODED = "a folder (no suffix, or a final slash), a video, a .y4m or .yuv file, or one picture"
 
 
 def parser_for(command: str) -> Parser:
     parser = Parser(prog=f"acutance {command}", description=COMMANDS[command])
-    {"restore": _restore, "evaluate": _evaluate, "score": _score, "info": _info}[command](parser)
+    {
+        "restore": _restore,
+        "compress": _compress,
+        "decompress": _decompress,
+        "evaluate": _evaluate,
+        "score": _score,
+        "info": _info,
+    }[command](parser)
     return parser
 
 
@@ -35,9 +52,48 @@ def _restore(parser: Parser) -> None:
     add = parser.add_argument
     add("input", metavar="INPUT", type=Path, help="a picture, a video, or a folder (one video, to a video model)")
     add("output", metavar="OUTPUT", help="a picture, a video, or a folder (no suffix, or a final slash)")
-    add("--format", choices=("png", "jpg", "bmp", "tif", "webp"), default="png", help="of a folder's pictures")
+    add("--format", choices=_PICTURE_FORMATS, default="png", help="of a folder's pictures")
     add("--fps", type=_rate, default=Fraction(30), help="of a video made from pictures, such as 30000/1001")
     add_device_flag(parser)
+
+
+def _compress(parser: Parser) -> None:
+    _codec(parser)
+    add = parser.add_argument
+    add("input", metavar="INPUT", type=Path, help="a video, a folder of frames, a picture, or a .y4m or .yuv file")
+    add("output", metavar="OUT.acv", type=Path)
+    add("--quality", type=_quality, default=32, metavar="0..63", help="higher is better and larger (default: 32)")
+    add("--intra-period", type=positive, default=32, metavar="N", help="frames from one intra frame to the next (32)")
+    add("--no-scene-cuts", dest="scene_cuts", action="store_false", help="add no intra frames at scene cuts")
+    add("--frames", type=positive, metavar="N", help="code only the first frames")
+    add("--recon", metavar="PATH", help=f"also write what decompress will give: {_DECODED}")
+    _raw_format(parser.add_argument_group("about the input").add_argument)
+
+
+def _decompress(parser: Parser) -> None:
+    _codec(parser)
+    add = parser.add_argument
+    add("input", metavar="IN.acv", type=Path)
+    add("output", metavar="OUTPUT", help=_DECODED)
+    add("--fps", type=_rate, help="in place of the stored frame rate, such as 30000/1001")
+
+
+def _codec(parser: Parser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", type=Path, help="a codec's run folder, model file or checkpoint")
+    add("--checkpoint", type=_checkpoint, metavar="best|last|STEP", help="which of a run folder's (default: best)")
+    add("--precision", choices=_PRECISIONS, default="auto", metavar="auto|fp32", help="the codec runs in fp32 only")
+    add("--overwrite", action="store_true", help="replace output that exists")
+    add("--format", choices=_PICTURE_FORMATS, default="png", help="of a folder's pictures")
+    add_device_flag(parser)
+
+
+def _raw_format(add: Callable[..., object]) -> None:
+    add("--size", type=_size, metavar="WxH", help="of raw YUV (default: from its name)")
+    add("--fps", type=_rate, help="such as 30000/1001 (default: the video's own, or from a raw file's name, else 30)")
+    add("--pix-fmt", choices=_PIXEL_FORMATS, metavar="FORMAT", help="of raw YUV, such as yuv420p10le (yuv420p)")
+    add("--matrix", type=_matrix, choices=("bt601", "bt709"), help="(default: as tagged, else bt601)")
+    add("--range", type=str.lower, choices=("limited", "full"), help="(default: as tagged, else limited)")
 
 
 def _evaluate(parser: Parser) -> None:
@@ -59,6 +115,11 @@ def _evaluate(parser: Parser) -> None:
     simulated("--shake", type=partial(_amount, 100), help="blur sharp data: the camera's speed in pixels a frame")
     simulated("--sigma", type=partial(_amount, 255), help="add noise to sharp data, in levels of 255")
     add_process_flags(parser)
+    codec = parser.add_argument_group("for a codec").add_argument
+    codec("--quality", type=_quality, nargs="+", metavar="0..63", help="one or more levels (default: 32)")
+    codec("--intra-period", type=positive, metavar="N", help="frames from one intra frame to the next (default: 32)")
+    codec("--frames", type=positive, metavar="N", help="code only the first frames of each video")
+    _raw_format(codec)
 
 
 def _score(parser: Parser) -> None:
@@ -72,7 +133,7 @@ def _model(parser: Parser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", type=Path, help="a run folder, a model file, a checkpoint or a published checkpoint")
     add("--checkpoint", type=_checkpoint, metavar="best|last|STEP", help="which of a run folder's (default: best)")
-    add("--precision", choices=("auto", "fp32", "bf16", "fp16"), default="auto", help="auto is the fastest")
+    add("--precision", choices=_PRECISIONS, default="auto", help="auto is the fastest")
     add("--radius", type=int, metavar="CELLS", help="MTU's largest motion, in cells of 4 pixels (default: as trained)")
     add("--pixel-range", type=int, choices=(255, 1), help="what an MSResNet checkpoint works in (published: 255)")
     add("--overwrite", action="store_true", help="replace output that exists")
@@ -96,6 +157,23 @@ def _whole(text: str) -> int:
     if not re.fullmatch(r"[0-9][0-9_]{0,12}(?<!_)", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
+
+
+def _quality(text: str) -> int:
+    if not text.isdecimal() or int(text[:9]) > 63:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a quality from 0 to 63")
+    return int(text)
+
+
+def _size(text: str) -> tuple[int, int]:
+    """(height, width)"""
+    if not (match := re.fullmatch(r"([1-9][0-9]{0,8})[xX\u00d7]([1-9][0-9]{0,8})", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a width and a height, such as 1920x1080")
+    return int(match[2]), int(match[1])
+
+
+def _matrix(text: str) -> str:
+    return text.lower().replace(".", "")
 
 
 def _checkpoint(text: str) -> str | int:

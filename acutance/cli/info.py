@@ -1,8 +1,12 @@
 """acutance info PATH"""
 
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 
+from acutance.cli.coded_file import describe_coded
+from acutance.codec.container import SUFFIX, AcvFile
+from acutance.codec.stream import fingerprint
 from acutance.console import say
 from acutance.data.layouts import BUILT_IN, find_data
 from acutance.data.list_file import LIST_SUFFIXES
@@ -11,17 +15,25 @@ from acutance.errors import UserError
 from acutance.files import natural_order
 from acutance.media.pictures import PICTURE_SUFFIXES
 from acutance.media.video_reader import VIDEO_SUFFIXES
+from acutance.networks import HyTIP
 from acutance.networks.base import count_macs, count_parameters
+from acutance.networks.hytip.cost import describe_macs
 from acutance.runs.folder import RunFolder
 from acutance.runs.report import describe_run
-from acutance.weights import load_model, model_file
+from acutance.weights import load_network, model_file
 
 
 def run(flags: Namespace) -> None:
     path: Path = flags.path
     if not path.exists() and str(path) != BUILT_IN:
-        raise UserError(f"{path} does not exist. Name a model, a run folder or a data set.")
-    if path.is_file() and path.suffix.lower() not in (*PICTURE_SUFFIXES, *VIDEO_SUFFIXES, *filter(None, LIST_SUFFIXES)):
+        raise UserError(f"{path} does not exist. Name a model, a run folder, an .acv file or a data set.")
+    if path.is_file() and path.suffix.lower() == SUFFIX:
+        lines = _coded(path)
+    elif path.is_file() and path.suffix.lower() not in (
+        *PICTURE_SUFFIXES,
+        *VIDEO_SUFFIXES,
+        *filter(None, LIST_SUFFIXES),
+    ):
         lines = _model(path)
     elif (summary := RunFolder(path).read_summary()) is not None:
         checkpoints = sorted((file.name for file in (path / "checkpoints").glob("[!.]*.pt")), key=natural_order)
@@ -33,13 +45,31 @@ def run(flags: Namespace) -> None:
 
 
 def _model(path: Path) -> list[str]:
-    network = load_model(path)
+    network = load_network(path)
     sizes = ", ".join(f"{key} {value}" for key, value in network.config.items())
+    if isinstance(network, HyTIP):
+        rest = [f"Compute: {describe_macs(network)}", f"Fingerprint: {fingerprint(network).hex()}"]
+    else:
+        rest = [f"Compute: {count_macs(network, 720, 1280) / 1e9:,.1f} GMAC for a 1280x720 input"]
     return [
         f"Model: {path}",
         f"Architecture: {network.architecture} ({sizes})",
         f"Parameters: {count_parameters(network):,}",
-        f"Compute: {count_macs(network, 720, 1280) / 1e9:,.1f} GMAC for a 1280x720 input",
+        *rest,
+    ]
+
+
+def _coded(path: Path) -> list[str]:
+    file = AcvFile(path)
+    kinds = Counter((unit.intra, unit.quality) for unit in file.units())
+    intra = sum(count for (is_intra, _), count in kinds.items() if is_intra)
+    colour = file.header.colour
+    return [
+        f"Compressed video: {path}",
+        *describe_coded(path, file.header, file.frames, intra),
+        f"Quality: {', '.join(map(str, sorted({quality for _, quality in kinds})))}",
+        f"H.273 codes: matrix {colour.matrix}, primaries {colour.primaries}, transfer {colour.transfer}",
+        f"Fingerprint of its model: {file.header.fingerprint.hex()}",
     ]
 
 

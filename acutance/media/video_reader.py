@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
 from av.container import InputContainer
+from numpy.typing import NDArray
 
 from acutance.errors import UserError
 from acutance.media.pixels import Pixels
@@ -51,7 +53,14 @@ def timestamps(path: Path) -> list[int | None]:
     """Each frame's timestamp, in order, without decoding. None where the container stores none."""
     with open_video(path) as container:
         stream = container.streams.video[0]
-        packets = [(packet.pts, packet.is_discard) for packet in container.demux(stream) if packet.size]
+        packets, end = [], 0
+        for packet in container.demux(stream):
+            if packet.size:
+                packets.append((packet.pts, packet.is_discard))
+                end = (packet.pos or 0) + packet.size
+        # FFmpeg passes over a Y4M file's unfinished last frame.
+        if container.format.name == "yuv4mpegpipe" and packets and end < container.size - len(b"\r\n"):
+            raise UserError(f"{path} is cut short within frame {len(packets)}. Copy it again.")
         # An AVI's count includes dropped frames, and an MP4's is exact.
         if "mov" in container.format.name and len(packets) < stream.frames and not any(cut for _, cut in packets):
             raise UserError(f"{path} is cut short: it has {len(packets)} of its {stream.frames} frames. Copy it again.")
@@ -75,5 +84,13 @@ def _check_duration(path: Path, stream: av.VideoStream, last_time: int) -> None:
 
 def pixels_of(frame: av.VideoFrame) -> Pixels:
     """Converted by the frame's own matrix and range, and turned as a player would show it."""
-    pixels = frame.reformat(format="rgb24", interpolation=EXACT, threads=1).to_ndarray()
+    return upright(frame.reformat(format="rgb24", interpolation=EXACT, threads=1).to_ndarray(), frame)
+
+
+def is_sideways(frame: av.VideoFrame) -> bool:
+    return round(frame.rotation / 90) % 2 == 1
+
+
+def upright(pixels: NDArray[Any], frame: av.VideoFrame) -> Pixels:
+    """`pixels`, turned by the rotation tag of the frame that they came from."""
     return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)), dtype=np.uint8)

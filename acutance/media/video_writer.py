@@ -1,25 +1,26 @@
-"""Encoding RGB frames to a video file, with the timing, sound and colour tags of the video they came from."""
+"""Encoding RGB frames to a video file, with stated timing and colour tags or those of the video they came from."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 
 import av
 from av.container import InputContainer, OutputContainer
+from av.video.reformatter import ColorRange
 
 from acutance.errors import UserError
 from acutance.files import whole_file
+from acutance.media.colour import BT709, Colour
 from acutance.media.pixels import Pixels
-from acutance.media.video_reader import EXACT, decode, open_video, timestamps
+from acutance.media.raw_video import range_tag, to_yuv
+from acutance.media.video_reader import decode, is_sideways, open_video, timestamps
 
 _H264 = ("libx264", {"crf": "14", "preset": "fast"})
 _VP9 = ("libvpx-vp9", {"crf": "18", "b": "0", "cpu-used": "4", "row-mt": "1"})
 ENCODERS = {".mp4": _H264, ".mov": _H264, ".mkv": _H264, ".webm": _VP9}
-_RGB, _BT709, _LIMITED_RANGE = 0, 1, 1
-# By colour-space tag. FFmpeg reads the other tags, and none, as BT.601.
-_MATRICES = {_BT709: "ITU709", 4: "FCC", 7: "SMPTE240M", 9: "BT2020", 10: "BT2020"}
+_RGB = 0
 
 
 def write_video(
@@ -31,12 +32,53 @@ def write_video(
     """
     with ExitStack() as stack:
         source = stack.enter_context(open_video(like)) if like else None
-        partial = stack.enter_context(whole_file(path))
+        _encode(iter(frames), stack.enter_context(_opened(path)), path, source, like, rate)
+
+
+@contextmanager
+def video_sink(
+    path: Path, size: tuple[int, int], rate: Fraction, colour: Colour, aspect: Fraction
+) -> Iterator[Callable[[Pixels], None]]:
+    """Yield a function that adds one frame. The same frames give the same bytes, whatever the number of cores."""
+    with _opened(path, fflags="+bitexact") as output:
+        stream = _add_stream(output, path, size, rate)
+        context, times = stream.codec_context, count()
+        context.colorspace, context.color_range = colour.matrix, range_tag(colour)
+        context.color_primaries, context.color_trc = colour.primaries, colour.transfer
+        context.sample_aspect_ratio, context.thread_count = aspect, 1
+        stream.time_base = context.time_base = 1 / rate
+
+        def add(pixels: Pixels) -> None:
+            frame = to_yuv(pixels, colour, _pixel_format(size))
+            frame.pts, frame.time_base = next(times), 1 / rate
+            output.mux(stream.encode(frame))
+
+        yield add
+        output.mux(stream.encode(None))
+
+
+@contextmanager
+def _opened(path: Path, **options: str) -> Iterator[OutputContainer]:
+    with whole_file(path) as partial:
         try:
-            with av.open(str(partial.absolute()), "w") as output:
-                _encode(iter(frames), output, path, source, like, rate)
+            with av.open(str(partial.absolute()), "w", container_options=options) as output:
+                yield output
         except av.FFmpegError as error:
             raise UserError(f"{path} could not be written: {error.strerror}.") from None
+
+
+def _add_stream(output: OutputContainer, path: Path, size: tuple[int, int], rate: Fraction) -> av.VideoStream:
+    codec, options = ENCODERS[path.suffix.lower()]
+    stream = output.add_stream(codec, rate, options=options)
+    assert isinstance(stream, av.VideoStream)
+    stream.height, stream.width = size
+    stream.pix_fmt = _pixel_format(size)
+    return stream
+
+
+def _pixel_format(size: tuple[int, int]) -> str:
+    """Halved chroma needs even sides."""
+    return "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
 
 
 def _encode(
@@ -47,18 +89,14 @@ def _encode(
     like: Path | None,
     rate: Fraction,
 ) -> None:
-    codec, options = ENCODERS[path.suffix.lower()]
     original = source.streams.video[0] if source else None
     rate = (original.guessed_rate if original else None) or rate
-    stream = output.add_stream(codec, rate, options=options)
-    assert isinstance(stream, av.VideoStream)
-    sound = _Sound(source, output, path)
     first = next(frames)
-    stream.height, stream.width = first.shape[:2]
-    # Halved chroma needs even sides.
-    stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
+    size = first.shape[0], first.shape[1]
+    stream = _add_stream(output, path, size, rate)
+    sound = _Sound(source, output, path)
     context = stream.codec_context
-    context.colorspace, context.color_range = _BT709, _LIMITED_RANGE
+    context.colorspace, context.color_range = BT709, ColorRange.MPEG
 
     tick, times = 1 / rate, []
     if like and original:
@@ -68,15 +106,10 @@ def _encode(
             tick, times = original.time_base, [stamp or 0 for stamp in stamps]
     stream.time_base = context.time_base = tick
 
-    time = -1
+    colour, time = Colour(context.colorspace, context.color_range == ColorRange.JPEG), -1
     for index, pixels in enumerate(chain([first], frames)):
         time = times[index] if index < len(times) else time + max(1, round(1 / rate / tick))
-        frame = av.VideoFrame.from_ndarray(pixels, format="rgb24").reformat(
-            format=stream.pix_fmt,
-            dst_colorspace=_MATRICES.get(context.colorspace, "ITU601"),
-            dst_color_range=context.color_range,
-            interpolation=EXACT,
-        )
+        frame = to_yuv(pixels, colour, _pixel_format(size))
         frame.pts, frame.time_base = time, tick
         output.mux(stream.encode(frame))
         sound.copy_until(time * tick)
@@ -90,7 +123,7 @@ def _copy_tags(frame: av.VideoFrame, original: av.VideoStream, context: av.Video
     context.color_primaries, context.color_trc = frame.color_primaries, frame.color_trc
     if aspect := original.sample_aspect_ratio:
         # Frames arrive upright, which turns their pixels too.
-        context.sample_aspect_ratio = 1 / aspect if round(frame.rotation / 90) % 2 else aspect
+        context.sample_aspect_ratio = 1 / aspect if is_sideways(frame) else aspect
 
 
 class _Sound:

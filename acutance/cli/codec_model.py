@@ -1,0 +1,23 @@
+"""The codec that the flags of `compress` and `decompress` name."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from acutance.cli.model import chosen_file
+from acutance.engine.hardware import choose_device, keep_freed_memory
+from acutance.errors import UserError
+from acutance.networks import HyTIP
+from acutance.weights import load_codec, model_file
+
+
+def codec_from(flags: Namespace) -> tuple[HyTIP, Path]:
+    """The codec, ready to run on its device, and the file that it came from."""
+    if flags.precision not in ("auto", "fp32"):
+        raise UserError(
+            f"--precision {flags.precision}: the codec runs in fp32 only, since coarser rounding differs between "
+            "machines and would build up from frame to frame. Use auto or fp32."
+        )
+    device = choose_device(flags.device)
+    file = model_file(chosen_file(flags.model, flags.checkpoint))
+    keep_freed_memory()
+    return load_codec(file).to(device), file
