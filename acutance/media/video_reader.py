@@ -59,7 +59,7 @@ def timestamps(path: Path) -> list[int | None]:
                 packets.append((packet.pts, packet.is_discard))
                 end = (packet.pos or 0) + packet.size
         # FFmpeg passes over a Y4M file's unfinished last frame.
-        if container.format.name == "yuv4mpegpipe" and packets and end < container.size - len(b"\r\n"):
+        if container.format.name == "yuv4mpegpipe" and packets and end < (container.size or 0) - len(b"\r\n"):
             raise UserError(f"{path} is cut short within frame {len(packets)}. Copy it again.")
         # An AVI's count includes dropped frames, and an MP4's is exact.
         if "mov" in container.format.name and len(packets) < stream.frames and not any(cut for _, cut in packets):

@@ -1,6 +1,7 @@
 import av
 import numpy as np
 import pytest
+import skimage
 
 from acutance.media.colour import Colour
 from acutance.media.raw_video import count_raw, from_yuv, raw_bytes, read_raw, to_yuv
@@ -35,8 +36,7 @@ def test_to_yuv_follows_the_standards(colour):
     levels = np.frombuffer(raw_bytes(to_yuv(spread(PATCHES, 16), colour)), np.uint8)
     luma, chroma = levels[: 64 * 96].reshape(1, 64, 96), levels[64 * 96 :].reshape(2, 32, 48)
     found = np.concatenate([luma[:, 8::16, 8::16], chroma[:, 4::8, 4::8]])
-    # FFmpeg rounds a little less exactly in full range.
-    assert np.abs(found - by_formula(PATCHES, colour)).max() < (1 if colour.full_range else 0.6)
+    assert np.abs(found - by_formula(PATCHES, colour)).max() < 0.51
 
 
 @pytest.mark.parametrize("colour", COLOURS, ids=repr)
@@ -50,6 +50,13 @@ def test_from_yuv_follows_the_standards_whatever_the_tags(colour, pixel_format):
     expected = 100 * (np.moveaxis(planes, 0, -1) - offset) @ np.linalg.inv(forward).T
     assert np.abs(from_yuv(frame, colour)[8::16, 8::16] - expected.clip(0, 255)).max() < 0.6
     assert (frame.colorspace, frame.color_range) == (7, 2)
+
+
+@pytest.mark.parametrize("full_range", [False, True])
+def test_a_round_trip_shifts_no_colour(full_range):
+    photograph, colour = skimage.data.astronaut()[:255, :301], Colour(1, full_range)
+    difference = from_yuv(to_yuv(photograph, colour), colour).astype(int) - photograph
+    assert np.abs(difference.mean((0, 1))).max() < 0.1
 
 
 def test_ten_bits_are_four_times_the_levels(tmp_path):
