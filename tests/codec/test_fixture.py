@@ -1,0 +1,42 @@
+"""Files of format version 1 must decode for good. If these fail, mend the code or add a version: never the fixture."""
+
+import json
+import zlib
+
+import numpy as np
+from PIL import Image
+
+from acutance.codec.container import AcvFile
+from acutance.codec.stream import decode
+from acutance.codec.symbols import SymbolCoder
+from acutance.weights import load_codec
+from support import ROOT
+
+RELEASED = ROOT / "tests/fixtures/acv-v1"
+EXPECTED = json.loads((RELEASED / "expected.json").read_text())
+
+
+def test_the_header():
+    file = AcvFile(RELEASED / "clip.acv")
+    header = file.header
+    found = {"width": header.width, "height": header.height, "rate": str(header.rate), "aspect": str(header.aspect)}
+    assert found | vars(header.colour) | {"fingerprint": header.fingerprint.hex()} == EXPECTED["header"]
+    assert [index for index, unit in enumerate(file.units()) if unit.intra] == EXPECTED["intra_frames"]
+
+
+def test_the_symbols_are_the_encoders():
+    file = AcvFile(RELEASED / "clip.acv")
+    coder = SymbolCoder(load_codec(RELEASED / "model.safetensors"), file.header.height, file.header.width)
+    checksums = []
+    for unit in file.units():
+        symbols = [values.flatten() for part in coder.unpack(unit) for values in (part.hyper, part.latent)]
+        checksums.append(zlib.crc32(bytes([unit.quality]) + np.concatenate(symbols).astype(">i4").tobytes()))
+    assert checksums == EXPECTED["symbols_checksums"]
+
+
+def test_the_pixels_are_within_one_level():
+    frames = decode(load_codec(RELEASED / "model.safetensors"), AcvFile(RELEASED / "clip.acv"))
+    drift = np.abs(np.vstack(list(frames)).astype(int) - np.array(Image.open(RELEASED / "frames.png")))
+    assert drift.max() <= 1
+    # A changed constant can move many pixels by one level. Rounding errors move very few.
+    assert drift.mean() < 0.005
