@@ -106,6 +106,17 @@ def save_video(path, frames, codec="libx264", times=None, sound=False, **contain
     return path
 
 
+TINY_CODEC = {
+    "blocks": [0, 0, 0, 0, 1],
+    **{f"{part}_widths": [4] for part in ("intra", "inter", "flow", "mask")},
+    **{f"{part}_widths": [4, 4, 4] for part in ("motion", "context")},
+    **dict.fromkeys(("intra_latent", "inter_latent"), 8),
+    **dict.fromkeys(("intra_hyper", "motion_hyper", "inter_hyper", "motion_latent", "flow_levels"), 2),
+    "flow_kernel": 3,
+    "flow_finest": 4,
+    "transformer_depth": 1,
+    "transformer_heads": 2,
+}
 SMALL = {
     "restormer": ["--network.width", 4, "--network.blocks", 1, 1, 1, 1, "--network.refinement", 0],
     "deepdeblur": ["--network.width", 4, "--network.blocks", 1, "--patch", 16],
@@ -113,8 +124,13 @@ SMALL = {
 }
 
 
+SMALL_CODEC = [word for key, size in TINY_CODEC.items() for word in (f"--network.{key}", *np.atleast_1d(size))]
+SMALL_CODEC += ["--patch", 64, "--val-frames", 3]
+
+
 def small_flags(experiment):
-    return [*SMALL[experiment], "--val-crop", 48, "--precision", "fp32", "--device", "cpu"]
+    sizes = SMALL_CODEC if experiment == "hytip" else SMALL[experiment]
+    return [*sizes, "--val-crop", 48, "--precision", "fp32", "--device", "cpu"]
 
 
 def train_small(experiment, out, *words):
@@ -145,17 +161,3 @@ def photographs(height=48, width=64):
     """Parts of three photographs that look nothing alike."""
     whole = skimage.data.astronaut(), skimage.data.coffee(), skimage.data.chelsea()
     return [picture[80 : 80 + height, 150 : 150 + width].copy() for picture in whole]
-
-
-TINY_CODEC = {
-    "blocks": [0, 0, 0, 0, 1],
-    **dict.fromkeys(("intra_widths", "inter_widths"), [4]),
-    **dict.fromkeys(("motion_widths", "context_widths"), [4, 4, 4]),
-    **dict.fromkeys(("flow_widths", "mask_widths"), [4]),
-    **dict.fromkeys(("intra_latent", "inter_latent"), 8),
-    **dict.fromkeys(("intra_hyper", "motion_hyper", "inter_hyper", "motion_latent", "flow_levels"), 2),
-    "flow_kernel": 3,
-    "flow_finest": 4,
-    "transformer_depth": 1,
-    "transformer_heads": 2,
-}

@@ -117,10 +117,11 @@ class HytipRecipe(Recipe):
         whole = Phase(length=1, loss=("intra_rate", "intra_distortion", *RATE_AND_DISTORTION), variable_rate=True)
         stages = []
         for phase in self.phases or [whole]:
-            values = {key: getattr(phase, key) or getattr(self, key) for key in ("frames", "patch", "batch", "lr")}
-            stages.append(
-                Stage.model_construct(**dict(phase) | values | ({"frames": 0} if phase.is_intra_only else {}))
-            )
+            values = dict(phase)
+            values |= {key: values[key] or getattr(self, key) for key in ("frames", "patch", "batch", "lr")}
+            if phase.is_intra_only:
+                values["frames"] = 0
+            stages.append(Stage.model_construct(**values))
         return stages
 
     @property

@@ -11,9 +11,9 @@ Latent = Annotated[int, Field(ge=1, le=512)]
 
 
 class Sizes(Settings):
-    blocks: tuple[Annotated[int, Field(ge=0, le=8)], ...] = Field(default=(1, 2, 2, 2, 2), min_length=5, max_length=5)
+    blocks: tuple[Annotated[int, Field(ge=0, le=8)], ...] = Field(default=(3, 3, 3, 2, 1), min_length=5, max_length=5)
     """blocks in each stage at full, 1/2, 1/4, 1/8 and 1/16 size"""
-    intra_widths: tuple[Width, ...] = Field(default=(96, 128, 192, 256), min_length=1, max_length=5)
+    intra_widths: tuple[Width, ...] = Field(default=(64, 96, 128, 128), min_length=1, max_length=5)
     """the intra codec's stages, the last at 1/16 size; five begin at full size"""
     intra_latent: Latent = 256
     """channels of its latent"""
@@ -43,7 +43,7 @@ class Sizes(Settings):
     """learn where to trust the prediction; without it the whole residual is coded"""
     mask_widths: tuple[Width, ...] = Field(default=(16, 32, 64), min_length=1, max_length=5)
     """the levels of its U-Net"""
-    inter_widths: tuple[Width, ...] = Field(default=(64, 96, 128, 192, 256), min_length=1, max_length=5)
+    inter_widths: tuple[Width, ...] = Field(default=(96, 128, 128, 192, 256), min_length=1, max_length=5)
     """the inter codec's stages"""
     inter_latent: Latent = 128
     """channels of its latent"""

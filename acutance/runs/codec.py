@@ -1,6 +1,6 @@
 """What a run of the video codec has of its own: its data, its phases, and scores that have no input to beat."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,8 +17,10 @@ from acutance.data.splits import choose_splits
 from acutance.data.videos import FRAMES_OF_A_PHOTOGRAPH, VideoLoader
 from acutance.engine import TrainingLoader, create_evaluator, create_trainer
 from acutance.engine.soap import SOAP
+from acutance.errors import UserError, listed
 from acutance.inference.evaluation import ScoredLoader
 from acutance.metrics.per_picture import MeanLoss, MeanValues, metrics_of
+from acutance.metrics.scores import MS_SSIM_SIDE
 from acutance.networks import HyTIP
 from acutance.networks.hytip.cost import describe_macs
 from acutance.recipes.hytip import HytipRecipe
@@ -36,8 +38,18 @@ def load_clips(recipe: HytipRecipe, cache_bytes: int) -> Data:
     length = recipe.val_frames or FRAMES_OF_A_PHOTOGRAPH
     validation = VideoLoader(_as_videos(splits.validation, length), 1, 0, recipe.val_frames, recipe.val_crop)
     test = VideoLoader(_as_videos(splits.test, length), 1, 0)
+    if recipe.distortion == "ms-ssim":
+        _require_five_scales(validation.sizes() | test.sizes())
     report = splits.report + validation.cuts()
     return Data(clips, validation if splits.validation else None, test if splits.test else None, report)
+
+
+def _require_five_scales(sizes: Mapping[str, tuple[int, int]]) -> None:
+    if small := [f"{name}: {size[1]}x{size[0]}" for name, size in sizes.items() if min(size) < MS_SSIM_SIDE]:
+        raise UserError(
+            f"--distortion ms-ssim needs frames of {MS_SSIM_SIDE} pixels a side or more. Raise --val-crop, "
+            f"or remove these:{listed(small)}"
+        )
 
 
 def _as_videos(scenes: Sequence[Scene], length: int) -> list[Scene]:

@@ -8,7 +8,7 @@ from acutance.errors import UserError, listed, suggest
 from acutance.networks import HyTIP
 from acutance.recipes.hytip import HytipRecipe, Stage, Term
 
-_TAUGHT_BY: dict[Term, tuple[str, ...]] = {
+TAUGHT_BY: dict[Term, tuple[str, ...]] = {
     "intra_rate": ("intra",),
     "intra_distortion": ("intra",),
     "flow_error": ("flow",),
@@ -41,7 +41,7 @@ def _is_taught(parameter: str, stage: Stage) -> bool:
     def is_among(names: Sequence[str]) -> bool:
         return any(f"{parameter}.".startswith(f"{name}.") for name in names)
 
-    reached = [module for term in stage.loss for module in _TAUGHT_BY[term]]
+    reached = [module for term in stage.loss for module in TAUGHT_BY[term]]
     if stage.through_time and not stage.is_intra_only:
         reached.append("intra")
     return is_among(reached) and (not stage.learn or is_among(stage.learn)) and not is_among(stage.freeze)

@@ -6,7 +6,7 @@ import torch
 
 from acutance.cli.flags import EXPERIMENTS
 from acutance.networks import ARCHITECTURES
-from acutance.weights import load_model
+from acutance.weights import load_network
 from support import (
     ROOT,
     SMALL,
@@ -31,7 +31,7 @@ PUBLISHED = [
 
 
 def weights(run):
-    return flat(load_model(run / "last.safetensors"))
+    return flat(load_network(run / "last.safetensors"))
 
 
 @pytest.mark.parametrize(("experiment", "recipe"), PUBLISHED)
@@ -161,7 +161,7 @@ def test_separate_validation_and_test_sets_with_every_tenth_result(tmp_path):
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
 def test_lpips_is_a_loss_and_a_metric_and_the_average_an_option_for_every_system(tmp_path, backbone_file, experiment):
-    flags = ["--steps", 2, "--patch", 32, "--batch", 1, "--ema", 0.9]
+    flags = ["--steps", 2, "--patch", 64, "--batch", 1, "--ema", 0.9]
     perceptual = ["--lpips.loss-weight", 0.5, "--lpips.weights", backbone_file, "--metrics", "lpips"]
     for name, more in (("plain", []), ("perceptual", perceptual)):
         words = tmp_path / name, *flags, *more
@@ -172,7 +172,7 @@ def test_lpips_is_a_loss_and_a_metric_and_the_average_an_option_for_every_system
     assert logged(run, "val/lpips")[2] > 0
     assert not torch.equal(weights(run), weights(tmp_path / "plain"))
     checkpoint = torch.load(run / "checkpoints/latest-0000002.pt")
-    torch.testing.assert_close(load_model(run / "last.safetensors").state_dict(), checkpoint["averaged"]["network"])
+    torch.testing.assert_close(load_network(run / "last.safetensors").state_dict(), checkpoint["averaged"]["network"])
     assert any(
         not torch.equal(value, checkpoint["averaged"]["network"][key])
         for key, value in checkpoint["modules"]["network"].items()
@@ -196,7 +196,7 @@ def test_mistakes_are_met_before_the_run_folder_is_made(tmp_path, capsys, no_dow
 
 
 def test_the_engine_names_no_system_and_no_experiment_loops():
-    systems = re.compile("|".join({*EXPERIMENTS, *ARCHITECTURES, "hytip", "d2c"}), re.IGNORECASE)
+    systems = re.compile("|".join({*EXPERIMENTS, *ARCHITECTURES, "d2c"}), re.IGNORECASE)
     assert [path.name for path in (ROOT / "engine").glob("*.py") if systems.search(path.read_text())] == []
     for name in EXPERIMENTS:
         nodes = ast.walk(ast.parse((ROOT / f"experiments/{name}.py").read_text()))

@@ -23,5 +23,5 @@ def macs_per_pixel(codec: HyTIP) -> dict[str, int]:
 
 
 def describe_macs(codec: HyTIP) -> str:
-    macs = macs_per_pixel(codec)
-    return f"{macs['encode'] / 1e3:,.1f} kMAC a pixel to encode a predicted frame, and {macs['decode'] / 1e3:,.1f} to decode"
+    encode, decode = (macs / 1e3 for macs in macs_per_pixel(codec).values())
+    return f"{encode:,.1f} kMAC a pixel to encode a predicted frame, and {decode:,.1f} to decode"

@@ -1,6 +1,7 @@
 """The learned paths from a signal down to 1/16 size and back, which take in conditions of any size on the way."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -57,7 +58,7 @@ class Analysis(nn.Module):
         """`attention` is the channel transformer's (depth, heads)."""
         super().__init__()
         self.stages = nn.ModuleList(_stages(widths, depths, inputs))
-        self.shrink = nn.ModuleList(conv(fine, coarse, 3, 2) for fine, coarse in zip(widths, widths[1:], strict=False))
+        self.shrink = nn.ModuleList(conv(fine, coarse, 3, 2) for fine, coarse in pairwise(widths))
         self.transformer = _transformer(widths[-1], *attention)
         self.head = conv(widths[-1], outputs, gain=0)
 
@@ -83,9 +84,7 @@ class Synthesis(nn.Module):
         self._fold = STRIDES[-len(widths)]
         self.entry, self.transformer = conv(inputs[0][1], widths[-1]), _transformer(widths[-1], *attention)
         self.stages = nn.ModuleList(_stages(widths, depths, inputs[1:])[::-1])
-        self.enlarge = nn.ModuleList(
-            enlarge(coarse, fine) for coarse, fine in zip(widths[::-1], widths[-2::-1], strict=False)
-        )
+        self.enlarge = nn.ModuleList(enlarge(coarse, fine) for coarse, fine in pairwise(widths[::-1]))
         self.head = conv(widths[0], outputs * self._fold**2, 3, gain=0)
         stride, channels = buffer
         self._shuffle, self._pool = max(1, self._fold // stride), max(1, stride // self._fold)

@@ -1,5 +1,4 @@
 # Minutes on a CPU: a narrow codec, through every kind of phase that the published recipe has.
-version: 1
 network:
   blocks: [0, 0, 0, 0, 1]
   intra_widths: [32, 48, 64]
@@ -20,27 +19,27 @@ network:
   transformer_depth: 1
   transformer_heads: 4
   checkerboard_all: true
-steps: 1500
+steps: 600
 batch: 4
 patch: 128
 optimizer: soap
 lr: 2.0e-3
-schedule: {kind: cosine, hold: 1100, final_lr: 1.0e-4}
+schedule: {kind: cosine, hold: 510, final_lr: 1.0e-4}
 clip_value: 5
 max_loss: 10000
 phases:
-  - {name: intra, length: 500, learn: [intra], loss: [intra_rate, intra_distortion], variable_rate: true, warmup: 20, milestones: [420], batch: 6}
-  - {name: flow, length: 80, learn: [flow], loss: [flow_error], frames: 1, warmup: 10}
-  - {name: motion, length: 150, learn: [motion], loss: [motion_rate, warp_error], frames: 2, batch: 2, warmup: 10}
-  - {name: compensation, length: 40, learn: [context], loss: [prediction_error], frames: 1, warmup: 10}
-  - {name: inter, length: 200, learn: [inter, context, mask], frames: 1, warmup: 10}
-  - {name: joint, length: 100, freeze: [intra, flow], frames: 2, batch: 2, fresh_optimizer: false}
-  - {name: through time, length: 60, freeze: [intra, flow], frames: 4, batch: 2, through_time: true, frame_weights: true, fresh_optimizer: false}
-  - {name: with flow, length: 40, freeze: [intra], frames: 4, batch: 2, through_time: true, frame_weights: true, fresh_optimizer: false}
-  - {name: variable rate, length: 230, freeze: [intra], frames: 4, batch: 2, through_time: true, frame_weights: true, variable_rate: true, fresh_optimizer: false}
-  - {name: long clips, length: 100, freeze: [intra], frames: 9, batch: 2, through_time: true, frame_weights: true, variable_rate: true, fresh_optimizer: false}
-validate_every: 500
+  - {name: intra, length: 200, learn: [intra], loss: [intra_rate, intra_distortion], variable_rate: true, warmup: 20, milestones: [170], batch: 6}
+  - {name: flow, length: 30, learn: [flow], loss: [flow_error], frames: 1, warmup: 10}
+  - {name: motion, length: 80, learn: [motion], loss: [motion_rate, warp_error], frames: 2, batch: 2, warmup: 10}
+  - {name: compensation, length: 20, learn: [context], loss: [prediction_error], frames: 1, warmup: 5}
+  - {name: inter, length: 120, learn: [inter, context, mask], frames: 1, warmup: 10}
+  - {name: joint, length: 30, freeze: [intra, flow], frames: 2, batch: 2, fresh_optimizer: false}
+  - {name: through time, length: 10, freeze: [intra, flow], frames: 4, batch: 2, through_time: true, frame_weights: true, fresh_optimizer: false}
+  - {name: with flow, length: 10, freeze: [intra], frames: 4, batch: 2, through_time: true, frame_weights: true, fresh_optimizer: false}
+  - {name: variable rate, length: 80, freeze: [intra], frames: 4, batch: 2, through_time: true, frame_weights: true, variable_rate: true, fresh_optimizer: false}
+  - {name: long clips, length: 20, freeze: [intra], frames: 6, batch: 2, through_time: true, frame_weights: true, variable_rate: true, fresh_optimizer: false}
+validate_every: 300
 val_frames: 16
 val_crop: 192
-checkpoint_every: 250
-pictures_every: 100
+checkpoint_every: 100
+pictures_every: 50

@@ -1,0 +1,3 @@
+base: published
+distortion: ms-ssim
+metrics: [psnr, ms-ssim]
