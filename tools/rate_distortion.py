@@ -23,7 +23,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 from standard_codecs import VIDEO_CODECS, VideoCodec, jpeg_round_trip
 
-from acutance.cli.flags import _raw_format
+from acutance.cli.flags import add_raw_format_flags
 from acutance.codec.container import Header, Unit, write_acv
 from acutance.codec.sources import RawFormat, Source, open_source
 from acutance.codec.stream import Encoder, fingerprint
@@ -143,7 +143,7 @@ def _parser() -> Parser:
     add("--qualities", type=int, choices=range(64), nargs="+", default=[0, 21, 42, 63], metavar="0..63")
     add("--preset", choices=_PRESETS, default="medium", help="of x264 and x265 (default: medium)")
     add("--also", choices=("jpeg", "intra"), nargs="+", default=[], help="JPEG frames, or our intra frames alone")
-    _raw_format(add)
+    add_raw_format_flags(add)
     add_device_flag(parser)
     return parser
 

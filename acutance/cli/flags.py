@@ -67,7 +67,7 @@ def _compress(parser: Parser) -> None:
     add("--no-scene-cuts", dest="scene_cuts", action="store_false", help="add no intra frames at scene cuts")
     add("--frames", type=positive, metavar="N", help="code only the first frames")
     add("--recon", metavar="PATH", help=f"also write what decompress will give: {_DECODED}")
-    _raw_format(parser.add_argument_group("about the input").add_argument)
+    add_raw_format_flags(parser.add_argument_group("about the input").add_argument)
 
 
 def _decompress(parser: Parser) -> None:
@@ -88,7 +88,7 @@ def _codec(parser: Parser) -> None:
     add_device_flag(parser)
 
 
-def _raw_format(add: Callable[..., object]) -> None:
+def add_raw_format_flags(add: Callable[..., object]) -> None:
     add("--size", type=_size, metavar="WxH", help="of raw YUV (default: from its name)")
     add("--fps", type=_rate, help="such as 30000/1001 (default: the video's own, or from a raw file's name, else 30)")
     add("--pix-fmt", choices=_PIXEL_FORMATS, metavar="FORMAT", help="of raw YUV, such as yuv420p10le (yuv420p)")
@@ -119,7 +119,7 @@ def _evaluate(parser: Parser) -> None:
     codec("--quality", type=_quality, nargs="+", metavar="0..63", help="one or more levels (default: 32)")
     codec("--intra-period", type=positive, metavar="N", help="frames from one intra frame to the next (default: 32)")
     codec("--frames", type=positive, metavar="N", help="code only the first frames of each video")
-    _raw_format(codec)
+    add_raw_format_flags(codec)
 
 
 def _score(parser: Parser) -> None:

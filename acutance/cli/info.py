@@ -6,14 +6,17 @@ from pathlib import Path
 
 from acutance.cli.coded_file import describe_coded
 from acutance.codec.container import SUFFIX, AcvFile
+from acutance.codec.septuplets import find_septuplets
 from acutance.codec.stream import fingerprint
+from acutance.codec.videos import find_videos, holds_raw_video
 from acutance.console import say
-from acutance.data.layouts import BUILT_IN, find_data
+from acutance.data.layouts import BUILT_IN, DataSet, find_data
 from acutance.data.list_file import LIST_SUFFIXES
 from acutance.data.scene import summarise
 from acutance.errors import UserError
 from acutance.files import natural_order
 from acutance.media.pictures import PICTURE_SUFFIXES
+from acutance.media.raw_video import RAW_SUFFIXES
 from acutance.media.video_reader import VIDEO_SUFFIXES
 from acutance.networks import HyTIP
 from acutance.networks.base import count_macs, count_parameters
@@ -32,6 +35,7 @@ def run(flags: Namespace) -> None:
     elif path.is_file() and path.suffix.lower() not in (
         *PICTURE_SUFFIXES,
         *VIDEO_SUFFIXES,
+        *RAW_SUFFIXES,
         *filter(None, LIST_SUFFIXES),
     ):
         lines = _model(path)
@@ -73,8 +77,18 @@ def _coded(path: Path) -> list[str]:
     ]
 
 
+def _find(path: Path) -> DataSet:
+    try:
+        return find_septuplets(path) or find_data(str(path), scale=None, simulated="to be degraded on the fly")
+    except UserError:
+        # Only the codec reads raw YUV.
+        if not holds_raw_video(path):
+            raise
+        return find_videos(str(path))
+
+
 def _data_set(path: Path) -> list[str]:
-    data = find_data(str(path), scale=None, simulated="to be degraded on the fly")
+    data = _find(path)
     lines = [f"Data set: {path} ({data.layout})"]
     for split, scenes in data.splits.items():
         sizes = sorted({scene.sharp.size for scene in scenes}, key=lambda size: size[0] * size[1])

@@ -1,6 +1,5 @@
 """Vimeo-90k (Xue et al., IJCV 2019): 90,000 clips of seven frames, found from listings and not by opening each."""
 
-import codecs
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -83,12 +82,10 @@ def _subfolders(folder: Path) -> list[str]:
 
 
 def _read_names(path: Path) -> list[str]:
-    """Windows adds a byte-order mark and carriage returns, turns the slashes, and may save UTF-16."""
     if path.stat().st_size > _MOST_LIST_BYTES:
         raise UserError(f"{path} is larger than {_MOST_LIST_BYTES:,} bytes, so it is not a list of clips.")
-    content = path.read_bytes()
     try:
-        text = content.decode("utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(f"{path} is not text in UTF-8. Save it as UTF-8.") from None
     lines = (line.strip().replace("\\", "/").strip("/") for line in text.splitlines())

@@ -39,10 +39,13 @@ def find_videos(path: str, folders: str = "auto", stated: RawFormat = _NOTHING_S
     return DataSet(layout, {split: _told_apart(scenes) for split, scenes in splits.items()})
 
 
+def holds_raw_video(path: Path) -> bool:
+    return any(_raw_files(folder.path) for folder in walk(path)) if path.is_dir() else _is_raw(path)
+
+
 def _parts(root: Path, folders: str, stated: RawFormat) -> list[DataSet]:
     if not root.is_dir():
-        is_raw = root.suffix.lower() in RAW_SUFFIXES
-        return [_raw(root.parent, [root], stated) if is_raw else _sharp_side(root, folders, stated)]
+        return [_raw(root.parent, [root], stated) if _is_raw(root) else _sharp_side(root, folders, stated)]
     listing = list(walk(root))
     raw = [file for folder in listing for file in _raw_files(folder.path)]
     parts = [_raw(root, raw, stated)] if raw else []
@@ -55,8 +58,12 @@ def _parts(root: Path, folders: str, stated: RawFormat) -> list[DataSet]:
     return parts
 
 
+def _is_raw(file: Path) -> bool:
+    return file.suffix.lower() in RAW_SUFFIXES
+
+
 def _raw_files(folder: Path) -> list[Path]:
-    files = (file for file in folder.iterdir() if file.suffix.lower() in RAW_SUFFIXES)
+    files = filter(_is_raw, folder.iterdir())
     return sorted((file for file in files if not file.name.startswith(".") and file.is_file()), key=natural_order)
 
 

@@ -11,7 +11,7 @@ from acutance.data.frames import Frames, VideoFrames
 from acutance.errors import UserError
 from acutance.media.colour import Colour
 from acutance.media.pixels import Pixels
-from acutance.media.raw_video import from_yuv
+from acutance.media.raw_video import from_yuv, read_raw
 
 
 class RawFrames(Frames):
@@ -19,20 +19,15 @@ class RawFrames(Frames):
         source = open_source(path, stated)
         self._path, self.location, self.size, self.colour = path.absolute(), str(path), source.size, source.colour
         self.pixel_format = stated.pixel_format or RawFormat.from_name(path.stem).pixel_format or "yuv420p"
-        self._count, self._frame_bytes = source.count, path.stat().st_size // source.count
+        self._count = source.count
 
     @cached_property
     def names(self) -> Sequence[str]:
         return [f"{index:08d}" for index in range(self._count)]
 
     def read(self, span: range) -> Iterator[Pixels]:
-        options = {
-            "video_size": f"{self.size[1]}x{self.size[0]}",
-            "pixel_format": self.pixel_format,
-            "skip_initial_bytes": str(span.start * self._frame_bytes),
-        }
-        with av.open(str(self._path), format="rawvideo", options=options) as container:
-            yield from _converted(container.decode(video=0), span, self.colour, self.location)
+        frames = read_raw(self._path, self.size, self.pixel_format, span.start)
+        return _converted(frames, span, self.colour, self.location)
 
 
 class RetaggedFrames(VideoFrames):

@@ -62,10 +62,7 @@ def range_tag(colour: Colour) -> ColorRange:
 
 def count_raw(path: Path, size: tuple[int, int], pixel_format: str) -> int:
     """The number of frames, from the file's length."""
-    height, width = size
-    components = av.VideoFormat(pixel_format, width, height).components
-    frame_bytes = sum(part.width * part.height * -(-part.bits // 8) for part in components)
-    length = path.stat().st_size
+    (height, width), frame_bytes, length = size, _frame_bytes(size, pixel_format), path.stat().st_size
     if not length:
         raise UserError(f"{path} is empty. Copy it again.")
     if length % frame_bytes:
@@ -76,10 +73,19 @@ def count_raw(path: Path, size: tuple[int, int], pixel_format: str) -> int:
     return length // frame_bytes
 
 
-def read_raw(path: Path, size: tuple[int, int], pixel_format: str) -> Iterator[av.VideoFrame]:
-    options = {"video_size": f"{size[1]}x{size[0]}", "pixel_format": pixel_format}
+def read_raw(path: Path, size: tuple[int, int], pixel_format: str, start: int = 0) -> Iterator[av.VideoFrame]:
+    options = {
+        "video_size": f"{size[1]}x{size[0]}",
+        "pixel_format": pixel_format,
+        "skip_initial_bytes": str(start * _frame_bytes(size, pixel_format)),
+    }
     with av.open(str(path.absolute()), format="rawvideo", options=options) as container:
         yield from container.decode(video=0)
+
+
+def _frame_bytes(size: tuple[int, int], pixel_format: str) -> int:
+    components = av.VideoFormat(pixel_format, size[1], size[0]).components
+    return sum(part.width * part.height * -(-part.bits // 8) for part in components)
 
 
 def raw_bytes(frame: av.VideoFrame) -> bytes:

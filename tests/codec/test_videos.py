@@ -9,7 +9,7 @@ from acutance.codec.videos import find_videos
 from acutance.data.layouts import find_data
 from acutance.errors import UserError
 from acutance.media.colour import BT709
-from support import SHARED, needs_shared, panning, photographs, save_frames, save_picture, save_video
+from support import SHARED, acutance, needs_shared, panning, photographs, save_frames, save_picture, save_video
 
 CLIPS = ("00001/0001", "00001/0002", "00002/0001")
 
@@ -38,12 +38,25 @@ def test_septuplets_without_lists(vimeo, place):
     assert np.array_equal(pixels(pickle.loads(pickle.dumps(data.splits["all"][2]))), panning(7, 16, 24))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_septuplet_lists_as_windows_saves_them(vimeo, encoding):
     (vimeo / "sep_trainlist.txt").write_bytes("00001\\0001\r\n\r\n00002/0001 \r\n".encode(encoding))
     (vimeo / "sep_testlist.txt").write_bytes("00001/0002".encode(encoding))
     assert names(find_videos(str(vimeo))) == {"train": [CLIPS[0], CLIPS[2]], "test": [CLIPS[1]]}
     assert names(find_videos(str(vimeo / "sep_trainlist.txt"))) == {"train": [CLIPS[0], CLIPS[2]]}
+
+
+def test_a_list_in_another_encoding_is_named(vimeo):
+    (vimeo / "sep_trainlist.txt").write_text("00001/0001\n", encoding="utf-16")
+    with pytest.raises(UserError, match=r"sep_trainlist\.txt is not text in UTF-8"):
+        find_videos(str(vimeo))
+
+
+def test_info_describes_septuplets_and_raw_files(vimeo, tmp_path_factory, capsys):
+    (raw := tmp_path_factory.mktemp("raw") / "a_16x8.yuv").write_bytes(bytes(2 * 192))
+    for path, layout in ((vimeo, "Vimeo-90k"), (raw, "raw YUV"), (raw.parent, "raw YUV")):
+        assert acutance("info", path) == 0
+        assert layout in capsys.readouterr().out
 
 
 def test_absent_septuplets_are_counted_and_tested_ones_are_not_trained_on(vimeo):

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -84,6 +86,15 @@ def test_a_run_stopped_between_phases_or_inside_one_resumes_to_the_same_weights(
     assert train_small("hytip", tmp_path, *FLAGS) == 0
     assert torch.equal(weights(tmp_path), weights(whole))
     assert untimed(tmp_path) == untimed(whole)
+
+
+def test_a_version_1_run_resumes_in_its_phase(tmp_path):
+    run = shutil.copytree(ROOT / "tests/fixtures/hytip-v1", tmp_path / "run")
+    before = load_codec(run / "checkpoints/latest-0000002.pt").state_dict()
+    assert acutance("train", "hytip", "--recipe", run / "recipe.yaml", "--out", run) == 0
+    after = load_codec(run / "last.safetensors").state_dict()
+    assert logged(run, "phase") == {1: 1, 2: 2, 3: 2}
+    assert {key.rpartition(".")[0] for key in after if not torch.equal(after[key], before[key])} == {"inter.gains"}
 
 
 REPLICAS = """
