@@ -52,10 +52,15 @@ def test_examples_that_check_themselves(example):
 
 
 @pytest.mark.parametrize(
-    ("index", "experiment", "line"), [(0, "vdblr", "warmup: 500\n"), (1, "restormer", "name: large patches\n")]
+    ("page", "index", "experiment", "line"),
+    [
+        ("training.md", 0, "vdblr", "warmup: 500\n"),
+        ("training.md", 1, "restormer", "name: large patches\n"),
+        ("hytip.md", 0, "hytip", "name: all\n"),
+    ],
 )
-def test_the_example_recipes(tmp_path, capsys, index, experiment, line):
-    (tmp_path / "r.yaml").write_text(examples("training.md", "yaml")[index])
+def test_the_example_recipes(tmp_path, capsys, page, index, experiment, line):
+    (tmp_path / "r.yaml").write_text(examples(page, "yaml")[index])
     assert acutance("train", experiment, "--recipe", tmp_path / "r.yaml", "--print-config") == 0
     assert line in capsys.readouterr().out
 

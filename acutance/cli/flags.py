@@ -10,6 +10,7 @@ from typing import get_args
 
 from acutance.command_line import Parser, add_device_flag, add_process_flags, positive
 from acutance.recipes.base import Backbone, Metric, Protocol
+from acutance.recipes.hytip import FRAME_SIZE, PixelFormat
 
 EXPERIMENTS = ("vdblr", "restormer", "deepdeblur", "d2csr", "hytip")
 COMMANDS = {
@@ -23,10 +24,7 @@ COMMANDS = {
 }
 _PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 _PICTURE_FORMATS = ("png", "jpg", "bmp", "tif", "webp")
-_PIXEL_FORMATS = (
-    *(f"yuv{sampling}p{depth}" for depth in ("", "10le", "12le", "16le") for sampling in (420, 422, 444)),
-    *("nv12", "nv21"),
-)
+_PIXEL_FORMATS = get_args(PixelFormat)
 _DECODED = "a folder (no suffix, or a final slash), a video, a .y4m or .yuv file, or one picture"
 
 
@@ -167,7 +165,7 @@ def _quality(text: str) -> int:
 
 def _size(text: str) -> tuple[int, int]:
     """(height, width)"""
-    if not (match := re.fullmatch(r"([1-9][0-9]{0,8})[xX\u00d7]([1-9][0-9]{0,8})", text)):
+    if not (match := FRAME_SIZE.fullmatch(text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a width and a height, such as 1920x1080")
     return int(match[2]), int(match[1])
 

@@ -34,8 +34,10 @@ class Output:
         return map(self._numbered, range(self.frames)) if self.is_folder else [self.path]
 
     def notes(self) -> list[str]:
-        """What a reader of this output has to be told, since the file cannot say it."""
+        """What a user has to be told of this output. Ask before it is written."""
         colour = self.header.colour
+        if later := list(self.leftovers()):
+            return [f"{later[0]} to {later[-1].name}, the end of a longer video, are removed."]
         if self.suffix in RAW_SUFFIXES:
             layout = (
                 f"{self.header.width}x{self.header.height} yuv420p at {float(self.header.rate):.5g} frames a second"
@@ -104,6 +106,11 @@ def plan_output(
     output = Output(path, suffix or picture_suffix, not suffix, header, frames)
     require_free(output.files(), protected, overwrite)
     require_free(output.leftovers(), protected, overwrite)
+    if path.is_dir() and not overwrite and (other := next(filter(_is_picture, sorted(path.iterdir())), None)):
+        raise UserError(
+            f"{path} holds pictures, such as {other.name}, which would pass for frames of this video. Choose another "
+            "folder, or add --overwrite to write beside them."
+        )
     return output
 
 
@@ -115,6 +122,10 @@ def require_free(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: boo
             raise UserError(f"{path} is a folder. Choose another output.")
         if path.exists() and not overwrite:
             raise UserError(f"{path} exists. Add --overwrite to replace it, or choose another output.")
+
+
+def _is_picture(path: Path) -> bool:
+    return path.suffix.lower() in PICTURE_SUFFIXES and not path.name.startswith(".")
 
 
 def _require_no_input(path: Path, protected: set[Path]) -> None:

@@ -7,7 +7,10 @@ from fractions import Fraction
 from typing import Self
 
 from acutance.media.colour import BT601, BT709
+from acutance.recipes.hytip import HytipRecipe
 
+_MATRICES: dict[str | None, int] = {"bt601": BT601, "bt709": BT709}
+_IS_FULL: dict[str | None, bool] = {"limited": False, "full": True}
 _NAMED_SIZES = {"qcif": (144, 176), "cif": (288, 352), "4cif": (576, 704)}
 _NUMBER = r"([0-9]{1,3}(?:\.[0-9]{1,3})?)"
 _SAMPLINGS = "420|422|444"
@@ -26,8 +29,12 @@ class RawFormat:
 
     @classmethod
     def from_flags(cls, flags: Namespace) -> Self:
-        matrix = {"bt601": BT601, "bt709": BT709}.get(flags.matrix)
-        return cls(flags.size, flags.fps, flags.pix_fmt, matrix, {"limited": False, "full": True}.get(flags.range))
+        return cls(flags.size, flags.fps, flags.pix_fmt, _MATRICES.get(flags.matrix), _IS_FULL.get(flags.range))
+
+    @classmethod
+    def from_recipe(cls, recipe: HytipRecipe) -> Self:
+        size = _size_in(recipe.size.lower()) if recipe.size else None
+        return cls(size, None, recipe.pix_fmt, _MATRICES.get(recipe.matrix), _IS_FULL.get(recipe.range))
 
     @classmethod
     def from_name(cls, stem: str) -> Self:

@@ -60,7 +60,7 @@ def timestamps(path: Path) -> list[int | None]:
                 end = (packet.pos or 0) + packet.size
         # FFmpeg passes over a Y4M file's unfinished last frame.
         if container.format.name == "yuv4mpegpipe" and packets and end < (container.size or 0) - len(b"\r\n"):
-            raise UserError(f"{path} is cut short within frame {len(packets)}. Copy it again.")
+            raise UserError(f"{path} is cut short, after {len(packets)} whole frames. Copy it again.")
         # An AVI's count includes dropped frames, and an MP4's is exact.
         if "mov" in container.format.name and len(packets) < stream.frames and not any(cut for _, cut in packets):
             raise UserError(f"{path} is cut short: it has {len(packets)} of its {stream.frames} frames. Copy it again.")

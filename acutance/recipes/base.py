@@ -170,6 +170,11 @@ class Recipe(Settings):
         """The side of the smallest patch that a loss sees."""
         return None
 
+    @property
+    def final_lr(self) -> float:
+        """A schedule never rises, though a base's `final_lr` may lie above a low `--lr`."""
+        return min(self.schedule.final_lr, self.lr)
+
     def outline(self) -> str:
         return f"{self.steps:,} steps of {self.batch}"
 

@@ -1,7 +1,9 @@
 """The settings of the video codec and of its phases."""
 
 import math
+import re
 from collections.abc import Collection
+from itertools import accumulate
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -20,6 +22,12 @@ Term = Literal[
     "residual_rate",
     "distortion",
 ]
+PixelFormat = Literal[
+    "yuv420p", "yuv420p10le", "yuv420p12le", "yuv420p16le",
+    "yuv422p", "yuv422p10le", "yuv422p12le", "yuv422p16le",
+    "yuv444p", "yuv444p10le", "yuv444p12le", "yuv444p16le",
+    "nv12", "nv21",
+]  # fmt: skip
 Quality = Annotated[int, Field(ge=0, le=63)]
 Patch = Annotated[int, Field(ge=64, le=4096)]
 Predicted = Annotated[int, Field(ge=1, le=256)]
@@ -29,6 +37,7 @@ RATE_AND_DISTORTION: tuple[Term, ...] = ("motion_rate", "residual_rate", "distor
 LAMBDAS = {"mse": (0.0035 * 255**2, 0.03125 * 255**2), "ms-ssim": (4.0, 40.0)}
 """At the lowest and the highest quality. The first are the paper's."""
 _MS_SSIM_PATCH = 192
+FRAME_SIZE = re.compile(r"([1-9][0-9]{0,8})[xX\u00d7]([1-9][0-9]{0,8})")
 
 
 class Phase(Settings):
@@ -98,6 +107,14 @@ class HytipRecipe(Recipe):
     """stages in order, as YAML: '[{length: 500, learn: [inter], frames: 2}, ...]'; the last goes on to the end"""
     folders: Literal["auto", "videos", "photographs"] = "auto"
     """what a folder of pictures is"""
+    size: str | None = None
+    """of raw YUV, such as 1920x1080 (default: from each name)"""
+    pix_fmt: PixelFormat | None = None
+    """of raw YUV, such as yuv420p10le (default: from each name, else yuv420p)"""
+    matrix: Literal["bt601", "bt709"] | None = None
+    """bt601 or bt709, for all videos (default: as tagged, else bt601)"""
+    range: Literal["limited", "full"] | None = None
+    """limited or full, for all videos (default: as tagged, else limited)"""
     intra_period: Count = 32
     """frames from one intra frame to the next, in validation"""
     val_qualities: tuple[Quality, ...] = Field(default=(0, 32, 63), min_length=1, max_length=64)
@@ -130,7 +147,9 @@ class HytipRecipe(Recipe):
 
     def outline(self) -> str:
         count = len(self.stages)
-        return f"{self.steps:,} step{'s' * (self.steps != 1)} in {count} phase{'s' * (count > 1)}"
+        reached = 1 + sum(end < (self.steps or 0) for end in accumulate(stage.length for stage in self.stages[:-1]))
+        phases = f"{count} phase{'s' * (count > 1)}" if reached == count else f"the first {reached} of {count} phases"
+        return f"{self.steps:,} step{'s' * (self.steps != 1)} in {phases}"
 
     def in_steps(self, epoch_length: int) -> Self:
         """A phase's epoch is one pass over its own share of the data, at its own batch size."""
@@ -157,6 +176,10 @@ class HytipRecipe(Recipe):
             require_multiple(phase.patch, 64, "patch")
         if self.distortion == "ms-ssim" and self.smallest_target < _MS_SSIM_PATCH:
             raise ValueError(f"MS-SSIM has five scales, so it needs a patch of {_MS_SSIM_PATCH} or more. Raise --patch")
+        if self.distortion == "ms-ssim" and (self.val_crop or _MS_SSIM_PATCH) < _MS_SSIM_PATCH:
+            raise ValueError(f"MS-SSIM has five scales. Raise --val-crop to {_MS_SSIM_PATCH} or more")
+        if self.size is not None and not FRAME_SIZE.fullmatch(self.size):
+            raise ValueError(f"size is {self.size!r}, but must be a width and a height, such as 1920x1080")
         if self.lambdas and (len(self.lambdas) != 2 or self.lambdas[0] > self.lambdas[1]):
             raise ValueError("lambdas is two numbers, the smaller first")
         return self

@@ -9,6 +9,7 @@ import torch
 from ignite.engine import Engine
 
 from acutance import handlers
+from acutance.codec.raw_format import RawFormat
 from acutance.codec.videos import find_videos
 from acutance.data.codec_clips import CodecClips
 from acutance.data.filming import FilmedFrames
@@ -33,7 +34,8 @@ from acutance.weights import load_codec
 
 def load_clips(recipe: HytipRecipe, cache_bytes: int) -> Data:
     check_phases(recipe)
-    splits = choose_splits(recipe, partial(find_videos, folders=recipe.folders))
+    stated = RawFormat.from_recipe(recipe)
+    splits = choose_splits(recipe, partial(find_videos, folders=recipe.folders, stated=stated))
     clips = CodecClips(splits.train, recipe.frames, max(stage.patch for stage in recipe.stages), cache_bytes)
     length = recipe.val_frames or FRAMES_OF_A_PHOTOGRAPH
     validation = VideoLoader(_as_videos(splits.validation, length), 1, 0, recipe.val_frames, recipe.val_crop)
@@ -47,8 +49,7 @@ def load_clips(recipe: HytipRecipe, cache_bytes: int) -> Data:
 def _require_five_scales(sizes: Mapping[str, tuple[int, int]]) -> None:
     if small := [f"{name}: {size[1]}x{size[0]}" for name, size in sizes.items() if min(size) < MS_SSIM_SIDE]:
         raise UserError(
-            f"--distortion ms-ssim needs frames of {MS_SSIM_SIDE} pixels a side or more. Raise --val-crop, "
-            f"or remove these:{listed(small)}"
+            f"--distortion ms-ssim needs frames of {MS_SSIM_SIDE} pixels a side or more. Remove these:{listed(small)}"
         )
 
 
@@ -71,7 +72,7 @@ def create_task(recipe: HytipRecipe, network: HyTIP, **more_losses: Loss) -> Vid
 
 def create_phased_trainer(run: Run[HytipRecipe], task: VideoCoding) -> Engine:
     recipe = run.recipe
-    build = partial(SOAP, renew_every=20) if recipe.optimizer == "soap" else partial(torch.optim.Adam, fused=True)
+    build = partial(SOAP, renew_every=30) if recipe.optimizer == "soap" else partial(torch.optim.Adam, fused=True)
     optimizer = partial(build, lr=recipe.lr)
     trainer = create_trainer(
         task, optimizer(list(task.modules.parameters())), precision=recipe.precision, seed=recipe.seed

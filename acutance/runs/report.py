@@ -24,7 +24,7 @@ def describe_run(summary: Mapping[str, Any]) -> list[str]:
     if (best := summary["best"]) and (summary["input"] or "bpp" in best):
         scores = _describe(best, summary["input"], summary)
         lines.append(f"Best validation, at step {best['step']:,}: {scores}")
-        if best["step"] == 0 < summary["step"]:
+        if best["step"] == 0 and summary["finished"]:
             lines.append(
                 "No validation has beaten the first weights, which stay the best. Train longer, or lower --lr."
             )

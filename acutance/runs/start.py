@@ -83,7 +83,7 @@ def start(
         say(f"Run: {folder.path}, {recipe.outline()} on {where}, in {recipe.precision}")
         if recipe.schedule.kind in ("cosine", "polynomial") and (recipe.schedule.end or 0) < (recipe.steps or 0):
             say(
-                f"Note: from step {recipe.schedule.end:,.0f} on, the rate stays at {recipe.schedule.final_lr:g}, "
+                f"Note: from step {recipe.schedule.end:,.0f} on, the rate stays at {recipe.final_lr:g}, "
                 f"where the schedule ends. For a new schedule, use --init {folder.path} with another --out."
             )
         run = run_kind(recipe, data, folder, flags, workers, scorer)

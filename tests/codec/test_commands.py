@@ -162,12 +162,20 @@ def test_scene_cuts_can_be_turned_off(here):
     assert (kinds(here / "a.acv"), kinds(here / "b.acv")) == ("IPPIP", "IPPPP")
 
 
-def test_overwriting_a_folder_drops_a_longer_videos_tail_and_nothing_else(here):
+def test_overwriting_a_folder_drops_a_longer_videos_tail_and_nothing_else(here, capsys):
     save_frames(here / "out.v1", panning(5), "{:08d}.bmp")
     (here / "out.v1/notes.txt").write_text("mine")
     assert acutance("decompress", MODEL, "clip.acv", "out.v1/", "--format", "bmp", "--overwrite") == 0
     assert sorted(contents(here / "out.v1")) == ["00000000.bmp", "00000001.bmp", "00000002.bmp", "notes.txt"]
     assert Image.open("out.v1/00000002.bmp").size == (46, 34)
+    assert "00000003.bmp to 00000004.bmp" in capsys.readouterr().err
+
+
+def test_frames_are_not_mixed_with_other_pictures_unasked(here, capsys):
+    before = contents(save_frames(here / "mine", panning(2), "{}.jpg"))
+    assert acutance("decompress", MODEL, "clip.acv", "mine") == 2
+    assert "would pass for frames" in capsys.readouterr().err
+    assert contents(here / "mine") == before
 
 
 @pytest.mark.parametrize(
@@ -175,6 +183,7 @@ def test_overwriting_a_folder_drops_a_longer_videos_tail_and_nothing_else(here):
     [
         ("compress run clip clip.acv", "--overwrite"),
         ("compress run clip a.mp4", "must end in .acv"),
+        ("decompress clip.acv run a.mp4", "The order is"),
         ("compress run absent.mp4 a.acv", "does not exist"),
         ("compress run clip a.acv --quality 64", "0 to 63"),
         ("compress run clip a.acv --size 720p", "1920x1080"),

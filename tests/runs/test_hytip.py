@@ -141,6 +141,7 @@ def test_updates_above_the_largest_loss_are_skipped_and_counted(tmp_path):
         (["--patch", 100], "such as 64 or 128"),
         (["--distortion", "ms-ssim"], "Raise --patch"),
         (["--distortion", "ms-ssim", "--patch", 192], "--val-crop"),
+        (["--size", "720p"], "such as 1920x1080"),
         (["--lambdas", 9, 1], "the smaller first"),
         (["--init", ROOT / "tests/fixtures/run-v1"], "hytip trains hytip"),
     ],
@@ -160,6 +161,16 @@ def test_a_codec_is_fine_tuned_and_tested_on_ones_own_videos(whole, tmp_path):
     )
     torch.testing.assert_close(weights(tmp_path / "r"), flat(load_codec(whole)), atol=1e-6, rtol=0)
     assert read_summary(tmp_path / "r")["test"]["bpp"] > 0
+
+
+def test_raw_video_is_read_as_stated_and_a_low_rate_never_rises(tmp_path, capsys):
+    (tmp_path / "a.yuv").write_bytes(bytes(64 * 96 * 3 * 16))
+    stated = ["--size", "96x64", "--pix-fmt", "yuv444p", "--matrix", "bt709", "--range", "full"]
+    flags = ["--data", tmp_path / "a.yuv", *stated, "--steps", 3, "--lr", 1e-6, "--log-every", 1, "--batch", 1]
+    assert train_small("hytip", tmp_path / "run", *flags, "--schedule.hold", 0) == 0
+    printed = capsys.readouterr().err
+    assert "yuv444p in BT.709, full range" in printed and "in the first 3 of 10 phases" in printed
+    assert max(logged(tmp_path / "run", "lr").values()) == pytest.approx(1e-6)
 
 
 def test_restore_points_a_codec_to_compress(whole, tmp_path, capsys):

@@ -2,7 +2,7 @@
 network:
   blocks: [0, 0, 0, 0, 1]
   intra_widths: [32, 48, 64]
-  intra_latent: 96
+  intra_latent: 128
   intra_hyper: 16
   flow_widths: [16, 16]
   flow_kernel: 3
@@ -14,7 +14,7 @@ network:
   context_widths: [8, 16, 24]
   mask_widths: [8, 16]
   inter_widths: [32, 48, 64]
-  inter_latent: 64
+  inter_latent: 128
   inter_hyper: 16
   transformer_depth: 1
   transformer_heads: 4
