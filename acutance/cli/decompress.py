@@ -4,10 +4,7 @@ from argparse import Namespace
 from contextlib import closing
 from dataclasses import replace
 
-from acutance.cli.codec_model import codec_from
 from acutance.codec.container import SUFFIX, AcvFile
-from acutance.codec.outputs import plan_output
-from acutance.codec.stream import decode
 from acutance.console import Progress, say
 from acutance.errors import UserError
 
@@ -15,7 +12,15 @@ from acutance.errors import UserError
 def run(flags: Namespace) -> None:
     if flags.model.suffix.lower() == SUFFIX:
         raise UserError(f"{flags.model} is no model. The order is: acutance decompress MODEL IN{SUFFIX} OUTPUT")
-    file = AcvFile(flags.input)
+    _decompress(AcvFile(flags.input), flags)
+
+
+def _decompress(file: AcvFile, flags: Namespace) -> None:
+    # Imported here, so that a damaged file is refused without waiting for torch.
+    from acutance.cli.codec_model import codec_from
+    from acutance.codec.outputs import plan_output
+    from acutance.codec.stream import decode
+
     codec, model = codec_from(flags)
     pictures = decode(codec, file)
     header = replace(file.header, rate=flags.fps or file.header.rate)
