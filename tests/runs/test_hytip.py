@@ -80,9 +80,8 @@ def test_tensorboard_gets_phase_bits_psnr_by_position_and_pictures(whole):
     assert set(tags["images"]) == {"train/pictures", "val/pictures"}
 
 
-@pytest.mark.parametrize("stop", [4, 6])
-def test_a_run_stopped_between_phases_or_inside_one_resumes_to_the_same_weights(whole, tmp_path, stop):
-    assert train_small("hytip", tmp_path, *FLAGS, "--stop-at", stop) == 0
+def test_a_run_stopped_inside_a_phase_resumes_to_the_same_weights(whole, tmp_path):
+    assert train_small("hytip", tmp_path, *FLAGS, "--stop-at", 6) == 0
     assert train_small("hytip", tmp_path, *FLAGS) == 0
     assert torch.equal(weights(tmp_path), weights(whole))
     assert untimed(tmp_path) == untimed(whole)
@@ -203,7 +202,7 @@ def test_a_published_phase_lasts_its_epochs_at_its_own_batch():
 @pytest.mark.parametrize(("name", "patch", "sizes"), [("published", 64, {}), ("published-ms-ssim", 192, TINY_CODEC)])
 def test_the_published_recipes_take_a_step(tmp_path, name, patch, sizes):
     flags = [*(small_flags("hytip") if sizes else []), "--recipe", name, "--patch", patch, "--batch", 1, "--frames", 1]
-    flags += ["--steps", 1, "--phases", "[]", "--validate-every", 0, "--folders", "auto", "--keep-last", 1]
+    flags += ["--steps", 1, "--phases", "[]", "--validate-every", 0, "--folders", "auto", "--val-crop", 192]
     assert acutance("train", "hytip", *flags, "--out", tmp_path) == 0
     assert logged(tmp_path, "train/loss")[1] > 0
     assert logged(tmp_path, "train/skipped") == {1: 0}

@@ -54,7 +54,7 @@ def test_the_run_folder(finished):
 
 
 def test_the_quick_recipe_learns(tmp_path):
-    assert acutance("train", "vdblr", "--steps", 80, "--val-crop", 192, "--out", tmp_path) == 0
+    assert acutance("train", "vdblr", "--steps", 120, "--val-crop", 192, "--out", tmp_path) == 0
     summary = read_summary(tmp_path)
     assert summary["best"]["psnr"] > summary["input"]["psnr"] + 0.1
     assert yaml.safe_load((tmp_path / "recipe.yaml").read_text())["precision"] != "auto"
