@@ -18,6 +18,7 @@ from torch.nn import functional as F
 
 from acutance.cli import main
 from acutance.engine import Supervised, create_trainer
+from acutance.networks import HyTIP
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -126,6 +127,15 @@ SMALL = {
 
 SMALL_CODEC = [word for key, size in TINY_CODEC.items() for word in (f"--network.{key}", *np.atleast_1d(size))]
 SMALL_CODEC += ["--patch", 64, "--val-frames", 3]
+
+
+def stirred_codec(noise=0.05, **sizes):
+    """With noise on its weights, since most last layers start at zero and would hide all that lies before them."""
+    torch.manual_seed(0)
+    codec = HyTIP(**TINY_CODEC | sizes)
+    for parameter in codec.parameters():
+        parameter.data += noise * torch.randn_like(parameter)
+    return codec
 
 
 def small_flags(experiment):

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from acutance.codec.container import Header
+from acutance.data.walk import walk
 from acutance.errors import UserError
 from acutance.files import whole_file
 from acutance.media.colour import BT601, MATRIX_NAMES, UNSPECIFIED, Colour
@@ -106,10 +107,10 @@ def plan_output(
     output = Output(path, suffix or picture_suffix, not suffix, header, frames)
     require_free(output.files(), protected, overwrite)
     require_free(output.leftovers(), protected, overwrite)
-    if path.is_dir() and not overwrite and (other := next(filter(_is_picture, sorted(path.iterdir())), None)):
+    if path.is_dir() and not overwrite and (others := next(walk(path)).pictures):
         raise UserError(
-            f"{path} holds pictures, such as {other.name}, which would pass for frames of this video. Choose another "
-            "folder, or add --overwrite to write beside them."
+            f"{path} holds pictures, such as {others[0].name}, which would pass for frames of this video. Choose "
+            "another folder, or add --overwrite to write beside them."
         )
     return output
 
@@ -122,10 +123,6 @@ def require_free(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: boo
             raise UserError(f"{path} is a folder. Choose another output.")
         if path.exists() and not overwrite:
             raise UserError(f"{path} exists. Add --overwrite to replace it, or choose another output.")
-
-
-def _is_picture(path: Path) -> bool:
-    return path.suffix.lower() in PICTURE_SUFFIXES and not path.name.startswith(".")
 
 
 def _require_no_input(path: Path, protected: set[Path]) -> None:

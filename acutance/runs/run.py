@@ -64,11 +64,8 @@ class Run(Generic[R]):
     def learning_rate(self) -> Schedule:
         schedule = self.recipe.schedule
         decay = handlers.milestones(schedule.milestones if schedule.kind == "milestones" else (), schedule.factor)
-        end, final, start = (
-            schedule.end or 0,
-            self.recipe.final_lr / self.recipe.lr,
-            max(schedule.warmup, schedule.hold),
-        )
+        start, end = max(schedule.warmup, schedule.hold), schedule.end or 0
+        final = self.recipe.final_lr / self.recipe.lr
         if schedule.kind == "cosine":
             decay = handlers.cosine(end, final, start)
         elif schedule.kind == "polynomial":

@@ -18,7 +18,7 @@ from acutance.media import video_reader
 from acutance.media.colour import Colour
 from acutance.networks import HyTIP
 from acutance.weights import CHECKPOINT_FORMAT, describe, load_codec, save_model
-from support import SHARED, TINY_CODEC, needs_shared, panning, photographs, python
+from support import SHARED, TINY_CODEC, needs_shared, panning, photographs, python, stirred_codec
 
 RESTRICTED = {"OMP_NUM_THREADS": "1", "ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41"}
 # Threads that spin while they wait are very slow on a busy machine.
@@ -35,12 +35,7 @@ print(json.dumps([torch.backends.cpu.get_cpu_capability(), torch.get_num_threads
 
 
 def tiny_codec(**sizes):
-    """With noise on its weights, since most paths start silent."""
-    torch.manual_seed(0)
-    codec = HyTIP(**TINY_CODEC | sizes)
-    for parameter in codec.parameters():
-        parameter.data += 0.02 * torch.randn_like(parameter)
-    return codec
+    return stirred_codec(0.02, **sizes)
 
 
 def encode(codec, frames, quality=40, **options):

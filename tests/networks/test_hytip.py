@@ -10,7 +10,7 @@ from acutance.networks.hytip.cost import macs_per_pixel
 from acutance.networks.hytip.latents import Gains
 from acutance.networks.hytip.layers import warp
 from acutance.networks.hytip.network import frame_kind
-from support import TINY_CODEC, panning
+from support import TINY_CODEC, panning, stirred_codec
 
 TOP = torch.tensor([63.0])
 
@@ -20,12 +20,7 @@ def frames(count, speed=2):
 
 
 def stirred(**sizes):
-    """Most last layers start at zero, and would hide all that lies before them."""
-    torch.manual_seed(0)
-    codec = HyTIP(**TINY_CODEC | sizes).eval().requires_grad_(False)
-    for parameter in codec.parameters():
-        parameter += 0.05 * torch.randn_like(parameter)
-    return codec
+    return stirred_codec(**sizes).eval().requires_grad_(False)
 
 
 def coded_clip(codec, clip):

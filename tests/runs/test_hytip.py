@@ -151,6 +151,14 @@ def test_mistakes_are_met_before_the_run_folder_is_made(tmp_path, capsys, flags,
     assert not (tmp_path / "run").exists()
 
 
+def test_ms_ssim_refuses_validation_frames_too_small_for_it(tmp_path, capsys):
+    flags = ["--distortion", "ms-ssim", "--patch", 192, "--val-crop", 192]
+    small = save_frames(tmp_path / "small", panning(3, 64, 80))
+    assert train_small("hytip", tmp_path / "run", *flags, "--val-data", small, "--folders", "videos") == 2
+    assert "needs frames of 161 pixels" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+
+
 def test_a_codec_is_fine_tuned_and_tested_on_ones_own_videos(whole, tmp_path):
     for name in ("a", "b"):
         save_frames(tmp_path / "videos" / name, panning(11, 64, 80), "Frame_{}.png")

@@ -4,20 +4,14 @@ import torch
 
 from acutance.engine import Context
 from acutance.metrics.scores import ms_ssim
-from acutance.networks import HyTIP
 from acutance.runs.codec_phases import TAUGHT_BY
 from acutance.tasks import VideoCoding
-from support import TINY_CODEC, panning
+from support import panning, stirred_codec
 
 
 @pytest.fixture
 def codec():
-    torch.manual_seed(0)
-    network = HyTIP(**TINY_CODEC)
-    with torch.no_grad():
-        for parameter in network.parameters():
-            parameter += 0.05 * torch.randn_like(parameter)
-    return network
+    return stirred_codec()
 
 
 def clip(count, side=64):
