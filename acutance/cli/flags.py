@@ -20,6 +20,7 @@ COMMANDS = {
     "decompress": "turn an .acv file into a video or pictures",
     "evaluate": "score a model on a data set, beside the input's own score",
     "score": "score pictures, folders or videos against their references",
+    "export": "write a model as ONNX, and check the file in ONNX Runtime",
     "info": "describe a model, a run, an .acv file or a data set",
 }
 _PRECISIONS = ("auto", "fp32", "bf16", "fp16")
@@ -36,6 +37,7 @@ def parser_for(command: str) -> Parser:
         "decompress": _decompress,
         "evaluate": _evaluate,
         "score": _score,
+        "export": _export,
         "info": _info,
     }[command](parser)
     return parser
@@ -43,10 +45,20 @@ def parser_for(command: str) -> Parser:
 
 def _info(parser: Parser) -> None:
     parser.add_argument("path", metavar="PATH", type=Path)
+    _own_network(parser)
+
+
+def _export(parser: Parser) -> None:
+    _model(parser)
+    add = parser.add_argument
+    add("output", metavar="OUT.onnx", type=Path)
+    add("--precision", choices=("auto", "fp32"), default="auto", help="the file computes in fp32")
+    add("--device", choices=("auto", "cpu"), default="auto", help="exporting runs on the CPU")
 
 
 def _restore(parser: Parser) -> None:
     _model(parser)
+    _running(parser)
     add = parser.add_argument
     add("input", metavar="INPUT", type=Path, help="a picture, a video, or a folder (one video, to a video model)")
     add("output", metavar="OUTPUT", help="a picture, a video, or a folder (no suffix, or a final slash)")
@@ -96,6 +108,7 @@ def add_raw_format_flags(add: Callable[..., object]) -> None:
 
 def _evaluate(parser: Parser) -> None:
     _model(parser)
+    _running(parser)
     add = parser.add_argument
     add("data", metavar="DATA", help="a data set (its val or test split, if it has one), a list file, or builtin")
     _scores(parser, "y for a network that enlarges, else rgb", "the network's scale under y, else 0")
@@ -131,10 +144,19 @@ def _model(parser: Parser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", type=Path, help="a run folder, a model file, a checkpoint or a published checkpoint")
     add("--checkpoint", type=_checkpoint, metavar="best|last|STEP", help="which of a run folder's (default: best)")
-    add("--precision", choices=_PRECISIONS, default="auto", help="auto is the fastest")
+    _own_network(parser)
     add("--radius", type=int, metavar="CELLS", help="MTU's largest motion, in cells of 4 pixels (default: as trained)")
     add("--pixel-range", type=int, choices=(255, 1), help="what an MSResNet checkpoint works in (published: 255)")
     add("--overwrite", action="store_true", help="replace output that exists")
+
+
+def _own_network(parser: Parser) -> None:
+    parser.add_argument("--network", metavar="MODULE:CLASS", help="import this class, for a model of your own network")
+
+
+def _running(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--precision", choices=_PRECISIONS, default="auto", help="auto is the fastest")
 
 
 def _scores(parser: Parser, protocol: str, crop: str) -> None:

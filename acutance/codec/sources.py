@@ -10,13 +10,13 @@ import av
 from av.video.reformatter import ColorRange
 
 from acutance.codec.container import require_codable
-from acutance.codec.raw_format import RawFormat
 from acutance.data.frames import PictureFrames
 from acutance.data.walk import walk
 from acutance.errors import UserError, listed
 from acutance.media.colour import BT601, MATRIX_NAMES, UNSPECIFIED, Colour
 from acutance.media.pictures import PICTURE_SUFFIXES, picture_size
 from acutance.media.pixels import Pixels
+from acutance.media.raw_format import RawFormat
 from acutance.media.raw_video import RAW_SUFFIXES, count_raw, from_yuv, read_raw
 from acutance.media.video_reader import VIDEO_SUFFIXES, decode, is_sideways, open_video, timestamps
 

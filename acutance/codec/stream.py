@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from acutance.codec.container import AcvFile, Unit, require_codable
-from acutance.codec.cuts import CutDetector
 from acutance.codec.symbols import SymbolCoder
 from acutance.entropy.range_coding import Undecodable
 from acutance.entropy.scales import QUALITIES, Symbols
 from acutance.errors import UserError
+from acutance.media.cuts import CutDetector
 from acutance.media.pixels import Pixels, to_pixels, to_tensor
 from acutance.networks.hytip.network import CodedFrame, HyTIP, Reference, padded
 from acutance.weights import tensors_of

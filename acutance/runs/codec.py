@@ -9,7 +9,6 @@ import torch
 from ignite.engine import Engine
 
 from acutance import handlers
-from acutance.codec.raw_format import RawFormat
 from acutance.codec.videos import find_videos
 from acutance.data.codec_clips import CodecClips
 from acutance.data.filming import FilmedFrames
@@ -20,6 +19,7 @@ from acutance.engine import TrainingLoader, create_evaluator, create_trainer
 from acutance.engine.soap import SOAP
 from acutance.errors import UserError, listed
 from acutance.inference.evaluation import ScoredLoader
+from acutance.media.raw_format import RawFormat
 from acutance.metrics.per_picture import MeanLoss, MeanValues, metrics_of
 from acutance.metrics.scores import MS_SSIM_SIDE
 from acutance.networks import HyTIP

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acutance.codec.container import AcvFile, Header, write_acv
-from acutance.codec.cuts import CutDetector
 from acutance.codec.stream import Encoder, decode, fingerprint
 from acutance.codec.symbols import SymbolCoder
 from acutance.errors import UserError
 from acutance.media import video_reader
 from acutance.media.colour import Colour
+from acutance.media.cuts import CutDetector
 from acutance.networks import HyTIP
 from acutance.weights import CHECKPOINT_FORMAT, describe, load_codec, save_model
 from support import SHARED, TINY_CODEC, needs_shared, panning, photographs, python, stirred_codec
