@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,10 @@ from torch import Tensor, nn
 from acutance.errors import UserError, listed
 from acutance.files import whole_file
 from acutance.networks import ARCHITECTURES, HyTIP, RestorationNetwork
+from acutance.networks.importing import NetworkName
+from acutance.own_weights import OwnWeights
 from acutance.pickles import read_pickled
+from acutance.state_dicts import check_fit, load_tensors, tensors_of
 
 MODEL_FORMAT, MODEL_VERSION = "acutance-model", 1
 CHECKPOINT_FORMAT, CHECKPOINT_VERSION = "acutance-checkpoint", 1
@@ -24,30 +28,19 @@ _NETWORKS: dict[str, type[Network]] = {**ARCHITECTURES, HyTIP.architecture: HyTI
 
 
 def describe(network: nn.Module | None) -> dict[str, Any] | None:
-    """What it takes to build one of our networks again. None for any other module."""
+    """What it takes to build a network again. None for a plain module."""
     network = getattr(network, "_orig_mod", network)
     if isinstance(network, Network):
         trained_for = {**network.trained_for} if isinstance(network, RestorationNetwork) else {}
-        return {"architecture": network.architecture, "config": network.config, "trained_for": trained_for}
+        name = getattr(network, "architecture", type(network).__name__)
+        return {"architecture": name, "config": network.config, "trained_for": trained_for}
     return None
-
-
-def tensors_of(module: nn.Module) -> dict[str, Tensor]:
-    """The state dict, with the same keys whether or not the module is compiled."""
-    return {_uncompiled(key): value for key, value in module.state_dict().items()}
-
-
-def load_tensors(
-    module: nn.Module, tensors: Mapping[str, Tensor], source: Path, spell: Callable[[str], str] = str
-) -> None:
-    """Load all of `tensors` or none. `spell` gives the file's name for each of the module's keys."""
-    _check_fit(module, tensors, source, spell)
-    module.load_state_dict({key: tensors[spell(_uncompiled(key))] for key in module.state_dict()})
 
 
 def save_model(network: nn.Module, path: Path, step: int, tensors: Mapping[str, Tensor] | None = None) -> None:
     """`tensors` are stored in place of the network's own, as a moving average's are."""
-    description = describe(network) or {"architecture": type(network).__name__, "config": {}, "trained_for": {}}
+    name = type(getattr(network, "_orig_mod", network)).__name__
+    description = describe(network) or {"architecture": name, "config": {}, "trained_for": {}}
     metadata = {
         "format": MODEL_FORMAT,
         "version": str(MODEL_VERSION),
@@ -61,30 +54,57 @@ def save_model(network: nn.Module, path: Path, step: int, tensors: Mapping[str, 
         unfinished.write_bytes(safetensors.torch.save(tensors, metadata))
 
 
-def load_model(source: Path) -> RestorationNetwork:
-    if isinstance(network := load_network(source), HyTIP):
+def load_model(source: Path, network: NetworkName | None = None) -> RestorationNetwork:
+    if isinstance(loaded := load_network(source, network), HyTIP):
         raise UserError(f"{source} is a video codec, and restores nothing. Use acutance compress.")
-    return network
+    return loaded
 
 
 def load_codec(source: Path) -> HyTIP:
-    if not isinstance(network := load_network(source), HyTIP):
-        raise UserError(f"{source} holds a {network.architecture}, not a codec. Name a model of acutance train hytip.")
+    if not isinstance(network := load_unless_own(source), HyTIP):
+        kind = "user's own network" if isinstance(network, OwnWeights) else network.architecture
+        raise UserError(f"{source} holds a {kind}, not a codec. Name a model of acutance train hytip.")
     return network
 
 
-def load_network(source: Path) -> Network:
-    """The network in a run folder (its best), a model file, a checkpoint, or a published checkpoint."""
+def load_network(source: Path, network: NetworkName | None = None) -> Network:
+    """The network in a run folder (its best), a model file, a checkpoint, or a published checkpoint.
+
+    A user's own network needs `network`, its import path or its class. The path in the file is never imported.
+    """
+    if network is not None:
+        weights = read_own_weights(source)
+        try:
+            return weights.build(network)
+        except UserError:
+            # The authors' files are bare state dicts too, so they are told from a user's only now.
+            _refuse_if_published(weights.path)
+            raise
+    if isinstance(loaded := load_unless_own(source), OwnWeights):
+        raise loaded.unnamed()
+    return loaded
+
+
+def load_unless_own(source: Path) -> Network | OwnWeights:
+    """One of our networks, or else what the file holds of a user's, for which nothing is imported."""
     path = model_file(source)
-    if path.suffix == ".safetensors":
-        return _load_model_file(path)
-    content = _read_torch_file(path)
-    if content.get("format") == CHECKPOINT_FORMAT:
-        _check_version(content.get("version"), CHECKPOINT_VERSION, path)
-        if content["network"] is None:
-            raise UserError(f"{path} holds a custom script's own network. Load it in that script, with resume().")
-        return _build(content["network"], (content.get("averaged") or content["modules"])["network"], path)
-    return _load_published(content, path)
+    description, content = _read(path)
+    if description is None:
+        return _load_published(content, path)
+    if description["architecture"] in _NETWORKS:
+        return _build(description, content, path)
+    return OwnWeights.described(description, content, path)
+
+
+def read_own_weights(source: Path) -> OwnWeights:
+    """For a class that the user has named."""
+    path = model_file(source)
+    description, content = _read(path)
+    if description is None:
+        return OwnWeights.bare(content, path)
+    if description["architecture"] in _NETWORKS:
+        raise _needs_no_class(path, description["architecture"])
+    return OwnWeights.described(description, content, path)
 
 
 def model_file(source: Path) -> Path:
@@ -107,19 +127,46 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return content
 
 
-def _load_model_file(path: Path) -> Network:
+def _read(path: Path) -> tuple[Mapping[str, Any] | None, Mapping[str, Any]]:
+    """The network's description and its tensors. Another program's file gives None and all that it holds."""
+    if path.suffix == ".safetensors":
+        return _read_model_file(path)
+    content = _read_torch_file(path)
+    if content.get("format") != CHECKPOINT_FORMAT:
+        return None, content
+    _check_version(content.get("version"), CHECKPOINT_VERSION, path)
+    modules = content.get("averaged") or content["modules"]
+    if "network" not in modules:
+        raise UserError(f"{path} holds a custom script's own modules. Load it in that script, with resume().")
+    # A checkpoint does not say which class a custom script's plain module had.
+    return content["network"] or {"architecture": "CLASS", "config": {}}, modules["network"]
+
+
+def _read_model_file(path: Path) -> tuple[Mapping[str, Any] | None, Mapping[str, Tensor]]:
     _require_file(path)
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
         tensors = safetensors.torch.load_file(path)
         if metadata.get("format") != MODEL_FORMAT:
-            return _load_published(tensors, path)
+            return None, tensors
         _check_version(int(metadata["version"]), MODEL_VERSION, path)
-        settings = {key: json.loads(metadata[key]) for key in ("config", "trained_for") if key in metadata}
-        return _build({"architecture": metadata["architecture"], **settings}, tensors, path)
+        description = {"architecture": metadata["architecture"], "config": json.loads(metadata["config"])}
+        return description | {"trained_for": json.loads(metadata.get("trained_for", "{}"))}, tensors
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise UserError(f"{path} is damaged or cut short ({error}). Copy it again.") from None
+
+
+def _refuse_if_published(path: Path) -> None:
+    loaded = None
+    with suppress(UserError):
+        loaded = load_unless_own(path)
+    if isinstance(loaded, Network):
+        raise _needs_no_class(path, loaded.architecture) from None
+
+
+def _needs_no_class(path: Path, architecture: str) -> UserError:
+    return UserError(f"{path} holds one of our own networks ({architecture}). Leave out --network, or network=.")
 
 
 def _load_published(content: Mapping[str, Any], path: Path) -> Network:
@@ -138,7 +185,10 @@ def _load_published(content: Mapping[str, Any], path: Path) -> Network:
                 spell = partial(_published_key, architecture, prefix)
                 return _build({"architecture": name, "config": config}, tensors, path, spell)
     keys = listed([str(key) for key in content], most=4)
-    raise UserError(f"{path} holds none of the known networks ({', '.join(ARCHITECTURES)}). Its keys are:{keys}")
+    raise UserError(
+        f"{path} holds none of the known networks ({', '.join(ARCHITECTURES)}). For a network of your own, "
+        f"add --network MODULE:CLASS (in Python, network=). Its keys are:{keys}"
+    )
 
 
 def _published_key(architecture: type[RestorationNetwork], prefix: str, key: str) -> str:
@@ -154,12 +204,10 @@ def _build(
     description: Mapping[str, Any], tensors: Mapping[str, Tensor], path: Path, spell: Callable[[str], str] = str
 ) -> Network:
     name, config = description["architecture"], description["config"]
-    if name not in _NETWORKS:
-        raise UserError(f"{path} holds a network of the kind {name!r}. This release knows {', '.join(_NETWORKS)}.")
     try:
         # Checked on a network without memory first, so that a file cannot ask for more than it holds.
         with torch.device("meta"):
-            _check_fit(_NETWORKS[name](**config), tensors, path, spell)
+            check_fit(_NETWORKS[name](**config), tensors, path, spell)
         trained_for = {str(key): float(value) for key, value in dict(description.get("trained_for", {})).items()}
     except (TypeError, ValueError) as error:
         raise UserError(f"{path} describes a network that cannot be built: {error}.") from None
@@ -168,19 +216,6 @@ def _build(
         network.trained_for = trained_for or network.trained_for
     load_tensors(network, tensors, path, spell)
     return network.eval()
-
-
-def _check_fit(module: nn.Module, tensors: Mapping[str, Tensor], source: Path, spell: Callable[[str], str]) -> None:
-    wanted = {spell(key): getattr(value, "shape", None) for key, value in tensors_of(module).items()}
-    problems = [f"missing: {key}" for key in wanted if key not in tensors]
-    problems += [f"unexpected: {key}" for key in tensors if key not in wanted]
-    problems += [
-        f"{key} is {tuple(tensors[key].shape)}, not {tuple(shape)}"
-        for key, shape in wanted.items()
-        if key in tensors and shape is not None and tensors[key].shape != shape
-    ]
-    if problems:
-        raise UserError(f"{source} does not fit the network:{listed(problems, most=8)}")
 
 
 def _read_torch_file(path: Path, remedy: str = "Copy it again, or save the state dict alone.") -> dict[str, Any]:
@@ -196,7 +231,3 @@ def _require_file(path: Path) -> None:
 def _check_version(version: object, known: int, path: Path) -> None:
     if version != known:
         raise UserError(f"{path} has format version {version}, and this release reads {known}. Upgrade acutance.")
-
-
-def _uncompiled(key: str) -> str:
-    return key.replace("_orig_mod.", "")
