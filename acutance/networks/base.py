@@ -42,7 +42,9 @@ class RestorationNetwork(nn.Module, ABC):
         """`forward` for a picture of any size."""
         height, width = window.shape[-2:]
         below, right = -height % self.multiple, -width % self.multiple
-        if below or right:
+        if is_exporting():
+            window = _padded_without_branches(window, self.multiple, self.padding)
+        elif below or right:
             # A picture smaller than its padding has too little to reflect.
             mode = self.padding if below < height and right < width else "replicate"
             padded = F.pad(window.flatten(0, 1), (0, right, 0, below), mode=mode)
@@ -76,6 +78,29 @@ class ImageNetwork(RestorationNetwork):
         return self.transform(window) if window.ndim == 4 else (self.transform(window[:, 0]), None)
 
 
+def is_exporting() -> bool:
+    """Whether one of torch's two exporters is recording this call, for pictures of any size."""
+    return torch.jit.is_tracing() or torch.compiler.is_exporting()
+
+
+def _padded_without_branches(window: Tensor, multiple: int, mode: str) -> Tensor:
+    """The padding of `restore` as arithmetic on sizes, since a traced graph keeps only one side of an `if`."""
+    if multiple == 1:
+        return window
+    height, width = window.shape[3:]
+    # Written as a product, so that an exporter can tell that the network's halvings are exact.
+    rows, columns = (torch.arange((size + multiple - 1) // multiple * multiple) for size in (height, width))
+    fits = (rows.max() < 2 * height - 1) & (columns.max() < 2 * width - 1)
+    for axis, size, places in ((3, height, rows), (4, width, columns)):
+        sources, in_mode = places.clamp(max=size - 1), fits & (places >= size)
+        if mode in ("reflect", "circular"):
+            sources = torch.where(in_mode, 2 * sources - places if mode == "reflect" else places - size, sources)
+        window = window.index_select(axis, sources)
+        if mode == "constant":
+            window = window.masked_fill(in_mode[:, None] if axis == 3 else in_mode, 0)
+    return window
+
+
 def require_sizes(**sizes: tuple[float, float, float]) -> None:
     """Each is (value, least, most). A model file's header must not be able to ask for a network without end."""
     for name, (value, least, most) in sizes.items():
@@ -84,6 +109,9 @@ def require_sizes(**sizes: tuple[float, float, float]) -> None:
 
 
 def channels_last(pictures: Tensor) -> Tensor:
+    if is_exporting():
+        # ONNX has no memory formats, and reasoning about strides of unknown sizes is slow.
+        return pictures
     return pictures.contiguous(memory_format=torch.channels_last)
 
 

@@ -109,7 +109,9 @@ class _Body(nn.Module):
 def _halve(pictures: Tensor, axis: int) -> Tensor:
     """By shifted sums, which autocast leaves in full precision. Borders are mirrored with the edge pixel repeated."""
     size = pictures.shape[axis]
-    places = torch.arange(-_RADIUS, size + _RADIUS, device=pictures.device) % (2 * size)
+    places = torch.arange(-_RADIUS, size + _RADIUS, device=pictures.device)
+    # By a tensor, since the remainder by a free size cannot be exported.
+    places = places % (torch.zeros_like(places) + 2 * size)
     padded = pictures.movedim(axis, 0).index_select(0, torch.minimum(places, 2 * size - 1 - places))
     halved = padded[:size:2] * _HALVING[0]
     for tap in range(1, len(_HALVING)):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from acutance.networks.base import ImageNetwork, at_least_fp32, channels_last, require_sizes
+from acutance.networks.base import ImageNetwork, at_least_fp32, channels_last, is_exporting, require_sizes
 from acutance.networks.keys import count_matches, rename, size_of
 
 _EXPANSION = 2.66
@@ -186,10 +186,11 @@ class _ChannelAttention(nn.Module):
         # Sums over all pixels overflow fp16, and a blank picture's lengths are 0 in it.
         with torch.autocast(features.device.type, enabled=False):
             queries_and_keys = at_least_fp32(queries_and_keys)
-            lengths = queries_and_keys.square().sum(1).clamp(min=1e-24).sqrt()
+            lengths = _sum_over_pixels(queries_and_keys.square(), height, across).clamp(min=1e-24).sqrt()
             queries, keys = queries_and_keys.unflatten(2, (2, len(self.temperature), -1)).permute(2, 0, 3, 4, 1)
             query_lengths, key_lengths = lengths.unflatten(1, (2, len(self.temperature), -1, 1)).unbind(1)
-            weights = (self.temperature * (queries @ keys.mT) / query_lengths / key_lengths.mT).softmax(-1)
+            products = queries @ keys.transpose(2, 3)
+            weights = (self.temperature * products / query_lengths / key_lengths.transpose(2, 3)).softmax(-1)
             # Mixing channels and projecting them are both linear, so one matrix does both in one pass over the pixels.
             projection = self.project.weight.view(width, len(self.temperature), -1)
             mixing = torch.einsum("ohi,bhij->bhjo", projection, weights).flatten(1, 2)
@@ -206,6 +207,14 @@ class _GatedFeedForward(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         gate, content = self.spread(self.expand(features)).chunk(2, dim=1)
         return self.project(F.gelu(channels_last(gate)) * content)
+
+
+def _sum_over_pixels(columns: Tensor, height: int, across: int) -> Tensor:
+    """(batch, pixels, channels) to (batch, channels)."""
+    if is_exporting():
+        # ONNX Runtime adds one value at a time, and the rounding of a million in a row shows in the picture.
+        return columns.view(columns.shape[0], height, across, columns.shape[2]).sum(1).sum(1)
+    return columns.sum(1)
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, groups: int = 1) -> nn.Conv2d:

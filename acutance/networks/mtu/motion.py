@@ -4,14 +4,24 @@ Motion is a whole number of cells, a cell being 4x4 pixels, so matching is a mat
 """
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
+
+from acutance.networks.base import is_exporting
 
 CELL = 4
 _SMOOTHING = 5
 _TILE = 16
+_SQUARE = 8
 # Small enough for a strip's scores to stay in a CPU's cache. A GPU prefers few, large calls.
 _SCORES_PER_STRIP = {"cpu": 4_000_000, "cuda": 256_000_000}
+
+
+class Matching(nn.Module):
+    """`best_shifts` as a layer, so that a hook can see the shifts or replace them."""
+
+    def forward(self, features: Tensor, previous: Tensor, radius: int) -> Tensor:
+        return best_shifts(features, previous, radius)
 
 
 def match_scores(features: Tensor, previous: Tensor, radius: int) -> Tensor:
@@ -21,6 +31,9 @@ def match_scores(features: Tensor, previous: Tensor, radius: int) -> Tensor:
 
 def best_shifts(features: Tensor, previous: Tensor, radius: int) -> Tensor:
     """`shifts_of(match_scores(...))`, a strip of rows at a time, so that all the scores never exist at once."""
+    if is_exporting():
+        scores = _correlate_squares(features, previous, radius)
+        return shifts_of(F.avg_pool2d(scores, _SMOOTHING, stride=1, padding=_SMOOTHING // 2), radius)
     batch, _, height, width = features.shape
     budget = _SCORES_PER_STRIP.get(features.device.type, _SCORES_PER_STRIP["cuda"])
     rows = max(16, budget // (batch * width * (2 * radius + 1) ** 2))
@@ -35,7 +48,11 @@ def best_shifts(features: Tensor, previous: Tensor, radius: int) -> Tensor:
 
 def shifts_of(scores: Tensor, radius: int) -> Tensor:
     """The best-scoring shift of each cell as integers (batch, 2, h, w), x then y."""
-    classes = scores.permute(0, 2, 3, 1).argmax(-1)
+    return shifts_from(scores.permute(0, 2, 3, 1).argmax(-1), radius)
+
+
+def shifts_from(classes: Tensor, radius: int) -> Tensor:
+    """The inverse of `classes_of`."""
     span = 2 * radius + 1
     return torch.stack((classes % span, classes // span), dim=1) - radius
 
@@ -79,6 +96,32 @@ def _correlate(features: Tensor, previous: Tensor, radius: int) -> Tensor:
         band = (height * tile * per_position, tile * per_position, per_position + 1, reach, 1)
         columns.append(products.contiguous().as_strided((batch, height, tile, span, span), band))
     return torch.cat(columns, dim=2).flatten(3)[:, :, :width].permute(0, 3, 1, 2)
+
+
+def _correlate_squares(features: Tensor, previous: Tensor, radius: int) -> Tensor:
+    """Dot products for every shift, with no loop and no strided view, which a graph of free size cannot hold.
+
+    Each square of cells is multiplied with all that any of them can reach, and the wanted products are gathered.
+    """
+    batch, _, height, width = features.shape
+    down, across = ((size + _SQUARE - 1) // _SQUARE for size in (height, width))
+    span, reach = 2 * radius + 1, _SQUARE + 2 * radius
+    products = _squares(features, down, across, 0) @ _squares(previous, down, across, radius).transpose(1, 2)
+    cells, shifts = torch.arange(_SQUARE), torch.arange(span)
+    corners = torch.arange(_SQUARE**2) * reach**2 + (cells[:, None] * reach + cells).flatten()
+    wanted = (shifts[:, None] * reach + shifts).view(-1, 1) + corners
+    scores = products.flatten(1).index_select(1, wanted.flatten()).view(batch, down, across, span**2, _SQUARE, _SQUARE)
+    scores = scores.permute(0, 3, 1, 4, 2, 5).reshape(batch, span**2, down * _SQUARE, across * _SQUARE)
+    return scores[:, :, :height, :width]
+
+
+def _squares(features: Tensor, down: int, across: int, margin: int) -> Tensor:
+    """Zero-padded squares with a margin: (batch, channels, h, w) to (batch * down * across, cells, channels)."""
+    side = _SQUARE + 2 * margin
+    rows, columns = (_SQUARE * torch.arange(count)[:, None] + torch.arange(side) for count in (down, across))
+    padded = F.pad(features, (margin, margin + _SQUARE) * 2)
+    places = rows[:, None, :, None] * padded.shape[3] + columns[:, None, :]
+    return padded.flatten(2).transpose(1, 2).index_select(1, places.flatten()).view(-1, side**2, features.shape[1])
 
 
 def _smooth(scores: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from acutance.networks.base import RestorationNetwork, State, channels_last
 from acutance.networks.mtu import published
-from acutance.networks.mtu.motion import CELL, best_shifts, match_scores, shifts_of, warp
+from acutance.networks.mtu.motion import CELL, Matching, match_scores, shifts_of, warp
 
 MAX_RADIUS = 32
 
@@ -59,6 +59,7 @@ class MTU(RestorationNetwork):
         self.embed_neighbours = nn.Conv2d(15, width, 3, padding=1)
         self.units = nn.ModuleList(_Unit(width, blocks) for _ in range(units))
         self.encode_motion = nn.Conv2d(width, 2 * width, 5, stride=CELL, padding=1)
+        self.match = Matching()
         self.side_heads = nn.ModuleList(nn.Conv2d(2 * width, 3, 3, padding=1) for _ in range(units - 1) if side_outputs)
         self.head = nn.Conv2d(width, 3, 3, padding=1)
         self.to(memory_format=torch.channels_last)
@@ -89,7 +90,7 @@ class MTU(RestorationNetwork):
                 motion = F.normalize(motion, dim=1)
                 earlier = motion if previous_motion is None else previous_motion
                 volume = match_scores(motion, earlier, self.radius) if scores else None
-                shifts = best_shifts(motion, earlier, self.radius) if volume is None else shifts_of(volume, self.radius)
+                shifts = self.match(motion, earlier, self.radius) if volume is None else shifts_of(volume, self.radius)
         del base, around
 
         warped = warp(previous_features, shifts) if previous_features is not None and len(self.units) > 1 else None

@@ -1,0 +1,66 @@
+"""acutance export MODEL OUT.onnx"""
+
+import time
+from argparse import Namespace
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from acutance.cli.model import model_from
+from acutance.console import say
+from acutance.errors import UserError
+
+if TYPE_CHECKING:
+    from acutance.inference.export import Export
+
+
+def run(flags: Namespace) -> None:
+    _require_free(flags.output, flags.model, flags.overwrite)
+    _require_onnx()
+    from acutance.inference.export import export_onnx
+
+    network, began = model_from(flags), time.perf_counter()
+    export = export_onnx(network, flags.output)
+    megabytes = flags.output.stat().st_size / 1e6
+    say(f"Wrote {flags.output}: {megabytes:.2f} MB in {time.perf_counter() - began:.1f} s", result=True)
+    for line in _described(export):
+        say(line, result=True)
+    if export.fixed_at:
+        say(
+            f"warning: a size or a tensor became a constant at {', '.join(export.fixed_at)}. If that code takes "
+            "another path for other pictures than the checked ones, the file will not."
+        )
+
+
+def _require_free(output: Path, model: Path, overwrite: bool) -> None:
+    if output.exists() and model.exists() and output.samefile(model):
+        raise UserError(f"{output} is the model itself. Choose another output.")
+    if output.suffix.lower() != ".onnx":
+        raise UserError(f"{output} does not end in .onnx. Name a file such as model.onnx.")
+    if output.is_dir():
+        raise UserError(f"{output} is a folder. Choose another output.")
+    if output.exists() and not overwrite:
+        raise UserError(f"{output} exists. Add --overwrite to replace it, or choose another output.")
+
+
+def _require_onnx() -> None:
+    for package in ("onnx", "onnxruntime", "onnxscript"):
+        try:
+            import_module(package)
+        except ImportError as error:
+            raise UserError(f"Exporting needs {package} ({error}). Run: pip install 'acutance[onnx]'") from None
+
+
+def _described(export: "Export") -> list[str]:
+    lines = [
+        f"  {side:8}{port.name:14}{port.dtype} ({', '.join(map(str, port.shape))})"
+        for side, ports in (("input", export.ports.inputs), ("output", export.ports.outputs))
+        for port in ports
+    ]
+    agreement, ties = export.agreement, export.agreement.ties
+    frames = f", over {agreement.frames} frames each" if agreement.frames > 1 else ""
+    lines.append(f"Checked in ONNX Runtime at {', '.join(map(str, agreement.sizes))}{frames}.")
+    lines.append(f"Largest difference from torch: {agreement.difference:.1e}")
+    if ties.followed:
+        lines.append(f"In {ties.followed:,} of {ties.matched:,} cells two shifts were tied, and torch took the file's.")
+    return lines

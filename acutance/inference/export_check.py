@@ -1,0 +1,105 @@
+"""Running an exported file in ONNX Runtime beside the network in torch."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor
+
+from acutance.inference.export_ports import FIRST, Ports
+from acutance.inference.export_samples import Size, panning_windows
+from acutance.inference.export_ties import CHOICES, Ties, following_ties, with_choices
+from acutance.networks import RestorationNetwork
+from acutance.networks.mtu.motion import Matching
+
+TOLERANCE = 1e-4
+RECURRENT_FRAMES = 5
+_ONLY_FATAL_LOGS = 4
+
+
+class Mismatch(Exception):
+    """The file does not compute what the network does."""
+
+
+@dataclass
+class Agreement:
+    sizes: Sequence[Size]
+    frames: int
+    difference: float = 0.0
+    """The largest, over all restored pixels."""
+    ties: Ties = field(default_factory=Ties)
+
+
+@torch.no_grad()
+def check(network: RestorationNetwork, file: Path, ports: Ports, sizes: Sequence[Size]) -> Agreement:
+    """Each side carries its own state from frame to frame, so that errors add up as they will in use."""
+    agreement = Agreement(sizes, RECURRENT_FRAMES if ports.state else 1)
+    matching = next((layer for layer in network.modules() if isinstance(layer, Matching)), None)
+    probe_model = with_choices(onnx.load(file)) if matching and ports.state else None
+    with _in_runtime("open it"):
+        session = _session(str(file))
+        probe = None if probe_model is None else _session(probe_model.SerializeToString())
+
+    for size in sizes:
+        state, carried = None, [port.placeholder() for port in ports.state]
+        for index, window in enumerate(panning_windows(network, size, agreement.frames)):
+            where = f"at {size}" + f", in frame {index + 1}" * bool(ports.state)
+            feed = {port.name: part for port, part in zip(ports.state, carried, strict=True)}
+            feed[ports.pictures.name] = (window if ports.takes_window else window[:, 0]).numpy()
+            if ports.state:
+                feed[FIRST.name] = np.array(index == 0)
+            following: AbstractContextManager[None] = nullcontext()
+            with _in_runtime(f"run it {where}"):
+                restored, *carried = session.run(None, feed)
+                if probe and matching:
+                    following = following_ties(matching, torch.tensor(probe.run([CHOICES], feed)[0]), agreement.ties)
+            with following:
+                expected, state = network.restore(window, state)
+
+            if agreement.ties.wrong:
+                raise Mismatch(f"{where}, {agreement.ties.wrong} of its shifts are neither torch's nor tied with them")
+            difference = _compare(restored, expected, TOLERANCE, f"{where}, {ports.restored.name}")
+            agreement.difference = max(agreement.difference, difference)
+            for port, part, wanted in zip(ports.outputs[1:], carried, state or (), strict=True):
+                # Features have no fixed range, and their rounding grows with them.
+                peak = np.abs(wanted.double().numpy()).max(initial=1)
+                _compare(part, wanted, TOLERANCE * peak, f"{where}, {port.name}")
+    return agreement
+
+
+def _compare(found: np.ndarray, expected: Tensor, allowed: float, what: str) -> float:
+    if found.shape != expected.shape:
+        raise Mismatch(f"{what} has the shape {found.shape}, and torch's has {tuple(expected.shape)}")
+    difference = float(np.abs(found - expected.double().numpy()).max(initial=0))
+    # Written so that NaN fails.
+    if not difference <= allowed:
+        raise Mismatch(f"{what} differs from torch's by {difference:.1e}, and {allowed:.1e} is allowed")
+    return difference
+
+
+def _session(model: str | bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = _ONLY_FATAL_LOGS, torch.get_num_threads()
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+@contextmanager
+def _in_runtime(action: str) -> Iterator[None]:
+    try:
+        yield
+    # ONNX Runtime's errors share no narrower class.
+    except Exception as error:
+        raise Mismatch(f"ONNX Runtime cannot {action} ({gist(error)})") from error
+
+
+def gist(error: BaseException) -> str:
+    """The first line of the first cause. Exporters wrap it in pages of advice."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    line = str(error).strip().partition("\n")[0].rstrip(". ") or type(error).__name__
+    return line if len(line) <= 300 else f"{line[:300]}..."

@@ -1,0 +1,105 @@
+"""Recording one call of `restore` as an ONNX graph, for pictures of any size."""
+
+import io
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from acutance.inference.export_ports import Port, Ports
+from acutance.networks import RestorationNetwork
+
+OPSET = 18
+
+
+@dataclass(frozen=True)
+class Recording:
+    model: onnx.ModelProto
+    fixed_at: set[str]
+    """The lines of the network's code, as `file:line`, at which a size or a tensor became a constant."""
+
+
+def record(network: RestorationNetwork, ports: Ports, examples: Mapping[Port, Tensor]) -> Recording:
+    """`examples` are the pictures, and then the state unless this is a first frame.
+
+    The TorchScript tracer is many times quicker than `torch.export`, but deprecated, and knows fewer operators.
+    """
+    step, outputs = _Step(network, ports.takes_window).eval(), [port.name for port in ports.outputs]
+    with _silenced(), torch.no_grad():
+        try:
+            return _with_torchscript(step, examples, outputs)
+        except Exception:
+            return _with_torch_export(step, examples, outputs)
+
+
+class _Step(nn.Module):
+    """`restore` with flat inputs and outputs."""
+
+    def __init__(self, network: RestorationNetwork, takes_window: bool) -> None:
+        super().__init__()
+        self.network, self.takes_window = network, takes_window
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        frame, state = self.network.restore(inputs[0] if self.takes_window else inputs[0][:, None], inputs[1:] or None)
+        return (frame, *(state or ()))
+
+
+def _with_torchscript(step: nn.Module, examples: Mapping[Port, Tensor], outputs: Sequence[str]) -> Recording:
+    file = io.BytesIO()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Converting a tensor", torch.jit.TracerWarning)
+        warnings.filterwarnings("ignore", module=r"torch\.")
+        torch.onnx.export(
+            step,
+            tuple(examples.values()),
+            file,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=[port.name for port in examples],
+            output_names=outputs,
+            dynamic_axes={port.name: port.free_axes for port in examples},
+        )
+    fixed_at = {f"{Path(warning.filename).name}:{warning.lineno}" for warning in caught}
+    return Recording(onnx.load_from_string(file.getvalue()), fixed_at)
+
+
+def _with_torch_export(step: nn.Module, examples: Mapping[Port, Tensor], outputs: Sequence[str]) -> Recording:
+    free = tuple(dict.fromkeys(port.free_axes, torch.export.Dim.DYNAMIC) for port in examples)
+    program = torch.onnx.export(
+        torch.export.export(step, tuple(examples.values()), dynamic_shapes=(free,), strict=False),
+        dynamo=True,
+        opset_version=OPSET,
+        input_names=[port.name for port in examples],
+        output_names=outputs,
+        verbose=False,
+    )
+    assert program is not None
+    return Recording(program.model_proto, set())
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """The exporters warn, log, and print whole graphs, from Python and from C++."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    originals, disabled = {stream: os.dup(stream) for stream in (1, 2)}, logging.root.manager.disable
+    try:
+        logging.disable()
+        with Path(os.devnull).open("wb") as nowhere:
+            for stream in originals:
+                os.dup2(nowhere.fileno(), stream)
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(disabled)
+        for stream, original in originals.items():
+            os.dup2(original, stream)
+            os.close(original)
