@@ -1,5 +1,6 @@
 """What a file holds of a user's own network, and putting that into the class that the user names."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -32,7 +33,8 @@ class OwnWeights:
     def described(cls, description: Mapping[str, Any], tensors: Mapping[str, Tensor], path: Path) -> Self:
         """From what one of our model files or checkpoints says."""
         try:
-            name, config = description["architecture"], dict(description["config"])
+            # Through JSON, since a checkpoint could hold other things than plain values.
+            name, config = description["architecture"], dict(json.loads(json.dumps(description["config"])))
             trained_for = {str(key): float(value) for key, value in dict(description.get("trained_for", {})).items()}
             if name != OwnNetwork.architecture:
                 return cls(path, tensors, _fit_to_show(f"MODULE:{name}"), config, trained_for=trained_for)

@@ -28,9 +28,9 @@ def check_fit(
     problems = [f"missing: {key}" for key in wanted if key not in tensors]
     problems += [f"unexpected: {key}" for key in tensors if key not in wanted]
     problems += [
-        f"{key} is {tuple(tensors[key].shape)}, not {tuple(shape)}"
+        f"{key} is {'no tensor' if found is None else tuple(found)}, not {tuple(shape)}"
         for key, shape in wanted.items()
-        if key in tensors and shape is not None and tensors[key].shape != shape
+        if key in tensors and shape is not None and (found := getattr(tensors[key], "shape", None)) != shape
     ]
     if problems:
         raise UserError(f"{source} does not fit the network:{listed(problems, most=8)}")

@@ -22,6 +22,10 @@ from acutance.state_dicts import check_fit, load_tensors, tensors_of
 
 MODEL_FORMAT, MODEL_VERSION = "acutance-model", 1
 CHECKPOINT_FORMAT, CHECKPOINT_VERSION = "acutance-checkpoint", 1
+_TRAINING_STATE = (
+    *("step", "epoch_length", "updates", "skipped_updates", "network", "modules"),
+    *("optimizers", "loss_scale", "handlers", "notes"),
+)
 
 Network = RestorationNetwork | HyTIP
 _NETWORKS: dict[str, type[Network]] = {**ARCHITECTURES, HyTIP.architecture: HyTIP}
@@ -123,7 +127,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     content = {} if path.suffix == ".safetensors" else _read_torch_file(path, remedy)
     if content.get("format") != CHECKPOINT_FORMAT:
         raise UserError(f"{path} is not a training checkpoint. To start from a model's weights, use --init.")
-    _check_version(content.get("version"), CHECKPOINT_VERSION, path)
+    _check_checkpoint(content, path, _TRAINING_STATE)
     return content
 
 
@@ -134,7 +138,7 @@ def _read(path: Path) -> tuple[Mapping[str, Any] | None, Mapping[str, Any]]:
     content = _read_torch_file(path)
     if content.get("format") != CHECKPOINT_FORMAT:
         return None, content
-    _check_version(content.get("version"), CHECKPOINT_VERSION, path)
+    _check_checkpoint(content, path, ("network", "modules"))
     modules = content.get("averaged") or content["modules"]
     if "network" not in modules:
         raise UserError(f"{path} holds a custom script's own modules. Load it in that script, with resume().")
@@ -226,6 +230,12 @@ def _read_torch_file(path: Path, remedy: str = "Copy it again, or save the state
 def _require_file(path: Path) -> None:
     if not path.is_file():
         raise UserError(f"{path} does not exist. Name a run folder, a model file or a checkpoint.")
+
+
+def _check_checkpoint(content: Mapping[str, Any], path: Path, needed: tuple[str, ...]) -> None:
+    _check_version(content.get("version"), CHECKPOINT_VERSION, path)
+    if lacking := [key for key in needed if key not in content]:
+        raise UserError(f"{path} is not a whole checkpoint: it lacks {', '.join(lacking)}. Name another file.")
 
 
 def _check_version(version: object, known: int, path: Path) -> None:

@@ -10,6 +10,7 @@ from acutance.data.degradations import GaussianNoise
 from acutance.networks import Restormer
 from acutance.recipes.restormer import RestormerRecipe
 from acutance.runs.images import create_phased_trainer, load_pictures, prepare_network
+from acutance.runs.own_network import own_image_network
 from acutance.runs.run import Data, Run
 from acutance.runs.standard import fit_with_standard_handlers, perceptual_loss
 from acutance.runs.start import start
@@ -24,7 +25,7 @@ def load_data(recipe: RestormerRecipe, cache_bytes: int) -> Data:
 def train(run: Run[RestormerRecipe]) -> None:
     recipe = run.recipe
     torch.manual_seed(recipe.seed)
-    network = Restormer(**recipe.network.model_dump())
+    network = own_image_network(recipe) if recipe.import_path else Restormer(**recipe.network.sizes())
     network.trained_for = {"sigma": recipe.scored_sigma}
     prepare_network(run, network)
 

@@ -13,10 +13,13 @@ from acutance.engine import create_trainer
 from acutance.engine.soap import SOAP
 from acutance.networks import MTU
 from acutance.recipes.vdblr import VdblrRecipe
+from acutance.runs.own_network import own_network
 from acutance.runs.run import Data, Run
 from acutance.runs.standard import fit_with_standard_handlers, perceptual_loss
 from acutance.runs.start import start
 from acutance.tasks import VideoDeblurring
+from acutance.tasks.recurrent import RecurrentRestoration
+from acutance.tasks.vdblr import frame_distance
 
 
 def load_data(recipe: VdblrRecipe, cache_bytes: int) -> Data:
@@ -26,29 +29,35 @@ def load_data(recipe: VdblrRecipe, cache_bytes: int) -> Data:
         frames=recipe.frames,
         patch=recipe.patch,
         shake=recipe.shake,
-        teacher=recipe.motion_loss,
+        teacher=recipe.has_teacher,
         augment=recipe.augment,
         cache_bytes=cache_bytes,
     )
-    validation = VideoLoader(splits.validation, MTU.window, recipe.shake.val_speed, recipe.val_frames, recipe.val_crop)
-    test = VideoLoader(splits.test, MTU.window, recipe.shake.val_speed)
+    window = own_network(recipe).window if recipe.import_path else MTU.window
+    validation = VideoLoader(splits.validation, window, recipe.shake.val_speed, recipe.val_frames, recipe.val_crop)
+    test = VideoLoader(splits.test, window, recipe.shake.val_speed)
     report = splits.report + validation.cuts()
     return Data(clips, validation if splits.validation else None, test if splits.test else None, report)
+
+
+def create_task(run: Run[VdblrRecipe]) -> VideoDeblurring | RecurrentRestoration:
+    recipe, more = run.recipe, perceptual_loss(run)
+    if recipe.import_path:
+        return RecurrentRestoration(own_network(recipe), {"image": frame_distance, **more})
+    network = MTU(**recipe.network.sizes())
+    network.initialise(recipe.start)
+    return VideoDeblurring(network, side_loss=recipe.side_loss, motion_loss=recipe.motion_loss, more_losses=more)
 
 
 def train(run: Run[VdblrRecipe]) -> None:
     recipe = run.recipe
     torch.manual_seed(recipe.seed)
-    network = MTU(**recipe.network.model_dump())
-    network.initialise(recipe.start)
-    run.prepare(network)
+    task = create_task(run)
+    run.prepare(task.network)
 
-    task = VideoDeblurring(
-        network, side_loss=recipe.side_loss, motion_loss=recipe.motion_loss, more_losses=perceptual_loss(run)
-    )
     groups, adam = task.parameter_groups(), partial(torch.optim.Adam, fused=True)
     optimizers = {"image": (SOAP if recipe.optimizer == "soap" else adam)(groups["image"], lr=recipe.lr)}
-    if recipe.motion_loss:
+    if recipe.has_teacher:
         optimizers["motion"] = adam(groups["motion"], lr=recipe.lr * recipe.motion_lr_factor)
     trainer = create_trainer(task, optimizers, precision=recipe.precision, seed=recipe.seed)
     fit_with_standard_handlers(run, trainer, task)

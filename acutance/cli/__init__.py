@@ -8,6 +8,9 @@ import acutance
 from acutance.cli.flags import COMMANDS, EXPERIMENTS, parser_for
 from acutance.command_line import exit_status
 from acutance.errors import UserError, suggest
+from acutance.recipes.catalogue import RECIPES
+from acutance.recipes.flags import parse_flags
+from acutance.recipes.reading import build_recipe, read_layers
 
 __all__ = ["main"]
 
@@ -35,6 +38,16 @@ def _train(words: list[str]) -> None:
     if experiment in ("-h", "--help"):
         print(f"usage: {usage}")
     elif experiment in EXPERIMENTS:
+        _refuse_mistakes(experiment, flags)
         import_module(f"acutance.experiments.{experiment}").main(flags)
     else:
         raise UserError(f"{experiment!r} is not an experiment.{suggest(experiment, EXPERIMENTS)} Usage: {usage}")
+
+
+def _refuse_mistakes(experiment: str, words: list[str]) -> None:
+    """Help and typing mistakes are answered here, since importing the experiment takes seconds."""
+    kind = RECIPES[experiment]
+    flags = parse_flags(kind, words)
+    # Only torch can read the recipe in a checkpoint.
+    if flags.resume is None or flags.recipe is not None:
+        build_recipe(kind, [*read_layers(kind, flags.recipe or "quick"), flags.overrides])

@@ -21,9 +21,12 @@ from acutance.media.video_reader import VIDEO_SUFFIXES
 from acutance.networks import HyTIP
 from acutance.networks.base import count_macs, count_parameters
 from acutance.networks.hytip.cost import describe_macs
+from acutance.networks.own import OwnNetwork, call_of
+from acutance.networks.trial import count_own_macs
+from acutance.own_weights import OwnWeights
 from acutance.runs.folder import RunFolder
 from acutance.runs.report import describe_run
-from acutance.weights import load_network, model_file
+from acutance.weights import load_network, load_unless_own, model_file
 
 
 def run(flags: Namespace) -> None:
@@ -38,21 +41,29 @@ def run(flags: Namespace) -> None:
         *RAW_SUFFIXES,
         *filter(None, LIST_SUFFIXES),
     ):
-        lines = _model(path)
+        lines = _model(path, flags.network)
     elif (summary := RunFolder(path).read_summary()) is not None:
         checkpoints = sorted((file.name for file in (path / "checkpoints").glob("[!.]*.pt")), key=natural_order)
         lines = [f"Run: {path} ({summary['experiment']})", *describe_run(summary)]
-        lines += [f"Checkpoints: {', '.join(checkpoints)}", *_model(model_file(path))] if checkpoints else []
+        lines += (
+            [f"Checkpoints: {', '.join(checkpoints)}", *_model(model_file(path), flags.network)] if checkpoints else []
+        )
     else:
         lines = _data_set(path)
     say("\n".join(lines), result=True)
 
 
-def _model(path: Path) -> list[str]:
-    network = load_network(path)
+def _model(path: Path, own_class: str | None) -> list[str]:
+    network = load_unless_own(path) if own_class is None else load_network(path, own_class)
+    if isinstance(network, OwnWeights):
+        return _without_importing(network)
     sizes = ", ".join(f"{key} {value}" for key, value in network.config.items())
     if isinstance(network, HyTIP):
         rest = [f"Compute: {describe_macs(network)}", f"Fingerprint: {fingerprint(network).hex()}"]
+    elif isinstance(network, OwnNetwork):
+        shape = ", ".join(f"{key} {getattr(network, key)}" for key in ("scale", "channels", "window", "multiple"))
+        sizes = f"{call_of(network.import_path, network.arguments)}, {shape}"
+        rest = [f"Compute: {count_own_macs(network, 720, 1280) / 1e9:,.1f} GMAC for a 1280x720 input"]
     else:
         rest = [f"Compute: {count_macs(network, 720, 1280) / 1e9:,.1f} GMAC for a 1280x720 input"]
     return [
@@ -60,6 +71,17 @@ def _model(path: Path) -> list[str]:
         f"Architecture: {network.architecture} ({sizes})",
         f"Parameters: {count_parameters(network):,}",
         *rest,
+    ]
+
+
+def _without_importing(weights: OwnWeights) -> list[str]:
+    name = weights.import_path or "MODULE:CLASS"
+    shape = f", scale {weights.scale}, channels {weights.channels}" if weights.scale else ""
+    return [
+        f"Model: {weights.path}",
+        f"Architecture: {OwnNetwork.architecture} ({call_of(name, weights.arguments)}{shape})",
+        f"Stored values: {sum(tensor.numel() for tensor in weights.tensors.values()):,}",
+        f"Nothing was imported. For its parameters and compute, if you trust that code, add --network {name}",
     ]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from acutance.errors import UserError
 from acutance.networks.base import ImageNetwork, RestorationNetwork, State, at_least_fp32
@@ -34,8 +35,27 @@ class OwnNetwork(RestorationNetwork):
         built = {"import_path": self.import_path, "arguments": self.arguments}
         return {**built, "scale": self.scale, "channels": self.channels}
 
+    @property
+    def tried_side(self) -> int:
+        """The smallest side that the module is known to take."""
+        return awkward_side(self.multiple)
+
+    def restore(self, window: Tensor, state: State | None = None) -> tuple[Tensor, State | None]:
+        try:
+            return super().restore(window, state)
+        except (RuntimeError, ValueError):
+            # Reflecting layers and instance norms fail on a few pixels, and no attribute tells of them.
+            height, width = window.shape[-2:]
+            if torch.compiler.is_exporting() or min(height, width) >= self.tried_side:
+                raise
+        margins = (0, max(0, self.tried_side - width), 0, max(0, self.tried_side - height))
+        padded = F.pad(window.flatten(0, 1), margins, mode="replicate").unflatten(0, window.shape[:2])
+        frame, state = super().restore(padded, state)
+        return frame[..., : height * self.scale, : width * self.scale], state
+
     def forward(self, window: Tensor, state: State | None = None) -> tuple[Tensor, State | None]:
-        answer = self.module(_private_copy(window), state)
+        unseen = (self.window - getattr(self.module, "window", 1)) // 2
+        answer = self.module(_private_copy(window[:, unseen : self.window - unseen]), state)
         if not isinstance(answer, tuple | list) or len(answer) != 2:
             raise TypeError(f"forward must return (frame, state), and returned a {type(answer).__name__}")
         frame, state = answer
@@ -62,6 +82,11 @@ def construct(kind: type[nn.Module], import_path: str, arguments: Mapping[str, A
         ) from error
     takes_windows = isinstance(module, RestorationNetwork) and not isinstance(module, ImageNetwork)
     return (OwnNetwork if takes_windows else OwnImageNetwork)(module, import_path, arguments)
+
+
+def awkward_side(multiple: int) -> int:
+    """An odd multiple, on which a network fails if it halves more often than it declares."""
+    return (32 // multiple | 1) * multiple
 
 
 def call_of(import_path: str, arguments: Mapping[str, Any]) -> str:

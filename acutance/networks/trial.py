@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 from acutance.errors import UserError
 from acutance.networks.importing import explain
-from acutance.networks.own import OwnNetwork, declared
+from acutance.networks.own import OwnImageNetwork, OwnNetwork, awkward_side, declared
 
 _MULTIPLES = (2, 4, 8, 16, 32, 64)
 
 
 def settle_shape(network: OwnNetwork, channels: int | None = None) -> None:
-    """Set the network's `channels` and `scale`. `channels` counts where the module declares none."""
+    """Set the network's `channels`, `scale` and `window`. `channels` counts where the module declares none."""
     name = network.import_path
     if type(network.window) is not int or network.window < 1 or network.window % 2 == 0:
         raise UserError(f"{name} has a window of {network.window!r}. Make it odd, since the middle frame is restored.")
@@ -29,6 +29,10 @@ def settle_shape(network: OwnNetwork, channels: int | None = None) -> None:
                 failures.append(UserError(f"{failure} {_remedy(network)}"))
         else:
             raise failures[0]
+        if network.window == 1 and not isinstance(network, OwnImageNetwork):
+            side = network.tried_side
+            # Commands take a window of one frame to mean single pictures, which would lose the state.
+            network.window = 1 if network(torch.zeros(1, 1, network.channels, side, side))[1] is None else 3
     if (scale := declared(network.module, "scale")) not in (None, network.scale):
         raise UserError(f"{name} declares scale = {scale}, but its result has the scale {network.scale}. Mend one.")
 
@@ -63,8 +67,7 @@ def count_own_macs(network: OwnNetwork, height: int, width: int) -> int:
 
 
 def _scale_on_awkward_size(network: OwnNetwork, multiple: int) -> int:
-    """Unequal odd multiples, on which a network fails if it halves more often than it declares."""
-    height = (32 // multiple | 1) * multiple
+    height = awkward_side(multiple)
     return try_on(network, height, height + 2 * multiple).shape[-2] // height
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from acutance.recipes.own_network import IMPORT_PATH
 from acutance.recipes.settings import Count, Position, Settings, Span
 
 RECIPE_VERSION = 1
@@ -164,6 +165,11 @@ class Recipe(Settings):
     def scale(self) -> int:
         """How many times larger than its input the network's result is."""
         return 1
+
+    @property
+    def import_path(self) -> str | None:
+        """The user's own network, if the recipe names one."""
+        return self.flat().get(IMPORT_PATH)
 
     @property
     def smallest_target(self) -> int | None:

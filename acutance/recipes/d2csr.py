@@ -6,10 +6,11 @@ from pydantic import Field, model_validator
 
 from acutance.recipes.base import Protocol
 from acutance.recipes.images import ImageRecipe
+from acutance.recipes.own_network import ReplaceableNetwork
 from acutance.recipes.settings import Position, Settings, Span
 
 
-class Network(Settings):
+class Network(ReplaceableNetwork):
     scale: int = 4
     """2, 3, 4 or 8"""
     width: int = Field(default=64, ge=3, le=1024)

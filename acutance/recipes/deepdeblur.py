@@ -5,11 +5,11 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from acutance.recipes.images import ImageRecipe
-from acutance.recipes.settings import Settings
+from acutance.recipes.own_network import ReplaceableNetwork
 from acutance.recipes.shake import CameraSpeeds
 
 
-class Network(Settings):
+class Network(ReplaceableNetwork):
     architecture: Literal["msresnet", "srn"] = "msresnet"
     """a residual network a scale, or one recurrent over scales"""
     width: int = Field(default=64, ge=3, le=1024)
@@ -29,8 +29,8 @@ class Network(Settings):
         return value
 
     def sizes(self) -> dict[str, Any]:
-        """The constructor's arguments."""
-        return self.model_dump(exclude={"architecture", *["pixel_range"] * (self.architecture == "srn")})
+        unused = ("architecture", "pixel_range") if self.architecture == "srn" else ("architecture",)
+        return {key: value for key, value in super().sizes().items() if key not in unused}
 
 
 class DeepDeblurRecipe(ImageRecipe):

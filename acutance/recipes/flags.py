@@ -8,7 +8,10 @@ from typing import Literal, get_args, get_origin
 
 from acutance.command_line import Parser, add_process_flags, positive
 from acutance.recipes.base import Recipe
+from acutance.recipes.own_network import ARGUMENTS, IMPORT_PATH
 from acutance.recipes.reading import Layer, keys_of, named_recipes
+
+_METAVARS = {IMPORT_PATH: "MODULE:CLASS", ARGUMENTS: "YAML"}
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,16 @@ def parse_flags(kind: type[Recipe], argv: Sequence[str] | None) -> Flags:
     for key, field in keys.items():
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
         is_switch, is_list = field.annotation is bool, get_origin(field.annotation) is tuple
+        placeholder = _METAVARS.get(key, "PATH" if key in kind.PATHS else "N")
         group.add_argument(
             f"--{key.replace('_', '-')}",
+            # As the commands that load a model call it.
+            *["--network"] * (key == IMPORT_PATH),
             dest=key,
             default=argparse.SUPPRESS,
             nargs="?" if is_switch else "+" if is_list else None,
             const="true" if is_switch else None,
-            metavar="true|false" if is_switch else "|".join(choices) or ("PATH" if key in kind.PATHS else "N"),
+            metavar="true|false" if is_switch else "|".join(choices) or placeholder,
             help=field.description,
         )
     given = vars(parser.parse_args(argv))

@@ -74,7 +74,8 @@ class ImageRecipe(Recipe):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        for patch in self.patches:
+        # What a user's own network needs is known only once it is imported.
+        for patch in () if self.import_path else self.patches:
             require_multiple(patch, self.multiple, "patch")
         if self.weight_decay and self.optimizer == "soap":
             raise ValueError("soap has no weight decay. Set weight_decay to 0, or optimizer to adamw")

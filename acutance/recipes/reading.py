@@ -15,7 +15,9 @@ from pydantic.fields import FieldInfo
 
 from acutance.errors import UserError, listed, suggest
 from acutance.files import natural_order
+from acutance.recipes.arguments import RecipeDumper, read_arguments
 from acutance.recipes.base import RECIPE_VERSION, Recipe
+from acutance.recipes.own_network import ARGUMENTS, IMPORT_PATH
 from acutance.recipes.tables import NOTHING, read_table, row_kind
 
 R = TypeVar("R", bound=Recipe)
@@ -69,6 +71,9 @@ def parse_layer(kind: type[Recipe], content: bytes, source: str) -> Layer:
             raise UserError(f"{where}: there is no recipe key {key}.{hint}")
         if key in layer:
             raise UserError(f"{where}: {key} is set twice. Keep one.")
+        if key == ARGUMENTS:
+            layer[key] = read_arguments(value, f"{where}: {key}")
+            continue
         if key in fields and (row := row_kind(fields[key])):
             layer[key] = read_table(row, value, key, source)
             continue
@@ -84,6 +89,8 @@ def parse_layer(kind: type[Recipe], content: bytes, source: str) -> Layer:
 
 
 def suggest_key(key: str, keys: Sequence[str]) -> str:
+    if ARGUMENTS in keys and key.startswith(f"{ARGUMENTS}."):
+        return f" Give all arguments as one mapping, such as {ARGUMENTS}: {{width: 16}}."
     misplaced = [known for known in keys if known.rpartition(".")[2] == key.rpartition(".")[2]]
     return f" Did you mean {misplaced[0]}?" if misplaced else suggest(key, keys)
 
@@ -105,6 +112,8 @@ def build_recipe(kind: type[R], layers: Sequence[Layer]) -> R:
         if number == len(layers) and not (recipe.steps or recipe.epochs):
             raise UserError("The recipe has no length. Set steps or epochs, or start it with `base: quick`.")
     values = recipe.flat()
+    if values.get(ARGUMENTS) and not recipe.import_path:
+        raise UserError(f"{ARGUMENTS} is for a network of your own. Name its class with {IMPORT_PATH}.")
     paths = {key: values[key] for key in kind.PATHS if values[key] not in (None, "builtin")}
     return kind.from_flat(values | {key: str(Path(path).expanduser().resolve()) for key, path in paths.items()})
 
@@ -112,13 +121,13 @@ def build_recipe(kind: type[R], layers: Sequence[Layer]) -> R:
 def to_yaml(recipe: Recipe) -> str:
     def tidy(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: tidy(item) for key, item in value.items()}
+            return {key: item if key == "arguments" else tidy(item) for key, item in value.items()}
         if isinstance(value, tuple):
             return [tidy(item) for item in value]
         return int(value) if isinstance(value, float) and value.is_integer() else value
 
     content = {"version": RECIPE_VERSION, "experiment": recipe.experiment, **tidy(recipe.model_dump())}
-    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+    return yaml.dump(content, Dumper=RecipeDumper, sort_keys=False, allow_unicode=True)
 
 
 def _compose(content: bytes, source: str) -> yaml.Node | None:
@@ -142,6 +151,8 @@ def _entries(mapping: yaml.MappingNode, keys: list[str], prefix: str = "") -> It
 
 def _typed(key: str, value: Any, field: FieldInfo) -> Any:
     """What pydantic cannot tell from text alone: lists, and nothing."""
+    if key == ARGUMENTS and isinstance(value, str):
+        return read_arguments(_compose(value.encode(), f"--{key}"), f"--{key}")
     if (row := row_kind(field)) and isinstance(value, str):
         return read_table(row, _compose(value.encode(), f"--{key}"), key, f"--{key}")
     if get_origin(field.annotation) is tuple and isinstance(value, str):

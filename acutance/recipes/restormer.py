@@ -7,13 +7,14 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from acutance.recipes.images import ImageRecipe
+from acutance.recipes.own_network import ReplaceableNetwork
 from acutance.recipes.settings import Settings
 
 Sigma = Annotated[float, Field(ge=0, le=255)]
 Levels = Annotated[tuple[Annotated[int, Field(ge=1, le=64)], ...], Field(min_length=4, max_length=4)]
 
 
-class Network(Settings):
+class Network(ReplaceableNetwork):
     channels: int = 3
     """3 for colour, 1 for grey"""
     width: int = Field(default=48, ge=2, le=1024, multiple_of=2)

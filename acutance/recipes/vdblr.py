@@ -2,14 +2,15 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from acutance.recipes.base import Recipe
-from acutance.recipes.settings import Count, Settings, require_multiple
+from acutance.recipes.own_network import ReplaceableNetwork
+from acutance.recipes.settings import Count, require_multiple
 from acutance.recipes.shake import CameraSpeeds
 
 
-class Network(Settings):
+class Network(ReplaceableNetwork):
     units: int = Field(default=2, ge=1, le=64)
     """multi-task units"""
     width: int = Field(default=26, ge=1, le=1024)
@@ -63,11 +64,25 @@ class VdblrRecipe(Recipe):
     """validate on only the middle of each frame, this many pixels a side"""
 
     @property
+    def channels(self) -> int:
+        return 3
+
+    @property
+    def patches(self) -> list[int]:
+        return [self.patch]
+
+    @property
+    def has_teacher(self) -> bool:
+        """Only MTU has a motion estimate to teach."""
+        return self.motion_loss and self.import_path is None
+
+    @property
     def smallest_target(self) -> int:
         return self.patch
 
     @field_validator("patch")
     @classmethod
-    def _whole_cells(cls, patch: int) -> int:
-        require_multiple(patch, 4)
+    def _whole_cells(cls, patch: int, earlier: ValidationInfo) -> int:
+        if earlier.data.get("network", Network()).import_path is None:
+            require_multiple(patch, 4)
         return patch

@@ -5,20 +5,30 @@ from typing import TypeVar
 
 from acutance.errors import UserError, listed
 from acutance.handlers.checkpoint import latest_checkpoints
+from acutance.own_weights import OwnWeights
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags
+from acutance.recipes.own_network import ARGUMENTS, IMPORT_PATH
 from acutance.recipes.reading import Layer, build_recipe, parse_layer, read_layers
 from acutance.runs.folder import RunFolder
 from acutance.runs.resuming import continued, differences
-from acutance.weights import load_network, read_checkpoint
+from acutance.weights import load_unless_own, read_checkpoint, read_own_weights
 
 R = TypeVar("R", bound=Recipe)
 
 
 def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
-    """The named recipe with the flags on top, and the sizes of an `--init` model."""
+    """The named recipe with the flags on top, and the sizes of an `--init` model.
+
+    Its import path comes from the flags or from `--recipe`, and never from a model, a checkpoint or the run folder.
+    """
     if flags.resume is not None and flags.recipe is None:
         layers = [_checkpoint_layer(kind, flags)]
+        if (stored := build_recipe(kind, layers).import_path) and IMPORT_PATH not in flags.overrides:
+            raise UserError(
+                f"{flags.resume} holds a network that is not one of ours, and a file never chooses what is imported. "
+                f"If you trust that code, add --network {stored}"
+            )
     else:
         layers = read_layers(kind, flags.recipe or "quick")
     recipe = build_recipe(kind, [*layers, flags.overrides])
@@ -30,6 +40,10 @@ def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
         sizes = {key: value for key, value in _stored_recipe(kind, folder).flat().items() if key.startswith("network.")}
     else:
         sizes = _sizes_of_model(recipe, Path(recipe.init))
+    sizes.pop(IMPORT_PATH, None)
+    arguments = sizes.pop(ARGUMENTS, None)
+    if arguments and recipe.import_path and not recipe.flat()[ARGUMENTS]:
+        layers.append({IMPORT_PATH: recipe.import_path, ARGUMENTS: arguments})
     # The default recipe takes its sizes from the model. Sizes that the user chose must fit it.
     chosen = flags.overrides if flags.recipe is None else recipe.flat()
     recipe = build_recipe(kind, [*layers, {key: sizes[key] for key in sizes if key not in chosen}, flags.overrides])
@@ -45,7 +59,14 @@ def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
 
 
 def _sizes_of_model(recipe: Recipe, path: Path) -> Layer:
-    network = load_network(path)
+    if recipe.import_path is not None:
+        own = read_own_weights(path)
+        shape = {ARGUMENTS: own.arguments, "network.scale": own.scale, "network.channels": own.channels}
+        return {key: value for key, value in shape.items() if value and key in recipe.flat()}
+    if isinstance(network := load_unless_own(path), OwnWeights):
+        if IMPORT_PATH in recipe.flat():
+            raise network.unnamed()
+        raise UserError(f"--init {path} holds a user's own network, and {recipe.experiment} trains only ours.")
     if recipe.ARCHITECTURES and network.architecture not in recipe.ARCHITECTURES:
         raise UserError(
             f"--init {path} holds a network of the kind {network.architecture}, and {recipe.experiment} trains "
@@ -76,8 +97,13 @@ def forked_recipe(recipe: R, flags: Flags) -> R:
     stored = build_recipe(type(recipe), [_checkpoint_layer(type(recipe), flags)])
     recipe = continued(recipe, stored)
     fixed = [line for key, line in differences(recipe, stored).items() if recipe.shapes_state(key)]
+    if recipe.import_path and stored.import_path:
+        # The user's code may have moved. Whether the weights fit is tried on the network itself.
+        fixed = [line for line in fixed if not line.startswith("network.")]
     if fixed:
         raise UserError(f"{flags.resume} holds other weights or optimisers than this recipe has:{listed(fixed)}")
+    # Refuses weights that do not fit their own description, while there is no run folder yet.
+    load_unless_own(flags.resume)
     if (step := read_checkpoint(flags.resume)["step"]) > (recipe.steps or 0):
         raise UserError(f"{flags.resume} is at step {step}, past this run's {recipe.steps} steps. Raise --steps.")
     return recipe
@@ -90,8 +116,10 @@ def resumed_recipe(recipe: R, flags: Flags, folder: RunFolder, resumed_from: str
     stored = _stored_recipe(type(recipe), folder)
     recipe = continued(recipe, stored)
     if changed := differences(recipe, stored):
+        imports = f", which imports {stored.import_path}" if stored.import_path else ""
         raise UserError(
             f"{folder.path} holds a run with another recipe. Choose another --out, or add --restart to move that run "
-            f"aside. To continue it, use --recipe {folder / 'recipe.yaml'}. These differ:{listed([*changed.values()])}"
+            f"aside. To continue it, use --recipe {folder / 'recipe.yaml'}{imports}. "
+            f"These differ:{listed([*changed.values()])}"
         )
     return recipe

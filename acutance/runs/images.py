@@ -60,7 +60,8 @@ def load_pictures(
 
 
 def prepare_network(run: Run[Any], network: ImageNetwork) -> None:
-    if run.recipe.start == "identity":
+    # A user's own network has had its start by now, where it knows one.
+    if run.recipe.start == "identity" and run.recipe.import_path is None:
         network.start_as_identity()
     run.prepare(network)
 

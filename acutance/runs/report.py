@@ -33,6 +33,11 @@ def describe_run(summary: Mapping[str, Any]) -> list[str]:
     return lines
 
 
+def network_flag(recipe: Recipe) -> list[str]:
+    """What a command needs in order to load this run's model."""
+    return ["--network", recipe.import_path] if recipe.import_path else []
+
+
 def final_report(folder: RunFolder, recipe: Recipe) -> str:
     summary = folder.read_summary() or {}
     lines = describe_run(summary)
@@ -41,5 +46,6 @@ def final_report(folder: RunFolder, recipe: Recipe) -> str:
     if (folder / "samples").is_dir():
         lines.append(f"Pictures: {folder / 'samples'}")
     path = shlex.quote(str(folder.path))
-    lines += ["Next:", f"  tensorboard --logdir {path}", f"  acutance {recipe.COMMAND} {path} {recipe.EXAMPLE}"]
+    command = " ".join(["acutance", recipe.COMMAND, path, recipe.EXAMPLE, *network_flag(recipe)])
+    lines += ["Next:", f"  tensorboard --logdir {path}", f"  {command}"]
     return "\n".join(lines)

@@ -45,7 +45,7 @@ def _is_either(value: Any, low: Any, high: Any) -> bool:
     """Whether each part of `value` is that of `low` or that of `high`."""
     if isinstance(value, tuple) and len(value) == len(low):
         return all(map(_is_either, value, low, high))
-    if isinstance(value, dict):
+    if isinstance(value, dict) and isinstance(low, dict) and value.keys() == low.keys():
         return all(_is_either(value[key], low[key], high[key]) for key in value)
     return value in (low, high)
 

@@ -22,11 +22,14 @@ from acutance.handlers.schedules import Schedule
 from acutance.inference.evaluation import Restoration, ScoredLoader, evaluate, score_input
 from acutance.metrics.scorer import Scorer
 from acutance.networks.base import count_macs, count_parameters
+from acutance.networks.own import OwnNetwork, call_of
+from acutance.networks.trial import count_own_macs
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags
 from acutance.recipes.reading import to_yaml
 from acutance.runs.folder import RunFolder
-from acutance.weights import Network, load_model, load_network
+from acutance.runs.own_network import notes_on
+from acutance.weights import Network, load_model, load_network, read_own_weights
 
 R = TypeVar("R", bound=Recipe)
 
@@ -56,8 +59,10 @@ class Run(Generic[R]):
     def prepare(self, network: Network) -> None:
         """Give the network the weights of `--init`, and move it to this process's device."""
         if self.recipe.init is not None and self._checkpoint() is None:
-            # Sizes were checked at the start. What a model may still lack are layers that only training uses.
-            network.load_state_dict(load_network(Path(self.recipe.init)).state_dict(), strict=False)
+            _load_first_weights(network, Path(self.recipe.init))
+        if isinstance(network, OwnNetwork):
+            notes = notes_on(network, self.recipe, self.flags)
+            say("\n".join([f"Your own network: {call_of(network.import_path, network.arguments)}", *notes]))
         say(f"Network: {count_parameters(network):,} parameters, {self._describe_compute(network)}")
         network.to(self.device)
 
@@ -122,19 +127,28 @@ class Run(Generic[R]):
         return own[max(own)] if own else self.flags.resume
 
     def _describe_compute(self, network: Any) -> str:
-        return f"{count_macs(network, 720, 1280) / 1e9:.1f} GMAC for a 1280x720 input"
+        count = count_own_macs if isinstance(network, OwnNetwork) else count_macs
+        return f"{count(network, 720, 1280) / 1e9:.1f} GMAC for a 1280x720 input"
 
     def _score_input(self, loader: ScoredLoader) -> dict[str, float] | None:
         return score_input(loader, self.scorer)
 
     def _score_best(self, loader: ScoredLoader) -> dict[str, Any]:
-        best = Restoration(load_model(self.folder.path).to(self.device))
+        best = Restoration(load_model(self.folder.path, self.recipe.import_path).to(self.device))
         report = evaluate(best, loader, self.scorer, self.recipe.precision, attach=partial(self.save_results, "test"))
         return {**report.mean, "input": report.input}
 
     def _summarise(self, **values: Any) -> None:
         if is_first_process():
             self.folder.update_summary(**values)
+
+
+def _load_first_weights(network: Network, source: Path) -> None:
+    if isinstance(network, OwnNetwork):
+        read_own_weights(source).load_into(network)
+    else:
+        # Sizes were checked at the start. What a model may still lack are layers that only training uses.
+        network.load_state_dict(load_network(source).state_dict(), strict=False)
 
 
 def kept(setting: int | str) -> int | None:

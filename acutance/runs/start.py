@@ -20,6 +20,7 @@ from acutance.engine.loaders import steps_per_epoch
 from acutance.engine.precision import usable_precision
 from acutance.errors import RunFailed, UserError
 from acutance.files import write_text
+from acutance.handlers.checkpoint import latest_checkpoints
 from acutance.metrics.perceptual import SMALLEST_SIDES, PerceptualDistance
 from acutance.metrics.scorer import Scorer, usual_crop
 from acutance.recipes.base import Recipe
@@ -27,7 +28,8 @@ from acutance.recipes.flags import Flags, parse_flags
 from acutance.recipes.reading import to_yaml
 from acutance.runs.choosing import asked_recipe, forked_recipe, resumed_recipe
 from acutance.runs.folder import RunFolder
-from acutance.runs.report import final_report
+from acutance.runs.own_network import require_fit, tried_network
+from acutance.runs.report import final_report, network_flag
 from acutance.runs.run import Data, Run
 
 R = TypeVar("R", bound=Recipe)
@@ -54,11 +56,14 @@ def start(
         workers = recipe.workers
         if workers is None:
             workers = 0 if device.type == "cpu" else max(1, min(8, usable_cores() // processes - 1))
+        own = tried_network(recipe)
         data = load_data(recipe, int(recipe.frame_memory * 1e9 / processes / max(1, workers)))
         recipe = recipe.in_steps(steps_per_epoch(len(data.train), recipe.batch))
         if flags.resume is not None:
             recipe = forked_recipe(recipe, flags)
         scorer = _checked_scorer(recipe, data)
+        stored = [] if flags.restart else [*latest_checkpoints(folder / "checkpoints").values()]
+        require_fit(own, None if stored else flags.resume or recipe.init)
 
         if is_first_process():
             stack.enter_context(folder.locked())
@@ -68,10 +73,12 @@ def start(
             if summary["finished"] and summary["step"] >= (recipe.steps or 0):
                 say(f"{folder.path} is finished. To go on, raise --steps. To start again, add --restart.", result=True)
                 if recipe.test_data is not None:
-                    command = shlex.join(["acutance", "evaluate", str(folder.path), recipe.test_data])
-                    say(f"No test is run now. To score one: {command}", result=True)
+                    command = ["acutance", "evaluate", str(folder.path), recipe.test_data, *network_flag(recipe)]
+                    say(f"No test is run now. To score one: {shlex.join(command)}", result=True)
                 say(final_report(folder, recipe), result=True)
                 return
+        require_fit(own, stored[-1] if stored else None)
+        del own
         settled = {"precision": precision if recipe.precision == "auto" else recipe.precision}
         recipe = recipe.model_copy(update=settled).scaled(1, digits=0)
         if is_first_process():

@@ -55,13 +55,13 @@ class VideoDeblurring(Restoration):
             trace = self.network.trace(window, state, sides=self._side_loss, scores=self._motion_loss)
             state = trace.state
 
-            losses = {"image": {"image": _distance(trace.result, target)}}
+            losses = {"image": {"image": frame_distance(trace.result, target)}}
             losses["image"] |= {name: loss(trace.result, target) for name, loss in self._more_losses.items()}
             shown = {"input": window[:, 2], "result": trace.result.detach(), "target": target}
             shifts = {"flow": trace.shifts}
             if trace.side_outputs:
                 sides = torch.stack(trace.side_outputs)
-                losses["image"]["side"] = _SIDE_WEIGHT * _distance(sides, target.expand_as(sides))
+                losses["image"]["side"] = _SIDE_WEIGHT * frame_distance(sides, target.expand_as(sides))
                 shown["side output"] = sides[-1].detach()
             if trace.scores is not None:
                 shifts["teacher flow"] = (batch["flow"][:, time] / CELL).clamp(-radius, radius).round().long()
@@ -72,7 +72,7 @@ class VideoDeblurring(Restoration):
             yield Update(losses, pictures=partial(_pictures, shown, shifts, window[:, 1]))
 
 
-def _distance(result: Tensor, target: Tensor) -> Tensor:
+def frame_distance(result: Tensor, target: Tensor) -> Tensor:
     return F.mse_loss(result, target) + F.l1_loss(result, target)
 
 
