@@ -3,7 +3,7 @@
 import argparse
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -17,6 +17,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a flag is added.
         super().__init__(allow_abbrev=False, **options)
+        self.checks: list[Callable[[argparse.Namespace], None]] = []
 
     def parse_args(self, args: Sequence[str] | None = None) -> argparse.Namespace:  # type: ignore[override]
         words = sys.argv[1:] if args is None else args
@@ -28,6 +29,8 @@ class Parser(argparse.ArgumentParser):
             nested = [flag for flag in flags if flag.endswith(f".{word.lstrip('-')}")]
             hint = f" Did you mean {nested[0]}?" if nested else suggest(word, flags)
             self.error(f"{word} is not one of its {'flags' if word.startswith('-') else 'arguments'}.{hint}")
+        for check in self.checks:
+            check(namespace)
         return namespace
 
     def error(self, message: str) -> NoReturn:
@@ -40,8 +43,14 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def device_name(text: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,2})?", text):
+        raise UserError(f"--device is {text!r}, but must be auto, cpu, cuda or cuda:N.")
+    return text
+
+
 def add_device_flag(parser: Parser) -> None:
-    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    parser.add_argument("--device", type=device_name, default="auto", help="auto, cpu, cuda or cuda:N")
 
 
 def add_process_flags(parser: Parser) -> None:

@@ -3,11 +3,11 @@
 import ctypes
 import os
 import platform
-import re
 
 import ignite.distributed as idist
 import torch
 
+from acutance.command_line import device_name
 from acutance.errors import UserError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -15,10 +15,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 def choose_device(device: str, nproc: int = 1) -> torch.device:
     """Check that `nproc` processes can run on `device`: auto, cpu, cuda or cuda:N."""
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,2})?", device):
-        raise UserError(f"--device is {device!r}, but must be auto, cpu, cuda or cuda:N.")
     gpus = torch.cuda.device_count()
-    chosen = torch.device(("cuda" if gpus else "cpu") if device == "auto" else device)
+    chosen = torch.device(("cuda" if gpus else "cpu") if device == "auto" else device_name(device))
     if chosen.type == "cpu":
         return chosen
     if (chosen.index or 0) >= gpus:

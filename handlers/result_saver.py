@@ -6,8 +6,8 @@ from typing import Any
 import ignite.distributed as idist
 from ignite.engine import Engine, Events
 
-from acutance.media.pictures import write_picture
-from acutance.media.pixels import to_pixels
+from acutance.media.picture_writer import write_picture
+from acutance.media.pixels import bits_of, to_pixels
 
 _THREADS, _MOST_WAITING = 2, 8
 _FOLDERS = {"y_pred": "result", "x": "input", "y": "target"}
@@ -57,7 +57,8 @@ class ResultSaver:
             # A database's keys are free text, and must not lead out of the folder.
             file = "/".join(part for part in name.split("/") if part not in ("", "..")) + ".png"
             for key, folder in self._folders.items():
-                self._waiting.append(self._threads.submit(write_picture, to_pixels(output[key][index]), folder / file))
+                levels = to_pixels(output[key][index], bits_of(output.get("y")))
+                self._waiting.append(self._threads.submit(write_picture, levels, folder / file))
             self._wait(_MOST_WAITING)
 
     def _finish(self) -> None:

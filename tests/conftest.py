@@ -2,8 +2,9 @@ import pytest
 import torch
 from hypothesis import settings
 
-from acutance.networks import MTU
+from acutance.networks import MTU, MSResNet
 from acutance.weights import save_model
+from support import identity
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -16,6 +17,12 @@ def identity_model(tmp_path):
     network.initialise("identity")
     save_model(network, tmp_path / "identity.safetensors", 0)
     return tmp_path / "identity.safetensors"
+
+
+@pytest.fixture
+def still_identity(tmp_path):
+    """The same for single pictures. It is exact in fp32."""
+    return identity(MSResNet(3, 0, 1), tmp_path)
 
 
 @pytest.fixture(scope="session")

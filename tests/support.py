@@ -19,6 +19,7 @@ from torch.nn import functional as F
 from acutance.cli import main
 from acutance.engine import Supervised, create_trainer
 from acutance.networks import HyTIP
+from acutance.weights import save_model
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -165,6 +166,13 @@ def save_picture(path, pixels):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path)
     return path
+
+
+def identity(network, folder):
+    """A model file in which an image network starts as near to its input as it can."""
+    network.start_as_identity()
+    save_model(network, folder / f"{network.architecture}.safetensors", 0)
+    return folder / f"{network.architecture}.safetensors"
 
 
 def photographs(height=48, width=64):

@@ -12,7 +12,7 @@ from typing import Any
 from acutance.data.layouts import BUILT_IN, find_data
 from acutance.data.videos import VideoLoader
 from acutance.inference.evaluation import Restoration, evaluate
-from acutance.media.pictures import write_picture
+from acutance.media.picture_writer import write_picture
 from acutance.media.sheet import contact_sheet, tiles_of
 from acutance.metrics.protocols import prepare
 from acutance.metrics.scores import psnr

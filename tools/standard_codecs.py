@@ -13,7 +13,7 @@ from PIL import Image
 
 from acutance.media.colour import Colour
 from acutance.media.pixels import Pixels
-from acutance.media.raw_video import from_yuv, to_yuv
+from acutance.media.yuv import from_yuv, to_yuv
 
 _LOW_DELAY = "qp={qp}:keyint={period}:min-keyint={period}:bframes=0:scenecut=0:rc-lookahead=0"
 

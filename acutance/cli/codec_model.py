@@ -3,9 +3,9 @@
 from argparse import Namespace
 from pathlib import Path
 
-from acutance.cli.model import chosen_file
 from acutance.engine.hardware import choose_device, keep_freed_memory
 from acutance.errors import UserError
+from acutance.model_choice import chosen_file
 from acutance.networks import HyTIP
 from acutance.weights import load_codec, model_file
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from ignite.engine import Engine
 
 from acutance.cli.evaluate_codec import evaluate_codec, refuse_codec_flags
-from acutance.cli.model import adjusted, checkpoints_of, chosen_file, model_from
+from acutance.cli.flag_checks import tiling_from
+from acutance.cli.model import model_from
 from acutance.cli.scored_data import scored_data
 from acutance.cli.scores import scorer_from, table
 from acutance.console import Progress, is_first_process, say
@@ -17,10 +18,12 @@ from acutance.engine import launch
 from acutance.engine.hardware import choose_device, own_device
 from acutance.engine.precision import usable_precision
 from acutance.engine.replicas import gather
-from acutance.errors import UserError
 from acutance.handlers import ResultSaver
-from acutance.inference.evaluation import Report, Restoration, ScoredLoader, evaluate
+from acutance.inference.evaluation import Report, ScoredLoader, TiledRestoration, evaluate
+from acutance.inference.tiler import Tiler
+from acutance.inference.tiling import Tiling
 from acutance.metrics.scorer import Scorer, usual_crop
+from acutance.model_choice import adjusted, checkpoints_of, chosen_file
 from acutance.networks import HyTIP, RestorationNetwork
 from acutance.runs.score_book import ScoreBook
 from acutance.weights import load_network
@@ -31,26 +34,27 @@ class _Plan:
     flags: Namespace
     loader: ScoredLoader
     scorer: Scorer
-    precision: str
+    tiling: Tiling
 
 
 def run(flags: Namespace) -> None:
-    _check_flags(flags)
     device = choose_device(flags.device, flags.nproc or 1)
     checkpoints = checkpoints_of(flags.model, "--backfill") if flags.backfill else {}
-    loaded = load_network(checkpoints[max(checkpoints)] if checkpoints else chosen_file(flags.model, flags.checkpoint))
+    file = checkpoints[max(checkpoints)] if checkpoints else chosen_file(flags.model, flags.checkpoint)
+    loaded = load_network(file, flags.network)
     if isinstance(loaded, HyTIP):
         evaluate_codec(flags, loaded)
         return
     refuse_codec_flags(flags)
-    network, precision = adjusted(loaded, flags), usable_precision(flags.precision, device)
+    usable_precision(flags.precision, device)
+    network = adjusted(loaded, flags.radius, flags.pixel_range)
     data = scored_data(flags, network)
     protocol = flags.protocol or ("y" if network.scale > 1 else "rgb")
     scorer = scorer_from(flags, protocol, usual_crop(protocol, network.scale, flags.crop))
     scorer.require_sizes(data.loader.sizes())
     say(f"Scoring {data.description}")
 
-    plan = _Plan(flags, data.loader, scorer, precision)
+    plan = _Plan(flags, data.loader, scorer, tiling_from(flags))
     processes = {"nproc": flags.nproc, "device": flags.device, "timeout": flags.timeout}
     if not flags.backfill:
         launch(_score_one, plan, network, **processes)
@@ -63,15 +67,6 @@ def run(flags: Namespace) -> None:
         **{name: getattr(flags, name) for name in ("radius", "pixel_range", "stateless")},
     }
     launch(_backfill, plan, checkpoints, ScoreBook(flags.model, conditions), **processes)
-
-
-def _check_flags(flags: Namespace) -> None:
-    if flags.save is None and (flags.save_inputs or flags.save_targets or flags.save_every > 1):
-        raise UserError("--save-inputs, --save-targets and --save-every need a folder: add --save DIR.")
-    if flags.backfill and (flags.save is not None or flags.checkpoint is not None):
-        raise UserError("--backfill scores every checkpoint and keeps no pictures. Leave out --checkpoint and --save.")
-    if flags.again and not flags.backfill:
-        raise UserError("--again goes with --backfill.")
 
 
 def _score_one(plan: _Plan, network: RestorationNetwork) -> None:
@@ -107,7 +102,8 @@ def _backfill(plan: _Plan, checkpoints: dict[int, Path], book: ScoreBook) -> Non
 
 def _score(plan: _Plan, network: RestorationNetwork, title: str) -> Report:
     flags = plan.flags
-    restoration = Restoration(network.to(own_device(flags.device)), stateless=flags.stateless)
+    tiler = Tiler(network.to(own_device(flags.device)), flags.precision, plan.tiling, say)
+    restoration = TiledRestoration(tiler, stateless=flags.stateless)
     with closing(Progress(title, plan.loader.frames_here(), "frame")) as progress:
 
         def attach(evaluator: Engine) -> None:
@@ -115,4 +111,4 @@ def _score(plan: _Plan, network: RestorationNetwork, title: str) -> Report:
                 saver = ResultSaver(flags.save, flags.save_every, inputs=flags.save_inputs, targets=flags.save_targets)
                 saver.attach(evaluator)
 
-        return evaluate(restoration, plan.loader, plan.scorer, plan.precision, lambda _: progress.advance(), attach)
+        return evaluate(restoration, plan.loader, plan.scorer, "fp32", lambda _: progress.advance(), attach)

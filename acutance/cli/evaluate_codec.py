@@ -33,15 +33,16 @@ from acutance.engine.hardware import own_device
 from acutance.errors import UserError
 from acutance.handlers.result_saver import result_folders
 from acutance.inference.evaluation import mean_of
-from acutance.media.pictures import write_picture
+from acutance.media.picture_writer import write_picture
 from acutance.media.pixels import Pixels
 from acutance.metrics.scorer import Scorer, describe_protocol
 from acutance.networks import HyTIP
 from acutance.networks.hytip.cost import describe_macs, macs_per_pixel
 
 _QUALITY, _INTRA_PERIOD = 32, 32
-_CODEC_FLAGS = ("quality", "intra_period", "frames", "size", "fps", "pix_fmt", "matrix", "range")
-_RESTORATION_FLAGS = ("radius", "pixel_range", "stateless", "blur_folder", "shake", "sigma", "backfill")
+_CODEC_FLAGS = ("quality", "intra_period", "frames", "fps")
+_RUNNING_FLAGS = ("radius", "pixel_range", "tile", "overlap", "memory", "scene_cuts", "stateless")
+_RESTORATION_FLAGS = (*_RUNNING_FLAGS, "blur_folder", "shake", "sigma", "backfill")
 _TITLES = {"estimated_bpp": "EST. BPP", "bpp": "REAL BPP"}
 
 
@@ -89,7 +90,8 @@ def refuse_codec_flags(flags: Namespace) -> None:
 def _given(flags: Namespace, names: Sequence[str]) -> str | None:
     """The first of these flags that is not at its default."""
     default = parser_for("evaluate").get_default
-    return next((f"--{name.replace('_', '-')}" for name in names if getattr(flags, name) != default(name)), None)
+    given = (name for name in names if getattr(flags, name) != default(name))
+    return next((f"--{'no-' * (default(name) is True)}{name.replace('_', '-')}" for name in given), None)
 
 
 def _chosen_scenes(flags: Namespace, data: DataSet) -> list[Scene]:

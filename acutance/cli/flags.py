@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
+from acutance.cli.flag_checks import check_evaluate, check_restore
 from acutance.command_line import Parser, add_device_flag, add_process_flags, positive
 from acutance.recipes.base import Backbone, Metric, Protocol
 from acutance.recipes.hytip import FRAME_SIZE, PixelFormat
@@ -25,6 +26,7 @@ COMMANDS = {
 }
 _PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 _PICTURE_FORMATS = ("png", "jpg", "bmp", "tif", "webp")
+_VIDEO_CODECS = ("h264", "hevc", "vp9", "av1", "prores", "ffv1")
 _PIXEL_FORMATS = get_args(PixelFormat)
 _DECODED = "a folder (no suffix, or a final slash), a video, a .y4m or .yuv file, or one picture"
 
@@ -63,8 +65,14 @@ def _restore(parser: Parser) -> None:
     add("input", metavar="INPUT", type=Path, help="a picture, a video, or a folder (one video, to a video model)")
     add("output", metavar="OUTPUT", help="a picture, a video, or a folder (no suffix, or a final slash)")
     add("--format", choices=_PICTURE_FORMATS, default="png", help="of a folder's pictures")
-    add("--fps", type=_rate, default=Fraction(30), help="of a video made from pictures, such as 30000/1001")
+    parser.checks.append(check_restore)
+    add("--skip-existing", action="store_true", help="keep output that exists, to go on after an interruption")
+    add("--compare", action="store_true", help="write the input and the result side by side")
+    add("--stills", action="store_true", help="restore each picture alone, even with a video model")
+    add("--codec", type=_video_codec, choices=_VIDEO_CODECS, help="(default: h264, hevc above 8 bits, vp9 in .webm)")
+    add("--crf", type=_whole, metavar="N", help="lower is better and larger (default: visually lossless)")
     add_device_flag(parser)
+    add_raw_format_flags(parser.add_argument_group("about the input").add_argument)
 
 
 def _compress(parser: Parser) -> None:
@@ -110,6 +118,7 @@ def _evaluate(parser: Parser) -> None:
     _model(parser)
     _running(parser)
     add = parser.add_argument
+    parser.checks.append(check_evaluate)
     add("data", metavar="DATA", help="a data set (its val or test split, if it has one), a list file, or builtin")
     _scores(parser, "y for a network that enlarges, else rgb", "the network's scale under y, else 0")
     add("--backfill", action="store_true", help="score every checkpoint of the run that lacks these scores")
@@ -130,13 +139,14 @@ def _evaluate(parser: Parser) -> None:
     codec("--quality", type=_quality, nargs="+", metavar="0..63", help="one or more levels (default: 32)")
     codec("--intra-period", type=positive, metavar="N", help="frames from one intra frame to the next (default: 32)")
     codec("--frames", type=positive, metavar="N", help="code only the first frames of each video")
-    add_raw_format_flags(codec)
+    add_raw_format_flags(parser.add_argument_group("about the videos").add_argument)
 
 
 def _score(parser: Parser) -> None:
     parser.add_argument("result", metavar="RESULT", type=Path, help="a picture, a video or a folder")
     parser.add_argument("reference", metavar="REFERENCE", type=Path, help="its ground truth")
     _scores(parser, "rgb", "0")
+    add_raw_format_flags(parser.add_argument_group("about the videos").add_argument)
     add_device_flag(parser)
 
 
@@ -157,6 +167,15 @@ def _own_network(parser: Parser) -> None:
 def _running(parser: Parser) -> None:
     add = parser.add_argument
     add("--precision", choices=_PRECISIONS, default="auto", help="auto is the fastest")
+    add(
+        "--memory",
+        type=_gigabytes,
+        metavar="GB",
+        help="what the network may use, such as 4 or 500MB. It sets the tiles",
+    )
+    add("--tile", type=_whole, metavar="N", help="the tiles' longest side, or 0 for none (default: by --memory)")
+    add("--overlap", type=_whole, metavar="N", help="pixels that two tiles share (default: 128, or a third of a tile)")
+    add("--no-scene-cuts", dest="scene_cuts", action="store_false", help="carry a video model's state across cuts")
 
 
 def _scores(parser: Parser, protocol: str, crop: str) -> None:
@@ -167,6 +186,19 @@ def _scores(parser: Parser, protocol: str, crop: str) -> None:
     add("--lpips.backbone", dest="backbone", choices=get_args(Backbone), default="alex", help="(default: alex)")
     add("--lpips.weights", dest="backbone_weights", metavar="FILE", help="the backbone's (default: downloaded)")
     add("--json", action="store_true", help="print every picture's scores as JSON")
+
+
+def _video_codec(text: str) -> str:
+    """FFmpeg's names for the encoders will do too."""
+    name = text.lower().removeprefix("lib").replace(".", "")
+    known = {"x264": "h264", "x265": "hevc", "h265": "hevc", "vpx-vp9": "vp9", "svtav1": "av1", "prores_ks": "prores"}
+    return known.get(name, name)
+
+
+def _gigabytes(text: str) -> float:
+    if not (match := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]*)?|\.[0-9]+) ?(?:([gm])(i?)b?)?", text.lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an amount of memory, such as 4, 4GB or 500MB")
+    return float(match[1]) * (1024 if match[3] else 1000) ** (2 if match[2] == "m" else 3) / 1e9
 
 
 def _metric(text: str) -> str:

@@ -2,34 +2,95 @@
 
 import time
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections import Counter
 from contextlib import closing
+from pathlib import Path
 
+from acutance.cli.flag_checks import tiling_from
 from acutance.cli.model import model_from
 from acutance.console import Progress, say
 from acutance.engine.hardware import choose_device, keep_freed_memory
-from acutance.engine.precision import usable_precision
-from acutance.inference.jobs import plan_jobs
-from acutance.inference.stream import restore_frames
-from acutance.media.pixels import Pixels
+from acutance.errors import UserError, listed
+from acutance.inference.jobs import Plan, plan_jobs
+from acutance.inference.restoring import JobRunner
+from acutance.inference.stream import Restorer
+from acutance.inference.tiler import Tiler
+from acutance.media.encoders import Encoding
+from acutance.media.raw_format import RawFormat
+from acutance.media.video_file import USUAL_RATE, VideoFile, assumed_rate
 
 
 def run(flags: Namespace) -> None:
     device = choose_device(flags.device)
-    precision = usable_precision(flags.precision, device)
-    network = model_from(flags).to(device)
-    jobs = plan_jobs(flags.input, flags.output, f".{flags.format}", flags.overwrite, stills=network.window == 1)
+    network, encoding = model_from(flags).to(device), Encoding(flags.codec, flags.crf)
+    may_exist = flags.overwrite or flags.skip_existing
+    plan = plan_jobs(flags.input, flags.output, f".{flags.format}", RawFormat.from_flags(flags), may_exist)
+    _check_encoding(plan, encoding)
     keep_freed_memory()
+    tiler = Tiler(network, flags.precision, tiling_from(flags), say)
+    for note in _notes(plan, flags):
+        say(note)
+    restorer = Restorer(tiler, scene_cuts=flags.scene_cuts, stills=flags.stills)
 
-    total, began = sum(len(job.frames) for job in jobs), time.perf_counter()
-    with closing(Progress("restoring", total, "frame")) as progress:
-        for job in jobs:
-            job.write(_counted(restore_frames(network, job.read(network.channels), precision), progress), flags.fps)
-    frames = f"{total:,} frame{'s' * (total != 1)}"
-    say(f"Wrote {flags.output}: {frames} in {time.perf_counter() - began:.1f} s, on {device} in {precision}")
+    bad: list[Path] = []
+    frames: Counter[bool] = Counter()
 
+    def skip(path: Path, error: UserError) -> None:
+        if not plan.is_folder_to_folder:
+            raise error
+        say(f"Skipped: {error}")
+        bad.append(path)
 
-def _counted(frames: Iterable[Pixels], progress: Progress) -> Iterator[Pixels]:
-    for pixels in frames:
+    def count(is_written: bool) -> None:
+        frames[is_written] += 1
         progress.advance()
-        yield pixels
+
+    for path, error in plan.refused.items():
+        skip(path, error)
+    rate, began = flags.fps or USUAL_RATE, time.perf_counter()
+    runner = JobRunner(restorer, encoding, rate, flags.compare, flags.skip_existing, say, count, skip)
+    with closing(Progress("restoring", sum(len(job.source) for job in plan.jobs), "frame")) as progress:
+        for job in plan.jobs:
+            before = frames[True]
+            try:
+                runner.run(job)
+            except UserError as error:
+                if not isinstance(job.source, VideoFile):
+                    raise
+                frames[True] = before
+                skip(job.source.path, error)
+
+    if frames[True]:
+        where = f"on {device} in {' and '.join(sorted(tiler.precisions_used))}"
+        say(f"Wrote {flags.output}: {_some(frames[True], 'frame')} in {time.perf_counter() - began:.1f} s, {where}")
+    if restorer.restarts:
+        say(f"The state started afresh at {_some(restorer.restarts, 'new scene')}")
+    if frames[False]:
+        say(f"Kept {_some(frames[False], 'frame')} that {flags.output} already had")
+    if bad:
+        raise UserError(f"{_some(len(bad), 'file')} could not be restored, as said above:{listed([*map(str, bad)])}")
+
+
+def _check_encoding(plan: Plan, encoding: Encoding) -> None:
+    videos = [job.outputs[0] for job in plan.jobs if job.writes_video]
+    if encoding != Encoding() and not videos and not plan.refused:
+        raise UserError("--codec and --crf are for a video file, and only pictures would be written. Leave them out.")
+    for path in videos:
+        encoding.require_fit(path)
+
+
+def _notes(plan: Plan, flags: Namespace) -> list[str]:
+    notes = []
+    if plan.passed_over:
+        kinds = " ".join(sorted({path.suffix.lower() or path.name for path in plan.passed_over})[:8])
+        notes.append(f"Passed over {_some(len(plan.passed_over), 'file')} ({kinds}).")
+    for job in plan.jobs:
+        if isinstance(video := job.source, VideoFile):
+            notes += video.notes()
+            notes += [assumed_rate(video.path)] * (job.writes_video and not video.rate and not flags.fps)
+            notes += [f"{video.path} keeps its own timing. --fps is not used."] * bool(flags.fps and not video.is_raw)
+    return notes
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from acutance.cli.scores import say_assumptions
 from acutance.console import say
 from acutance.data.degradations import Bicubic, CameraShake, Degradation, GaussianNoise
 from acutance.data.frames import PictureFrames
@@ -17,8 +18,11 @@ from acutance.data.videos import VideoLoader
 from acutance.errors import UserError
 from acutance.handlers.result_saver import result_folders
 from acutance.inference.evaluation import ScoredLoader
+from acutance.media.raw_format import RawFormat
 from acutance.networks import RestorationNetwork
 from acutance.recipes.shake import CameraSpeeds
+
+_LATER_FLAGS = ("size", "pix_fmt", "matrix", "range", "tile", "overlap", "memory")
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
         scale=network.scale,
         stills=not is_video_model,
         simulated=str(degradation),
+        stated=RawFormat.from_flags(flags),
     )
     scenes = data.first_of(*SCORED_SPLITS)[: flags.limit]
     if flags.save is not None:
@@ -46,20 +51,25 @@ def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
     is_simulated = any(scene.blurred is None for scene in scenes)
     if not is_simulated and (flags.sigma is not None or flags.shake is not None):
         say("Note: --sigma and --shake are for sharp-only data. These pairs are scored as they are.")
+    say_assumptions(side for scene in scenes for side in (scene.blurred, scene.sharp))
     loader: ScoredLoader
     if is_video_model:
         assert isinstance(degradation, CameraShake)
-        loader = VideoLoader(scenes, network.window, degradation.max_speed)
+        loader = VideoLoader(scenes, network.window, degradation.max_speed, as_stored=True, scene_cuts=flags.scene_cuts)
     else:
-        loader = StillLoader(scenes, degradation, scale=network.scale, channels=network.channels)
+        loader = StillLoader(scenes, degradation, scale=network.scale, channels=network.channels, as_stored=True)
     split = next(split for split in SCORED_SPLITS if split in data.splits)
     description = f"{summarise(scenes)}{'' if split == 'all' else f' of the {split} split'} ({data.layout})"
+    description += ", in grey since the model takes no colour" * (network.channels == 1)
     conditions = {
         "data": flags.data if flags.data == BUILT_IN else str(Path(flags.data).resolve()),
         "frames": sum(len(scene.span) for scene in scenes),
         "simulated": vars(degradation) if is_simulated else None,
         "blur_folder": flags.blur_folder,
         "folders": flags.folders,
+        # Only where given, so that the scores of earlier releases are found.
+        **{name: str(value) for name in _LATER_FLAGS if (value := getattr(flags, name)) is not None},
+        **({} if flags.scene_cuts else {"scene_cuts": False}),
     }
     return ScoredData(loader, description, conditions)
 

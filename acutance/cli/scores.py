@@ -1,15 +1,25 @@
 """The scores that a command's flags ask for, and their table."""
 
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from acutance.console import say
+from acutance.data.frames import Frames, VideoFrames
 from acutance.metrics.perceptual import PerceptualDistance
 from acutance.metrics.scorer import Scorer, describe_protocol
+
+_MOST_NOTES = 4
 
 
 def scorer_from(flags: Namespace, protocol: str, crop: int) -> Scorer:
     perceptual = PerceptualDistance(flags.backbone, flags.backbone_weights) if "lpips" in flags.metrics else None
     return Scorer(protocol, list(dict.fromkeys(flags.metrics)), crop, perceptual)
+
+
+def say_assumptions(sides: Iterable[Frames | None]) -> None:
+    notes = [note for side in dict.fromkeys(sides) if isinstance(side, VideoFrames) for note in side.file.notes()]
+    for note in notes[:_MOST_NOTES] + [f"... and {len(notes) - _MOST_NOTES} more such"] * (len(notes) > _MOST_NOTES):
+        say(note)
 
 
 def table(scorer: Scorer, subject: str, rows: Mapping[str, Mapping[str, float]], signed: str | None = None) -> str:

@@ -12,14 +12,17 @@ from acutance.data.walk import walk
 from acutance.errors import UserError
 from acutance.files import whole_file
 from acutance.media.colour import BT601, MATRIX_NAMES, UNSPECIFIED, Colour
-from acutance.media.pictures import PICTURE_SUFFIXES, write_picture
+from acutance.media.encoders import COMPRESSED_SUFFIXES
+from acutance.media.picture_writer import write_picture
+from acutance.media.pictures import PICTURE_SUFFIXES
 from acutance.media.pixels import Pixels
-from acutance.media.raw_video import RAW_SUFFIXES, raw_bytes, to_yuv, y4m_header
-from acutance.media.video_writer import ENCODERS, video_sink
+from acutance.media.raw_video import RAW_SUFFIXES, raw_bytes, y4m_header
+from acutance.media.video_writer import video_sink
+from acutance.media.yuv import to_yuv
 
 Sink = Callable[[Pixels], object]
 _Y4M = ".y4m"
-_YUV_SUFFIXES = (*ENCODERS, _Y4M, *RAW_SUFFIXES)
+_YUV_SUFFIXES = (*COMPRESSED_SUFFIXES, _Y4M, *RAW_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Output:
 
     def open(self) -> AbstractContextManager[Sink]:
         header = self.header
-        if self.suffix in ENCODERS:
+        if self.suffix in COMPRESSED_SUFFIXES:
             return video_sink(self.path, (header.height, header.width), header.rate, header.colour, header.aspect)
         return self._pictures() if self.suffix in PICTURE_SUFFIXES else self._uncompressed(header.colour)
 

@@ -26,7 +26,7 @@ class _Septuplet(PictureFrames):
     def paths(self) -> Sequence[Path]:  # type: ignore[override]
         return [Path(self.location, f"{name}.png") for name in _NAMES]
 
-    def checked(self, span: range) -> Iterator[Pixels]:
+    def checked(self, span: range, as_stored: bool = False) -> Iterator[Pixels]:
         for pixels in self.read(span):
             if pixels.shape[:2] != self.size:
                 raise UserError(

@@ -7,20 +7,19 @@ from pathlib import Path
 
 from acutance.codec.septuplets import find_septuplets
 from acutance.codec.sources import RawFormat
-from acutance.codec.yuv_frames import RawFrames, RetaggedFrames
 from acutance.data.frames import VideoFrames
 from acutance.data.layouts import BUILT_IN, DataSet, find_data
 from acutance.data.names import classify, same_spelling
 from acutance.data.scene import Scene
 from acutance.data.walk import Folder, walk
 from acutance.files import natural_order
+from acutance.media.raw_format import NOTHING_STATED
 from acutance.media.raw_video import RAW_SUFFIXES
 
-_NOTHING_STATED = RawFormat()
 _BVI_FRAME = re.compile(r"Frame_[0-9]+")
 
 
-def find_videos(path: str, folders: str = "auto", stated: RawFormat = _NOTHING_STATED) -> DataSet:
+def find_videos(path: str, folders: str = "auto", stated: RawFormat = NOTHING_STATED) -> DataSet:
     """The scenes of Vimeo-90k, BVI-DVC, raw YUV, or anything that `find_data` reads, of which it takes the sharp side.
 
     Args:
@@ -71,9 +70,9 @@ def _raw(root: Path, files: list[Path], stated: RawFormat) -> DataSet:
     splits: dict[str, list[Scene]] = defaultdict(list)
     readings = set()
     for file in files:
-        place, frames = classify(file.parent.relative_to(root).parts), RawFrames(file, stated)
+        place, frames = classify(file.parent.relative_to(root).parts), VideoFrames(file, stated)
         splits[place.split].append(Scene(f"{place.name}/{same_spelling(file.stem)}".lstrip("/"), frames))
-        readings.add(f"{frames.pixel_format} in {frames.colour}")
+        readings.add(f"{frames.file.pixel_format} in {frames.file.colour}")
     return DataSet(f"raw YUV, read as {' or '.join(sorted(readings))}", splits)
 
 
@@ -94,7 +93,7 @@ def _sharp_side(root: Path, folders: str, stated: RawFormat) -> DataSet:
 
     def sharp(scene: Scene) -> Scene:
         if isinstance(scene.sharp, VideoFrames) and (stated.matrix or stated.full_range is not None):
-            return Scene(scene.name, RetaggedFrames(scene.sharp.path, stated))
+            return Scene(scene.name, VideoFrames(scene.sharp.path, stated))
         return Scene(scene.label, scene.sharp)
 
     layout = f"the sharp side of {data.layout}" if is_paired else "videos or pictures as they are"

@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,10 @@ import numpy as np
 
 from acutance.errors import UserError
 from acutance.files import natural_order
-from acutance.media import video_reader
-from acutance.media.pictures import picture_size, read_picture
-from acutance.media.pixels import Pixels
+from acutance.media.pictures import load_picture, picture_size, read_picture
+from acutance.media.pixels import Levels, Pixels
+from acutance.media.raw_format import NOTHING_STATED, RawFormat
+from acutance.media.video_file import VideoFile, inspect_video
 
 
 class Frames(ABC):
@@ -31,6 +31,10 @@ class Frames(ABC):
     @abstractmethod
     def read(self, span: range) -> Iterator[Pixels]: ...
 
+    def read_as_stored(self, span: range) -> Iterator[Levels]:
+        """`read`, but grey stays one channel, and more than 8 bits come as 16."""
+        return self.read(span)
+
     @cached_property
     def size(self) -> tuple[int, int]:
         """The first frame's (height, width)."""
@@ -40,9 +44,9 @@ class Frames(ABC):
     def __len__(self) -> int:
         return len(self.names)
 
-    def checked(self, span: range) -> Iterator[Pixels]:
+    def checked(self, span: range, as_stored: bool = False) -> Iterator[Levels]:
         """`read`, refusing a frame of another size than the first."""
-        for index, pixels in zip(span, self.read(span), strict=False):
+        for index, pixels in zip(span, (self.read_as_stored if as_stored else self.read)(span), strict=False):
             if pixels.shape[:2] != self.size:
                 raise UserError(
                     f"{self.location}: frame {self.names[index]} is {pixels.shape[1]}x{pixels.shape[0]}, but the first "
@@ -68,38 +72,31 @@ class PictureFrames(Frames):
     def read(self, span: range) -> Iterator[Pixels]:
         return (read_picture(self.paths[index]) for index in span)
 
+    def read_as_stored(self, span: range) -> Iterator[Levels]:
+        return (load_picture(self.paths[index]).levels for index in span)
+
 
 class VideoFrames(Frames):
-    def __init__(self, path: Path) -> None:
-        self.path, self.location = path, str(path)
+    def __init__(self, path: Path, stated: RawFormat = NOTHING_STATED) -> None:
+        self.path, self.location, self._stated = path, str(path), stated
 
     @cached_property
-    def _times(self) -> list[int | None]:
-        return video_reader.timestamps(self.path)
+    def file(self) -> VideoFile:
+        return inspect_video(self.path, self._stated)
 
     @cached_property
     def names(self) -> Sequence[str]:
-        return [f"{index:08d}" for index in range(len(self._times))]
+        return [f"{index:08d}" for index in range(len(self.file))]
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        return self.file.size
 
     def read(self, span: range) -> Iterator[Pixels]:
-        count = 0
-        for frame in islice(self._decode_from(span.start), len(span)):
-            count += 1
-            yield video_reader.pixels_of(frame)
-        if count < len(span):
-            raise UserError(f"{self.path}: frame {span.start + count} cannot be decoded. Is the file damaged?")
+        return self.file.read(span)
 
-    def _decode_from(self, start: int) -> Iterator[Any]:
-        time = self._times[start]
-        if start and time is not None and self.path.suffix.lower() != ".avi":
-            frames = video_reader.decode(self.path, time)
-            first = next((frame for frame in frames if frame.pts is None or frame.pts >= time), None)
-            if first is not None and first.pts == time:
-                yield first
-                yield from frames
-                return
-        # Some containers cannot seek exactly, and an AVI's timestamps are in decoding order.
-        yield from islice(video_reader.decode(self.path), start, None)
+    def read_as_stored(self, span: range) -> Iterator[Levels]:
+        return self.file.read(span, deep=True)
 
 
 class LmdbFrames(Frames):

@@ -17,9 +17,10 @@ from acutance.data.list_file import LIST_SUFFIXES, read_list
 from acutance.data.names import DEGRADED, SHARP, SPLITS, Place, classify, same_spelling, side_in_stem
 from acutance.data.pairing import Entry, check_pairs, pair_up, with_scales_from_stems
 from acutance.data.scene import Scene, looks_like_video
-from acutance.data.walk import walk
+from acutance.data.walk import walk_or_file
 from acutance.errors import UserError
 from acutance.media.pictures import PICTURE_SUFFIXES
+from acutance.media.raw_format import NOTHING_STATED, RawFormat
 from acutance.media.video_reader import VIDEO_SUFFIXES
 
 BUILT_IN = "builtin"
@@ -49,6 +50,7 @@ def find_data(
     scale: int | None = 1,
     stills: bool = False,
     simulated: str = "blurred by a simulated camera",
+    stated: RawFormat | None = None,
 ) -> DataSet:
     """The scenes of a folder, a video, a picture, a list file, or `builtin`.
 
@@ -58,6 +60,7 @@ def find_data(
         scale: how many times smaller than its target an input must be. None accepts any.
         stills: for a network that takes single pictures. Numbered pairs are one video only if they look like one.
         simulated: how the layout's description says what becomes of sharp-only data.
+        stated: what the user says of the videos. With it, raw YUV and a phone's picture formats are found too.
     """
     if path == BUILT_IN:
         bundled = Path(skimage.__file__).parent / "data"
@@ -73,7 +76,7 @@ def find_data(
         listed_scenes, problems = read_list(root)
         check_pairs(root, listed_scenes, scale, problems)
         return DataSet("a list of pairs", {"all": listed_scenes})
-    entries = with_scales_from_stems(list(_entries(root, sides_in_stems=stills or scale is None)))
+    entries = with_scales_from_stems(list(_entries(root, stated, sides_in_stems=stills or scale is None)))
     if not entries:
         raise UserError(
             f"{root} holds no pictures or videos ({' '.join(PICTURE_SUFFIXES + VIDEO_SUFFIXES)}), and is no .txt list."
@@ -107,31 +110,25 @@ def _refuse_degraded_side(root: Path) -> None:
             raise UserError(f"{root} is the {side} side of a data set. Name {folder.parent}, which holds both sides.")
 
 
-def _entries(root: Path, sides_in_stems: bool) -> Iterator[Entry]:
-    if root.is_file():
-        if root.suffix.lower() in VIDEO_SUFFIXES:
-            yield Entry(Place("all", None, root.stem), VideoFrames(root))
-        elif root.suffix.lower() in PICTURE_SUFFIXES:
-            yield Entry(Place("all", None, ""), PictureFrames([root]))
-        return
-    for folder in walk(root):
+def _entries(root: Path, stated: RawFormat | None, sides_in_stems: bool) -> Iterator[Entry]:
+    for folder in walk_or_file(root):
         parts = folder.path.relative_to(root).parts
+        pictures, videos = (folder.pictures, folder.videos) if stated is None else folder.all_media()
         if "qualitative_datasets" in parts:
             continue  # DVD's videos without ground truth
         place = classify(parts)
-        if folder.is_database:
+        if folder.is_database and root.is_dir():
             words = re.split(r"[\W_]+", folder.path.name.lower().replace("with_val", ""))
             split = next((SPLITS[word] for word in words if word in SPLITS), classify(parts[:-1]).split)
             side = "sharp" if set(words) & set(SHARP) else "blur"
             for name, frames in LmdbFrames.videos(folder.path).items():
                 yield Entry(Place(split, side, name), frames)
-        if folder.pictures:
-            sides = _sides_by_stem(place, folder.pictures) if sides_in_stems else []
-            yield from sides or [Entry(place, PictureFrames(folder.pictures))]
-        for video in folder.videos:
-            yield Entry(
-                place._replace(name=f"{place.name}/{same_spelling(video.stem)}".lstrip("/")), VideoFrames(video)
-            )
+        if pictures:
+            sides = _sides_by_stem(place, pictures) if sides_in_stems else []
+            yield from sides or [Entry(place, PictureFrames(pictures))]
+        for video in videos:
+            name = f"{place.name}/{same_spelling(video.stem)}".lstrip("/")
+            yield Entry(place._replace(name=name), VideoFrames(video, stated or NOTHING_STATED))
 
 
 def _sides_by_stem(place: Place, pictures: Sequence[Path]) -> list[Entry]:

@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby, repeat
 from typing import Any
 
@@ -33,8 +34,10 @@ class StillLoader:
         scale: int = 1,
         channels: int = 3,
         max_side: int | None = None,
+        as_stored: bool = False,
     ) -> None:
-        self._pictures = single_pictures(scenes, scale)
+        """With `as_stored`, pairs keep their depth, and grey ones their single channel."""
+        self._pictures, self._as_stored = single_pictures(scenes, scale), as_stored
         self._degradation, self._scale, self._channels, self._max_side = degradation, scale, channels, max_side
         require_scorable(self._pictures)
 
@@ -43,8 +46,9 @@ class StillLoader:
         for _, group in groupby(self._share(), key=lambda scene: (scene.sharp, scene.blurred)):
             scenes = list(group)
             places, first = [scene.span[0] for scene in scenes], scenes[0]
-            degraded = repeat(None) if first.blurred is None else self._read(first.blurred, places)
-            for scene, sharp, stored in zip(scenes, self._read(first.sharp, places), degraded, strict=False):
+            read = partial(self._read, places=places, as_stored=self._as_stored and first.blurred is not None)
+            degraded = repeat(None) if first.blurred is None else read(first.blurred)
+            for scene, sharp, stored in zip(scenes, read(first.sharp), degraded, strict=False):
                 yield self._sample(scene, sharp, stored)
 
     def frames_here(self) -> int:
@@ -63,9 +67,9 @@ class StillLoader:
     def _share(self) -> list[Scene]:
         return self._pictures[idist.get_rank() :: idist.get_world_size()]
 
-    def _read(self, frames: Frames, places: list[int]) -> Iterator[Pixels]:
+    def _read(self, frames: Frames, places: list[int], as_stored: bool) -> Iterator[Pixels]:
         span, wanted = range(places[0], places[-1] + 1), set(places)
-        for place, pixels in zip(span, frames.checked(span), strict=True):
+        for place, pixels in zip(span, frames.checked(span, as_stored), strict=True):
             if place in wanted:
                 yield to_grey(pixels) if self._channels == 1 else pixels
 

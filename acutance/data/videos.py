@@ -15,6 +15,7 @@ import torch
 from acutance.data.scene import Scene
 from acutance.data.shake import CameraPath, film
 from acutance.errors import UserError, listed
+from acutance.media import cuts
 from acutance.media.pixels import Pixels
 
 T = TypeVar("T")
@@ -53,13 +54,18 @@ class VideoLoader:
     shake_speed: float
     max_frames: int | None = None
     max_side: int | None = None
+    as_stored: bool = False
+    """Pairs keep their depth, and grey ones their single channel."""
+    scene_cuts: bool = False
+    """A cut starts a new video."""
 
     def __post_init__(self) -> None:
         require_scorable(self.scenes)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for scene in self.share(idist.get_rank(), idist.get_world_size()):
-            for index, window in enumerate(windows(self._pairs(scene), self.window)):
+            shots = cuts.scenes(self._pairs(scene), lambda pair: pair[1], self.scene_cuts)
+            for index, window in (numbered for shot in shots for numbered in enumerate(windows(shot, self.window))):
                 name, _, sharp = window[self.window // 2]
                 yield {
                     "input": torch.from_numpy(np.stack([blurred for _, blurred, _ in window]))[None],
@@ -102,14 +108,15 @@ class VideoLoader:
 
     def _pairs(self, scene: Scene) -> Iterator[tuple[str, Pixels, Pixels]]:
         span = scene.span[: self.max_frames]
-        names, frames = scene.sharp.names[span.start : span.stop], scene.sharp.checked(span)
+        as_stored = self.as_stored and scene.blurred is not None
+        names, frames = scene.sharp.names[span.start : span.stop], scene.sharp.checked(span, as_stored)
         if scene.is_photograph:
             names, frames = [f"{time:08d}" for time in range(self.length(scene))], repeat(next(frames))
         height, width = self._size(scene)
         top, left = (scene.sharp.size[0] - height) // 2, (scene.sharp.size[1] - width) // 2
         if scene.blurred is not None:
             middle = np.s_[top : top + height, left : left + width]
-            for name, blurred, sharp in zip(names, scene.blurred.checked(span), frames, strict=True):
+            for name, blurred, sharp in zip(names, scene.blurred.checked(span, as_stored), frames, strict=True):
                 yield name, blurred[middle], sharp[middle]
         else:
             path = CameraPath(np.random.default_rng(zlib.crc32(os.fsencode(scene.name))), self.shake_speed, _EXPOSURE)

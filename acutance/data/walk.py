@@ -3,22 +3,48 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from acutance.errors import UserError
 from acutance.files import natural_order
-from acutance.media.pictures import PICTURE_SUFFIXES
+from acutance.media.pictures import PHONE_SUFFIXES, PICTURE_SUFFIXES
+from acutance.media.raw_video import RAW_SUFFIXES
 from acutance.media.video_reader import VIDEO_SUFFIXES
 
 MAX_ENTRIES = 3_000_000
+MEDIA_SUFFIXES = PICTURE_SUFFIXES + PHONE_SUFFIXES + VIDEO_SUFFIXES + RAW_SUFFIXES
 
 
 @dataclass(frozen=True)
 class Folder:
     path: Path
-    pictures: list[Path]
-    videos: list[Path]
-    is_database: bool
+    files: list[Path]
+
+    @cached_property
+    def pictures(self) -> list[Path]:
+        return self._named(PICTURE_SUFFIXES)
+
+    @cached_property
+    def videos(self) -> list[Path]:
+        return self._named(VIDEO_SUFFIXES)
+
+    @property
+    def is_database(self) -> bool:
+        return any(path.name == "data.mdb" for path in self.files)
+
+    def all_media(self) -> tuple[list[Path], list[Path]]:
+        """Pictures and videos, with the kinds that training does not take. Those give way to a copy of their name."""
+
+        def with_others(usual: tuple[str, ...], others: tuple[str, ...]) -> list[Path]:
+            copied = {path.stem for path in self._named(usual)}
+            originals = {path for path in self._named(others) if path.stem in copied}
+            return [path for path in self._named(usual + others) if path not in originals]
+
+        return with_others(PICTURE_SUFFIXES, PHONE_SUFFIXES), with_others(VIDEO_SUFFIXES, RAW_SUFFIXES)
+
+    def _named(self, suffixes: tuple[str, ...]) -> list[Path]:
+        return [path for path in self.files if path.suffix.lower() in suffixes]
 
 
 def walk(root: Path) -> Iterator[Folder]:
@@ -36,15 +62,14 @@ def walk(root: Path) -> Iterator[Folder]:
         if entries > MAX_ENTRIES:
             raise UserError(f"{root} holds more than {MAX_ENTRIES:,} files. Name the data set's own folder.")
         found.sort(key=lambda entry: natural_order(entry.name))
-        files = [Path(entry) for entry in found if not entry.is_dir()]
-        yield Folder(
-            folder,
-            [path for path in files if path.suffix.lower() in PICTURE_SUFFIXES],
-            [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES],
-            any(path.name == "data.mdb" for path in files),
-        )
+        yield Folder(folder, [Path(entry) for entry in found if not entry.is_dir()])
         for entry in found:
             if entry.is_dir():
                 yield from visit(Path(entry), above | {real})
 
     return visit(root, frozenset())
+
+
+def walk_or_file(root: Path) -> Iterator[Folder]:
+    """A single file stands as a folder that holds only itself."""
+    return walk(root) if root.is_dir() else iter([Folder(root, [root])])

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from acutance.data.frames import Frames, PictureFrames, VideoFrames
 from acutance.data.names import same_spelling, without_scale
-from acutance.data.walk import walk
+from acutance.data.walk import MEDIA_SUFFIXES, walk_or_file
 from acutance.errors import UserError, listed
-from acutance.media.pictures import PICTURE_SUFFIXES, read_at_full_depth
+from acutance.media.raw_format import RawFormat
+from acutance.media.raw_video import RAW_SUFFIXES
 from acutance.media.video_reader import VIDEO_SUFFIXES
 
 
@@ -22,16 +23,16 @@ class Comparison:
     result: Frames
     reference: Frames
 
-    def read(self) -> Iterator[tuple[str, Tensor, Tensor, int]]:
-        """Each frame's name, both sides as (1, 3, height, width) in 0..1, and the reference's bit depth."""
+    def read(self) -> Iterator[tuple[str, Tensor, Tensor]]:
+        """Each frame's name, and both sides as integers (1, 1 or 3, height, width) of their own depth."""
         height, width = self.result.size
-        sides = zip(self.result.names, _floats(self.result), _floats(self.reference), strict=True)
-        for frame, (result, _), (reference, bits) in sides:
+        sides = zip(self.result.names, _tensors(self.result), _tensors(self.reference), strict=True)
+        for frame, result, reference in sides:
             name = self.name if len(self.result) == 1 else f"{self.name}/{frame}"
-            yield name, result, reference[..., :height, :width], bits
+            yield name, result, reference[..., :height, :width]
 
 
-def match_files(result: Path, reference: Path, crop: int) -> list[Comparison]:
+def match_files(result: Path, reference: Path, crop: int, stated: RawFormat) -> list[Comparison]:
     """Everything that does not match is listed at once.
 
     A network that enlarges `crop` times cannot make the rows and columns past a multiple of that, so a result may lack
@@ -42,10 +43,12 @@ def match_files(result: Path, reference: Path, crop: int) -> list[Comparison]:
     if result.is_dir() and reference.is_dir():
         pairs, problems = _by_name(results, references)
         comparisons = [
-            Comparison(str(mine.relative_to(result)), _frames(mine), _frames(theirs)) for mine, theirs in pairs
+            Comparison(str(mine.relative_to(result)), _frames(mine, stated), _frames(theirs, stated))
+            for mine, theirs in pairs
         ]
     else:
-        comparisons = [Comparison(result.name, _one_video(result, results), _one_video(reference, references))]
+        sides = _one_video(result, results, stated), _one_video(reference, references, stated)
+        comparisons = [Comparison(result.name, *sides)]
     for comparison in comparisons:
         mine, theirs = comparison.result, comparison.reference
         if len(mine) != len(theirs):
@@ -66,9 +69,9 @@ def _files(path: Path) -> dict[str, list[Path]]:
     """By their path below `path`, without its suffix."""
     if not path.exists():
         raise UserError(f"{path} does not exist. Name a picture, a video or a folder.")
-    found = [file for folder in walk(path) for file in (*folder.pictures, *folder.videos)] if path.is_dir() else [path]
-    if not found or found[0].suffix.lower() not in PICTURE_SUFFIXES + VIDEO_SUFFIXES:
-        raise UserError(f"{path}: found no pictures or videos ({' '.join(PICTURE_SUFFIXES + VIDEO_SUFFIXES)}).")
+    found = [file for folder in walk_or_file(path) for files in folder.all_media() for file in files]
+    if not found:
+        raise UserError(f"{path}: found no pictures or videos ({' '.join(MEDIA_SUFFIXES)}).")
     named = defaultdict(list)
     for file in found:
         named[same_spelling(str(file.with_suffix("").relative_to(path if path.is_dir() else path.parent)))].append(file)
@@ -89,25 +92,23 @@ def _by_name(
     return [(files[0], references[name][0]) for name, files in partners.items() if name in references], problems
 
 
-def _one_video(path: Path, named: dict[str, list[Path]]) -> Frames:
+def _one_video(path: Path, named: dict[str, list[Path]], stated: RawFormat) -> Frames:
     """A file, or the frames in a folder that is compared with a file."""
     files = [file for files in named.values() for file in files]
     if len(files) == 1:
-        return _frames(files[0])
-    if any(file.parent != path or file.suffix.lower() in VIDEO_SUFFIXES for file in files):
+        return _frames(files[0], stated)
+    if any(file.parent != path or _is_video(file) for file in files):
         raise UserError(f"{path} holds more than one video's frames, so it cannot be compared with a single file.")
     return PictureFrames(files)
 
 
-def _frames(file: Path) -> Frames:
-    return VideoFrames(file) if file.suffix.lower() in VIDEO_SUFFIXES else PictureFrames([file])
+def _frames(file: Path, stated: RawFormat) -> Frames:
+    return VideoFrames(file, stated) if _is_video(file) else PictureFrames([file])
 
 
-def _floats(frames: Frames) -> Iterator[tuple[Tensor, int]]:
-    span = range(len(frames))
-    stream = map(read_at_full_depth, frames.paths) if isinstance(frames, PictureFrames) else frames.read(span)
-    for name, levels in zip(frames.names, stream, strict=True):
-        if levels.shape[:2] != frames.size:
-            raise UserError(f"{frames.location}: frame {name} has another size than the first.")
-        bits = 8 * levels.itemsize
-        yield torch.from_numpy(levels / (2**bits - 1)).movedim(-1, 0)[None], bits
+def _is_video(file: Path) -> bool:
+    return file.suffix.lower() in VIDEO_SUFFIXES + RAW_SUFFIXES
+
+
+def _tensors(frames: Frames) -> Iterator[Tensor]:
+    return (torch.tensor(levels).movedim(-1, 0)[None] for levels in frames.checked(range(len(frames)), as_stored=True))

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+import torch
 from ignite.engine import Engine, Events
 from torch import Tensor, nn
 
@@ -15,8 +16,9 @@ from acutance.data.videos import VideoLoader
 from acutance.engine import Prediction, create_evaluator
 from acutance.engine.replicas import gather
 from acutance.files import natural_order
+from acutance.inference.tiler import Grid, Tiler
 from acutance.media.bicubic import enlarge
-from acutance.media.pixels import to_pixels, to_tensor
+from acutance.media.pixels import bits_of, to_pixels, to_tensor
 from acutance.metrics.scorer import Scorer
 from acutance.networks.base import RestorationNetwork, State
 
@@ -36,6 +38,25 @@ class Restoration:
         return Prediction(result, target, _untouched(window, target), batch["names"]), state
 
 
+class TiledRestoration:
+    """`Restoration` as `acutance restore` does it: within a memory budget, and with grey kept grey.
+
+    The tiler chooses the precision, so the evaluator's is fp32. Targets stay integers, which tells their depth.
+    """
+
+    def __init__(self, tiler: Tiler, *, stateless: bool = False) -> None:
+        self.modules = nn.ModuleDict({"network": tiler.network})
+        self._tiler, self._stateless = tiler, stateless
+
+    def predict(self, batch: Mapping[str, Any], state: Grid | None) -> tuple[Prediction, Grid | None]:
+        window, target = batch["input"], batch["target"].movedim(-1, 1)
+        frames = (window.movedim(2, -1) if window.is_floating_point() else window)[0].unbind()
+        grid = None if batch["first"] or self._stateless else state
+        result, grid = self._tiler.restore(frames, grid, torch.float32, window.device, self._stateless)
+        middle = to_tensor(window[:, len(frames) // 2, None])
+        return Prediction(result.movedim(-1, 0)[None], target, _untouched(middle, target), batch["names"]), grid
+
+
 @dataclass(frozen=True)
 class Report:
     protocol: str
@@ -50,7 +71,7 @@ class Report:
 
 
 def evaluate(
-    restoration: Restoration,
+    restoration: Restoration | TiledRestoration,
     loader: ScoredLoader,
     protocol: Scorer | str,
     precision: str,
@@ -94,4 +115,4 @@ def _untouched(window: Tensor, target: Tensor) -> Tensor:
     scale = target.shape[-1] // frame.shape[-1]
     if scale == 1:
         return frame
-    return to_tensor(np.stack([enlarge(pixels, scale) for pixels in to_pixels(frame)])).to(target)
+    return to_tensor(np.stack([enlarge(levels, scale) for levels in to_pixels(frame, bits_of(target))])).to(frame)

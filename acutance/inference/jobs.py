@@ -1,136 +1,125 @@
-"""From an input path and an output path to restored files. Every check is made before the first frame."""
+"""From an input path and an output path to the files to restore. A clash of names is refused before any work."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from fractions import Fraction
-from itertools import count, takewhile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from acutance.data.frames import Frames, PictureFrames, VideoFrames
-from acutance.data.walk import walk
+from acutance.data.walk import MEDIA_SUFFIXES, walk_or_file
 from acutance.errors import UserError, listed
-from acutance.media.pictures import PICTURE_SUFFIXES, picture_size, write_picture
-from acutance.media.pixels import Pixels
-from acutance.media.video_reader import VIDEO_SUFFIXES
-from acutance.media.video_writer import ENCODERS, write_video
+from acutance.media.encoders import COMPRESSED_SUFFIXES, UNCOMPRESSED_SUFFIXES
+from acutance.media.pictures import PICTURE_SUFFIXES, picture_size
+from acutance.media.raw_format import RawFormat
+from acutance.media.video_file import VideoFile, inspect_video, require_frame_size
 
-MAX_PIXELS = 8192 * 4352
+_WRITTEN_VIDEOS = COMPRESSED_SUFFIXES + UNCOMPRESSED_SUFFIXES
 
 
 @dataclass(frozen=True)
 class Job:
-    """One video. It goes to one video file, or to a picture file a frame."""
+    """A video, or the pictures of one folder. They go to one video file, or to a picture file each."""
 
-    frames: Frames
+    source: VideoFile | list[Path]
     outputs: list[Path]
+    fills_folder: bool
 
-    def read(self, channels: int = 3) -> Iterator[Pixels]:
-        for pixels in self.frames.checked(range(len(self.frames))):
-            if channels == 1 and (pixels != pixels[..., :1]).any():
-                raise UserError(
-                    f"{self.frames.location} is in colour, and this model takes grey pictures. Use a colour model, "
-                    "or convert the input to grey."
-                )
-            yield pixels[..., :channels]
+    @property
+    def inputs(self) -> list[Path]:
+        return [self.source.path] if isinstance(self.source, VideoFile) else self.source
 
-    def write(self, results: Iterable[Pixels], rate: Fraction) -> None:
-        first = self.outputs[0]
-        original = self.frames.path if isinstance(self.frames, VideoFrames) else None
-        if first.suffix.lower() in ENCODERS:
-            in_colour = (pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels for pixels in results)
-            write_video(in_colour, first, like=original, rate=rate)
-            return
-        for pixels, path in zip(results, self.outputs, strict=True):
-            write_picture(pixels, path)
-        if original is not None:
-            # The tail of a longer video that this one has overwritten would pass for part of it.
-            later = (first.with_stem(f"{index:08d}") for index in count(len(self.outputs)))
-            for path in takewhile(Path.exists, later):
-                path.unlink()
+    @property
+    def writes_video(self) -> bool:
+        return self.outputs[0].suffix.lower() in _WRITTEN_VIDEOS
 
 
-def plan_jobs(source: Path, destination: str, picture_suffix: str, overwrite: bool, stills: bool = False) -> list[Job]:
-    """`destination` is as typed, since a final slash asks for a folder. With `stills`, pictures stand alone."""
+@dataclass
+class Plan:
+    is_folder_to_folder: bool
+    """Only then is a bad file skipped."""
+    jobs: list[Job] = field(default_factory=list)
+    refused: dict[Path, UserError] = field(default_factory=dict)
+    """A folder's videos that cannot be read."""
+    passed_over: list[Path] = field(default_factory=list)
+    """A folder's files of other kinds, and originals whose copy is restored."""
+
+
+def plan_jobs(source: Path, destination: str, picture_suffix: str, stated: RawFormat, may_exist: bool) -> Plan:
+    """`destination` is as typed, since a final slash asks for a folder."""
     output = Path(destination)
     if not source.exists():
         raise UserError(f"{source} does not exist. Name a video, a picture or a folder of frames.")
     if output.resolve() == source.resolve():
         raise UserError(f"{output} is the input itself. Choose another output.")
-    videos = _find_videos(source, output)
     suffix = "" if output.is_dir() or destination.endswith("/") else output.suffix.lower()
-    if not suffix:
-        if stills:
-            videos = [(place, part) for place, frames in videos for part in _separated(frames)]
-        jobs = [Job(frames, _paths_in(output / place, frames, picture_suffix, source)) for place, frames in videos]
-    elif suffix not in (*ENCODERS, *PICTURE_SUFFIXES):
-        known = " ".join((*ENCODERS, *PICTURE_SUFFIXES))
+    if suffix not in ("", *_WRITTEN_VIDEOS, *PICTURE_SUFFIXES):
+        known = " ".join((*_WRITTEN_VIDEOS, *PICTURE_SUFFIXES))
         raise UserError(f"{output}: cannot write {suffix} files. Use one of {known}, or end a folder in /.")
-    elif len(videos) > 1 or (suffix in PICTURE_SUFFIXES and len(videos[0][1]) > 1):
-        many = f"{len(videos)} videos" if len(videos) > 1 else f"{len(videos[0][1])} frames"
+    plan = Plan(source.is_dir() and not suffix)
+    found = list(_find(source, output, stated, plan))
+    if plan.refused and not plan.is_folder_to_folder:
+        raise next(iter(plan.refused.values()))
+    if not found and not plan.refused:
+        raise UserError(f"{source}: found no pictures or videos ({' '.join(MEDIA_SUFFIXES)}).")
+    if not suffix:
+        plan.jobs = [Job(part, _paths_in(output / place, part, picture_suffix, source), True) for place, part in found]
+    elif len(found) > 1 or (suffix in PICTURE_SUFFIXES and len(found[0][1]) > 1):
+        many = f"{len(found)} videos" if len(found) > 1 else f"{len(found[0][1])} frames"
         raise UserError(f"{source} holds {many}, which do not fit in {output}. Name a folder, with no suffix.")
     else:
-        jobs = [Job(videos[0][1], [output])]
-    _check_outputs(jobs, overwrite)
-    for job in jobs:
-        _check_sizes(job.frames)
-    return jobs
+        plan.jobs = [Job(found[0][1], [output], False)]
+        if isinstance(frames := found[0][1], list) and suffix in _WRITTEN_VIDEOS:
+            _require_one_size(frames, source)
+    _check_outputs(plan.jobs, may_exist)
+    return plan
 
 
-def _find_videos(source: Path, output: Path) -> list[tuple[Path, Frames]]:
-    """Each video with its folder, relative to `source`. A folder's pictures are one video."""
-    videos: list[tuple[Path, Frames]] = []
-    if source.is_dir():
-        nested_output = output.resolve() if output.resolve().is_relative_to(source.resolve()) else None
-        for folder in walk(source):
-            if nested_output is None or not folder.path.resolve().is_relative_to(nested_output):
-                place = folder.path.relative_to(source)
-                videos += [(place, PictureFrames(folder.pictures))] if folder.pictures else []
-                videos += [(place, VideoFrames(path)) for path in folder.videos if path.resolve() != nested_output]
-    elif source.suffix.lower() in PICTURE_SUFFIXES:
-        videos.append((Path(), PictureFrames([source])))
-    elif source.suffix.lower() in VIDEO_SUFFIXES:
-        videos.append((Path(), VideoFrames(source)))
-    if not videos:
-        raise UserError(f"{source}: found no pictures or videos ({' '.join(PICTURE_SUFFIXES + VIDEO_SUFFIXES)}).")
-    return videos
+def _find(source: Path, output: Path, stated: RawFormat, plan: Plan) -> Iterator[tuple[Path, VideoFile | list[Path]]]:
+    """Each video and each folder's pictures, with the folder relative to `source`."""
+    is_nested = output.resolve().is_relative_to(source.resolve())
+    for folder in walk_or_file(source):
+        if is_nested and folder.path.resolve().is_relative_to(output.resolve()):
+            continue
+        place, (pictures, videos) = folder.path.relative_to(source), folder.all_media()
+        plan.passed_over += set(folder.files) - {*pictures, *videos}
+        if pictures:
+            yield place, pictures
+        for path in videos:
+            try:
+                if not (is_nested and path.resolve() == output.resolve()):
+                    yield place, inspect_video(path, stated)
+            except UserError as error:
+                plan.refused[path] = error
 
 
-def _separated(frames: Frames) -> list[Frames]:
-    return [PictureFrames([path]) for path in frames.paths] if isinstance(frames, PictureFrames) else [frames]
+def _paths_in(folder: Path, part: VideoFile | list[Path], picture_suffix: str, source: Path) -> list[Path]:
+    if isinstance(part, list):
+        return [folder / f"{path.stem}{picture_suffix}" for path in part]
+    if not source.is_dir():
+        return [folder / f"{index:08d}{picture_suffix}" for index in range(len(part))]
+    path = folder / part.path.name
+    return [path if path.suffix.lower() in COMPRESSED_SUFFIXES else path.with_suffix(".mkv")]
 
 
-def _paths_in(folder: Path, frames: Frames, picture_suffix: str, source: Path) -> list[Path]:
-    if isinstance(frames, VideoFrames) and source.is_dir():
-        path = folder / frames.path.name
-        return [path if path.suffix.lower() in ENCODERS else path.with_suffix(".mkv")]
-    return [folder / f"{name}{picture_suffix}" for name in frames.names]
-
-
-def _check_outputs(jobs: list[Job], overwrite: bool) -> None:
-    inputs = {
-        path.resolve()
-        for frames in (job.frames for job in jobs)
-        for path in (frames.paths if isinstance(frames, PictureFrames) else [Path(frames.location)])
-    }
-    seen = set()
+def _check_outputs(jobs: list[Job], may_exist: bool) -> None:
+    inputs, seen = {path.resolve() for job in jobs for path in job.inputs}, set()
     for path in (path for job in jobs for path in job.outputs):
         if path in seen:
             raise UserError(f"Two inputs would both be written to {path}. Rename one of them.")
         if path.resolve() in inputs:
             raise UserError(f"{path} is an input too. Choose another output.")
-        if path.exists() and not overwrite:
-            raise UserError(f"{path} exists. Add --overwrite to replace it, or choose another output.")
+        if path.is_dir():
+            raise UserError(f"{path} is a folder. Choose another output.")
+        if path.exists() and not may_exist:
+            raise UserError(
+                f"{path} exists. Add --overwrite to replace it or --skip-existing to keep it, or choose another output."
+            )
         seen.add(path)
 
 
-def _check_sizes(frames: Frames) -> None:
-    height, width = frames.size
-    if height * width > MAX_PIXELS:
-        raise UserError(f"{frames.location} is {width}x{height}, above the limit of 8192x4352 pixels. Scale it down.")
-    if isinstance(frames, PictureFrames):
-        others = [path.name for path in frames.paths if picture_size(path) != frames.size]
-        if others:
-            raise UserError(
-                f"{frames.location} is taken as one video of {width}x{height}, but these frames have another size. "
-                f"Restore separate pictures one at a time.{listed(others, most=5)}"
-            )
+def _require_one_size(frames: list[Path], source: Path) -> None:
+    height, width = picture_size(frames[0])
+    require_frame_size(width, height, frames[0])
+    if others := [path.name for path in frames if picture_size(path) != (height, width)]:
+        raise UserError(
+            f"{source} is taken as one video of {width}x{height}, but these frames have another size. Remove them, "
+            f"or write to a folder.{listed(others, most=5)}"
+        )

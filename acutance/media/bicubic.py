@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acutance.media.pixels import Pixels
+from acutance.media.pixels import Levels, Pixels
 
 
 def shrink(pixels: Pixels, scale: int) -> Pixels:
@@ -17,9 +17,10 @@ def shrink(pixels: Pixels, scale: int) -> Pixels:
     return _rounded(_resize_and_turn(lower, width))
 
 
-def enlarge(pixels: Pixels, scale: int) -> Pixels:
+def enlarge(levels: Levels, scale: int) -> Levels:
     """As the baselines are made: rounded only at the end."""
-    return _rounded(_resize_and_turn(_resize_and_turn(pixels, pixels.shape[0] * scale), pixels.shape[1] * scale))
+    taller = _resize_and_turn(levels, levels.shape[0] * scale)
+    return _rounded(_resize_and_turn(taller, levels.shape[1] * scale), levels.dtype)
 
 
 def _resize_and_turn(levels: NDArray[Any], size: int) -> NDArray[np.float64]:
@@ -30,8 +31,8 @@ def _resize_and_turn(levels: NDArray[Any], size: int) -> NDArray[np.float64]:
     return np.ascontiguousarray(total.swapaxes(0, 1))
 
 
-def _rounded(levels: NDArray[np.float64]) -> Pixels:
-    return np.floor(levels + 0.5).clip(0, 255).astype(np.uint8)
+def _rounded(levels: NDArray[np.float64], dtype: Any = np.uint8) -> Levels:
+    return np.floor(levels + 0.5).clip(0, np.iinfo(dtype).max).astype(dtype)
 
 
 @lru_cache(maxsize=32)

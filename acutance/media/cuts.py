@@ -1,12 +1,18 @@
 """Finding where a new scene begins, without looking ahead."""
 
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import TypeVar
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from acutance.media.pixels import Pixels
+from acutance.media.pixels import Levels, Pixels, to_bytes, to_rgb
 
-_SIDE = 16
+T = TypeVar("T")
+
+_SIDE, _MATCHED_SIDE, _LEAST_MATCH = 16, 64, 0.9
 _LEAST_CHANGE, _LEAST_JUMP, _MOST_CORRELATION = 12, 1.5, 0.6
 
 
@@ -22,13 +28,42 @@ class CutDetector:
 
     def begins_scene(self, frame: Pixels) -> bool:
         """Give it every frame in order. The first is no cut."""
-        thumbnail = cv2.resize(frame, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float64)
+        thumbnail = _thumbnail(frame).astype(np.float64)
         previous, self._previous = self._previous, thumbnail
         if previous is None:
             return False
         before, self._change = self._change, float(np.abs(thumbnail - previous).mean())
         sudden = self._change > max(_LEAST_CHANGE, _LEAST_JUMP * before)
         return sudden and _correlation(thumbnail, previous) < _MOST_CORRELATION
+
+
+def scenes(items: Iterable[T], levels_of: Callable[[T], Levels], at_cuts: bool = True) -> Iterator[Iterator[T]]:
+    """Runs of frames between cuts, as they come. A change of size or type is a cut too, even without `at_cuts`."""
+    detector, cuts = CutDetector(), 0
+    previous: Pixels | None = None
+
+    def scene_of(item: T) -> tuple[object, ...]:
+        nonlocal cuts, previous
+        levels = levels_of(item)
+        if at_cuts:
+            small = to_rgb(to_bytes(_thumbnail(levels, _MATCHED_SIDE)))
+            cuts += detector.begins_scene(small) and previous is not None and not _has_only_moved(previous, small)
+            previous = small
+        return cuts, levels.shape, levels.dtype
+
+    return (scene for _, scene in groupby(items, scene_of))
+
+
+def _has_only_moved(before: Pixels, after: Pixels) -> bool:
+    """By up to a quarter of the frame. Such a jerk is where a deblurrer most needs the frames around."""
+    margin = _MATCHED_SIDE // 4
+    middle = before[margin:-margin, margin:-margin]
+    has_detail = middle.std((0, 1)).max() > 2
+    return bool(has_detail and cv2.matchTemplate(after, middle, cv2.TM_CCOEFF_NORMED).max() > _LEAST_MATCH)
+
+
+def _thumbnail(levels: Levels, side: int = _SIDE) -> Levels:
+    return cv2.resize(levels, (side, side), interpolation=cv2.INTER_AREA).reshape(side, side, -1)
 
 
 def _correlation(*thumbnails: NDArray[np.float64]) -> float:

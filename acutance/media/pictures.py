@@ -1,66 +1,182 @@
-"""Reading and writing picture files, as upright RGB."""
+"""Reading picture files: whole, or as the upright 8-bit RGB that training takes."""
 
+import io
+import struct
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import Image, ImageCms, PngImagePlugin, TiffImagePlugin
+from PIL.ExifTags import IFD, Base
 
 from acutance.errors import UserError
-from acutance.files import whole_file
-from acutance.media.pixels import Pixels
+from acutance.media.orientation import UPRIGHT, is_sideways, upright
+from acutance.media.picture import Picture
+from acutance.media.pixels import Levels, Pixels, to_bytes, to_rgb
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
-_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
-_QUALITY = {"JPEG": {"quality": 98, "subsampling": 0}, "PNG": {"compress_level": 1}, "WEBP": {"lossless": True}}
+PHONE_SUFFIXES = (".heic", ".heif", ".avif")
+"""Read, but neither written nor looked for in data sets."""
+MAX_PIXELS = 250_000_000
+
+_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "AVIF")
+_SHOWING_CHUNKS = (b"cHRM", b"cICP", b"gAMA", b"sRGB", b"pHYs")
+_MOST_EXIF_BYTES = 65_000
+
+# Pillow's own limit is below a phone's 200 megapixels, and can only be changed for the whole process.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+
+def load_picture(path: Path) -> Picture:
+    with _opened(path, str(path)) as (image, file):
+        chunks = _showing_chunks(file) if image.format == "PNG" else {}
+        # A phone's JPEG may hold a second picture, but that is a depth or gain map.
+        is_several = image.format in ("PNG", "TIFF", "WEBP") and getattr(image, "is_animated", False)
+        picture = _decoded(image, file)
+        notes = picture.notes + ("holds several pictures, and only the first is used",) * is_several
+        return replace(_with_exif(replace(picture, notes=notes), image), png_chunks=chunks)
 
 
 def read_picture(source: Path | IO[bytes], name: str | None = None) -> Pixels:
-    image: Image.Image
-    with _opened(source, name or str(source)) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I;16"):
-            # Pillow would clip these to 255, not scale them.
-            image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
-        # By way of RGBA, since Pillow warns about a palette with transparency otherwise.
-        return np.asarray((image.convert("RGBA") if image.mode == "P" else image).convert("RGB"))
+    with _opened(source, name or str(source)) as (image, file):
+        # Pillow drops the low byte of 16-bit colour. Runs have trained on that, and must resume on the same values.
+        return to_rgb(to_bytes(_decoded(image, file, deep_colour=False).levels))
 
 
-def read_at_full_depth(path: Path) -> NDArray[Any]:
-    """`read_picture`, but a 16-bit file gives 16-bit values. Pillow drops the low byte of colour ones."""
-    with _opened(path, str(path)) as image:
-        if not any(";16" in str(tile[3]) for tile in image.tile) or image.format not in ("PNG", "TIFF"):
-            return read_picture(path)
-        levels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
-        if levels is None or levels.dtype != np.uint16:
-            raise ValueError("its 16-bit values cannot be decoded")
-        return levels[..., ::-1]
+def picture_of(image: Image.Image) -> Picture:
+    """Of an image that a caller has opened or made."""
+    return _with_exif(_decoded(image, io.BytesIO(), deep_colour=False), image)
 
 
 def picture_size(path: Path) -> tuple[int, int]:
     """The upright (height, width), from the header."""
-    with _opened(path, str(path)) as image:
-        # Asking a PNG for EXIF data that does not precede its pixels decodes them all.
-        turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) in range(5, 9)
+    with _opened(path, str(path)) as (image, _):
+        # A PNG's own `getexif` decodes all pixels, in case the data follows them. A TIFF's size is upright already.
+        turned = image.format != "TIFF" and is_sideways(Image.Image.getexif(image).get(Base.Orientation, UPRIGHT))
         return (image.width, image.height) if turned else (image.height, image.width)
 
 
-def write_picture(pixels: Pixels, path: Path) -> None:
-    kind = Image.registered_extensions()[path.suffix.lower()]
-    with whole_file(path, sync=False) as partial:
-        Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(
-            partial, kind, **_QUALITY.get(kind, {})
-        )  # type: ignore[arg-type]
-
-
 @contextmanager
-def _opened(source: Path | IO[bytes], name: str) -> Iterator[ImageFile.ImageFile]:
+def _opened(source: Path | IO[bytes], name: str) -> Iterator[tuple[Image.Image, IO[bytes]]]:
+    too_large = f"above the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down, or cut it up"
     try:
-        with Image.open(source, formats=_FORMATS) as image:
-            yield image
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UserError(f"{name} cannot be read as a picture: {error}. Replace or remove it.") from None
+        with ExitStack() as stack:
+            # Given a path, Pillow maps a grey TIFF into memory, and then turns it wrongly.
+            file = stack.enter_context(source.open("rb")) if isinstance(source, Path) else source
+            formats = _FORMATS + _heif() if name.lower().endswith(PHONE_SUFFIXES) else _FORMATS
+            with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+                image = stack.enter_context(Image.open(file, formats=formats))
+            if image.width * image.height > MAX_PIXELS:
+                raise UserError(f"{name} is {image.width}x{image.height}, {too_large}.")
+            yield image, file
+    except Image.DecompressionBombError:
+        raise UserError(f"{name} claims a size {too_large}.") from None
+    except Image.UnidentifiedImageError:
+        raise UserError(f"{name} cannot be read as a picture: its header is unknown. Replace or remove it.") from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, ImageCms.PyCMSError) as error:
+        cause = getattr(error, "strerror", None) or str(error).strip()
+        raise UserError(f"{name} cannot be read as a picture: {cause}. Replace or remove it.") from None
+
+
+def _heif() -> tuple[str]:
+    import pillow_heif  # loads two video codecs
+
+    pillow_heif.register_heif_opener()
+    return ("HEIF",)
+
+
+def _decoded(image: Image.Image, file: IO[bytes], deep_colour: bool = True) -> Picture:
+    if image.mode in ("I", "F"):
+        raise ValueError("its values are signed, floating-point or of 32 bits, and so have no known white")
+    profile, notes = image.info.get("icc_profile") or None, list[str]()
+    if deep_colour and image.mode in ("RGB", "RGBA") and _stored_bits(image, file) == 16:
+        channels = _deep_colour(image, file)
+    elif image.mode in ("CMYK", "LAB"):
+        notes.append(f"is {image.mode}, and is converted to sRGB{' by its profile' * bool(profile)}")
+        channels, profile = _in_srgb(image, profile)
+    else:
+        channels = _grey_or_rgb(image, _stored_bits(image, file), keep_rgb=profile is not None)
+    # Both decoders turn a TIFF themselves.
+    orientation = UPRIGHT if image.format == "TIFF" else image.getexif().get(Base.Orientation, UPRIGHT)
+    across, down = map(float, image.info.get("dpi", (0, 0)))
+    dpi = ((down, across) if is_sideways(orientation) else (across, down)) if 1 < min(across, down) < 1e5 else None
+    return replace(Picture.of(upright(channels, orientation)), profile=profile, dpi=dpi, notes=tuple(notes))
+
+
+def _stored_bits(image: Image.Image, file: IO[bytes]) -> int:
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        return image.tag_v2.get(Base.BitsPerSample, (1,))[0]
+    if image.format == "PNG":
+        file.seek(24)
+        return (file.read(1) or b"\x08")[0]
+    return 8
+
+
+def _grey_or_rgb(image: Image.Image, bits: int, keep_rgb: bool) -> Levels:
+    clear = image.info.get("transparency")
+    if image.mode in ("1", "L") or image.mode.startswith("I;16"):
+        grey = np.asarray(image.convert("L") if image.mode == "1" else image)[..., None]
+        grey = grey.astype(grey.dtype.newbyteorder("="), copy=False)
+        if clear is None:
+            return grey
+        # Pillow stretches 2 and 4 bits to 8, but not the value that stands for transparent.
+        clear = clear * (255 // (2**bits - 1)) if bits in (2, 4) and clear < 2**bits else clear
+        return np.dstack((grey, (grey != clear) * grey.dtype.type(np.iinfo(grey.dtype).max)))
+    mode = "LA" if image.mode == "LA" else "RGBA" if image.has_transparency_data else "RGB"
+    channels = np.asarray(image if image.mode == mode else image.convert(mode))
+    is_grey_palette = image.mode == "P" and not keep_rgb and (channels[..., 1:3] == channels[..., :1]).all()
+    return channels[..., 2:] if is_grey_palette else channels
+
+
+def _deep_colour(image: Image.Image, file: IO[bytes]) -> Levels:
+    if isinstance(image, TiffImagePlugin.TiffImageFile) and image.tag_v2.get(Base.PlanarConfiguration) == 2:
+        raise ValueError("its 16-bit channels are stored one after the other, and must be interleaved")
+    image.load()  # says what is wrong with a damaged file, which OpenCV does not
+    file.seek(0)
+    content = file.read()
+    levels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if levels is None or levels.dtype != np.uint16:
+        raise ValueError("its 16-bit values cannot be decoded")
+    is_grey_with_alpha = image.format == "PNG" and content[25] == 4
+    return levels[..., [0, 3] if is_grey_with_alpha else [2, 1, 0, 3][: levels.shape[2]]]
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None) -> tuple[Levels, bytes | None]:
+    if profile is None or image.mode == "LAB":
+        return np.asarray(image.convert("RGB")), None
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB"))
+    return np.asarray(ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")), srgb.tobytes()
+
+
+def _with_exif(picture: Picture, image: Image.Image) -> Picture:
+    """The date, camera and place, without what describes the stored pixels. A TIFF's tags are mostly that."""
+    if image.format == "TIFF" or not image.info.get("exif"):
+        return picture
+    exif = Image.Exif()
+    try:
+        exif.load(image.info["exif"])
+        for tag in (Base.Orientation, Base.ImageWidth, Base.ImageLength, Base.ExifImageWidth, Base.ExifImageHeight):
+            exif.pop(tag, None)
+            if IFD.Exif in exif:
+                exif.get_ifd(IFD.Exif).pop(tag, None)
+        if len(content := exif.tobytes()) <= _MOST_EXIF_BYTES:
+            return replace(picture, exif=content)
+    except (struct.error, TypeError, ValueError, KeyError, SyntaxError, AttributeError, ZeroDivisionError):
+        pass  # Cameras write values of the wrong type, which Pillow reads but cannot write.
+    return replace(picture, notes=(*picture.notes, "has EXIF data that cannot be copied"))
+
+
+def _showing_chunks(file: IO[bytes]) -> dict[bytes, bytes]:
+    file.seek(8)
+    stream, chunks = PngImagePlugin.ChunkStream(file), {}
+    while (header := stream.read())[0] != b"IDAT":
+        kind, start, length = header
+        if kind in _SHOWING_CHUNKS:
+            chunks[kind] = file.read(length)
+        file.seek(start + length + 4)
+    return chunks

@@ -1,27 +1,62 @@
-"""Between stored bytes and what networks compute on."""
+"""Between stored values and what networks compute on."""
 
+from typing import Any
+
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 Pixels = NDArray[np.uint8]
+Levels = NDArray[Any]
+"""(height, width, 1 or 3) as a file holds them, in 8 or 16 bits. Floats are in 0..1."""
 GREY_WEIGHTS = (0.298936, 0.587043, 0.114021)
 """Those of MATLAB's `rgb2gray`."""
 
 
-def to_tensor(pixels: Pixels | Tensor) -> Tensor:
-    """Bytes (..., height, width, 3) to floats (..., 3, height, width) in 0..1. Floats are taken to be that already."""
+def to_tensor(pixels: Levels | Tensor) -> Tensor:
+    """Integers (..., height, width, 3) to floats (..., 3, height, width) in 0..1. Floats are taken to be that."""
     values = pixels if isinstance(pixels, Tensor) else torch.tensor(pixels)
-    return values if values.is_floating_point() else values.movedim(-1, -3) / 255
+    return values if values.is_floating_point() else to_unit(values.movedim(-1, -3))
 
 
-def to_pixels(picture: Tensor) -> Pixels:
-    """Floats (..., channels, height, width) in 0..1 to bytes (..., height, width, channels)."""
-    levels = (picture.detach().float().nan_to_num().clamp_(0, 1) * 255).round_().to(torch.uint8)
+def to_unit(levels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Floats in 0..1, in the same layout."""
+    return levels.to(dtype) if levels.is_floating_point() else levels.to(dtype).div_(_peak(levels.dtype))
+
+
+def from_unit(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """Clamped and rounded, if `dtype` is one of integers."""
+    return (values if dtype.is_floating_point else values.float().clamp(0, 1).mul_(_peak(dtype)).round_()).to(dtype)
+
+
+def to_pixels(picture: Tensor, bits: int = 8) -> Levels:
+    """(..., channels, height, width) to integers (..., height, width, channels) of 8 or 16 bits."""
+    levels = from_unit(to_unit(picture.detach()).nan_to_num(), torch.uint8 if bits == 8 else torch.uint16)
     return levels.movedim(-3, -1).contiguous().cpu().numpy()
 
 
-def to_grey(pixels: Pixels) -> Pixels:
+def bits_of(levels: object) -> int:
+    """The depth that a result is rounded to before it is scored against `levels`."""
+    return 16 if getattr(levels, "dtype", None) == torch.uint16 else 8
+
+
+def to_bytes(levels: Levels) -> Pixels:
+    if levels.dtype == np.uint8:
+        return levels
+    factor = 255 if levels.dtype.kind == "f" else 1 / 257
+    return np.asarray(cv2.convertScaleAbs(levels, alpha=factor), np.uint8).reshape(levels.shape)
+
+
+def to_rgb(levels: Levels) -> Levels:
+    return levels.repeat(3, axis=-1) if levels.shape[-1] == 1 else levels
+
+
+def to_grey(levels: Levels) -> Levels:
     """(..., 3) to (..., 1)."""
-    return (pixels @ np.array(GREY_WEIGHTS) + 0.5).astype(np.uint8)[..., None]
+    return levels if levels.shape[-1] == 1 else (levels @ np.array(GREY_WEIGHTS) + 0.5).astype(levels.dtype)[..., None]
+
+
+def _peak(dtype: torch.dtype) -> int:
+    return 65535 if dtype == torch.uint16 else 255

@@ -43,6 +43,9 @@ class RawFormat:
         return cls(_size_in(name), _rate_in(name), _pixel_format_in(name))
 
 
+NOTHING_STATED = RawFormat()
+
+
 def _size_in(name: str) -> tuple[int, int] | None:
     if sizes := re.findall(r"(?<![0-9])([1-9][0-9]*)[x\u00d7]([1-9][0-9]*)", name):
         # The last, since a title such as 4x4_rally comes first.

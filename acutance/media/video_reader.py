@@ -1,27 +1,16 @@
-"""Decoding video files to upright RGB frames."""
+"""Opening video containers, reading their index, and decoding them. A file that is cut short is refused."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import av
-import numpy as np
 from av.container import InputContainer
-from numpy.typing import NDArray
 
 from acutance.errors import UserError
-from acutance.media.pixels import Pixels
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v", ".y4m", ".mpg", ".mpeg", ".mts", ".ts")
-
-# FFmpeg's default colour conversion is quick, and darkens a picture by about a level on each round trip.
-EXACT = (
-    av.video.reformatter.Interpolation.BICUBIC
-    | av.video.reformatter.Interpolation.ACCURATE_RND
-    | av.video.reformatter.Interpolation.FULL_CHR_H_INT
-)
 
 
 @contextmanager
@@ -29,7 +18,9 @@ def open_video(path: Path) -> Iterator[InputContainer]:
     """The file, with FFmpeg's errors turned into messages. Playlists, which name other files and hosts, are refused."""
     allowed = "mov,matroska,avi,yuv4mpegpipe,mpeg,mpegts,mpegvideo"
     try:
-        with av.open(str(path.absolute()), options={"format_whitelist": allowed}) as container:
+        with av.open(
+            str(path.absolute()), options={"format_whitelist": allowed}, metadata_errors="replace"
+        ) as container:
             if not container.streams.video:
                 raise UserError(f"{path} holds no video.")
             yield container
@@ -49,15 +40,16 @@ def decode(path: Path, from_time: int | None = None) -> Iterator[av.VideoFrame]:
             yield from packet.decode()
 
 
-def timestamps(path: Path) -> list[int | None]:
-    """Each frame's timestamp, in order, without decoding. None where the container stores none."""
+def timestamps(path: Path) -> tuple[list[int | None], int | None]:
+    """Each frame's timestamp in order, and the last one's duration, without decoding. None where none is stored."""
     with open_video(path) as container:
         stream = container.streams.video[0]
-        packets, end = [], 0
+        packets, end, last = [], 0, (0, 0)
         for packet in container.demux(stream):
             if packet.size:
                 packets.append((packet.pts, packet.is_discard))
                 end = (packet.pos or 0) + packet.size
+                last = last if packet.is_discard else max(last, (packet.pts or 0, packet.duration or 0))
         # FFmpeg passes over a Y4M file's unfinished last frame.
         if container.format.name == "yuv4mpegpipe" and packets and end < (container.size or 0) - len(b"\r\n"):
             raise UserError(f"{path} is cut short, after {len(packets)} whole frames. Copy it again.")
@@ -69,7 +61,7 @@ def timestamps(path: Path) -> list[int | None]:
     times = [time for time, discarded in packets if not discarded]
     if not times:
         raise UserError(f"{path} holds no frames.")
-    return times if None in times else sorted(times, key=lambda time: time or 0)
+    return times if None in times else sorted(times, key=lambda time: time or 0), last[1] or None
 
 
 def _check_duration(path: Path, stream: av.VideoStream, last_time: int) -> None:
@@ -80,17 +72,3 @@ def _check_duration(path: Path, stream: av.VideoStream, last_time: int) -> None:
         # A last frame may be shown for longer than the others.
         if found < promised - min(1.0, promised / 10):
             raise UserError(f"{path} is cut short: it has {found:.1f} of its {promised:.1f} seconds. Copy it again.")
-
-
-def pixels_of(frame: av.VideoFrame) -> Pixels:
-    """Converted by the frame's own matrix and range, and turned as a player would show it."""
-    return upright(frame.reformat(format="rgb24", interpolation=EXACT, threads=1).to_ndarray(), frame)
-
-
-def is_sideways(frame: av.VideoFrame) -> bool:
-    return round(frame.rotation / 90) % 2 == 1
-
-
-def upright(pixels: NDArray[Any], frame: av.VideoFrame) -> Pixels:
-    """`pixels`, turned by the rotation tag of the frame that they came from."""
-    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)), dtype=np.uint8)

@@ -1,152 +1,181 @@
 """Encoding RGB frames to a video file, with stated timing and colour tags or those of the video they came from."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from fractions import Fraction
-from itertools import chain, count
+from itertools import chain, count, pairwise
 from pathlib import Path
 
 import av
-from av.container import InputContainer, OutputContainer
+from av.container import OutputContainer
 from av.video.reformatter import ColorRange
 
 from acutance.errors import UserError
 from acutance.files import whole_file
-from acutance.media.colour import BT709, Colour
-from acutance.media.pixels import Pixels
-from acutance.media.raw_video import range_tag, to_yuv
-from acutance.media.video_reader import decode, is_sideways, open_video, timestamps
+from acutance.media.colour import BT709, UNSPECIFIED, Colour
+from acutance.media.encoders import UNCOMPRESSED_SUFFIXES, Encoder, Encoding
+from acutance.media.pixels import Levels, to_rgb
+from acutance.media.sound import Sound
+from acutance.media.video_file import VideoFile
+from acutance.media.video_reader import open_video
+from acutance.media.yuv import depth_of, is_yuv, range_tag, to_yuv
 
-_H264 = ("libx264", {"crf": "14", "preset": "fast"})
-_VP9 = ("libvpx-vp9", {"crf": "18", "b": "0", "cpu-used": "4", "row-mt": "1"})
-ENCODERS = {".mp4": _H264, ".mov": _H264, ".mkv": _H264, ".webm": _VP9}
-_RGB = 0
-
-
-def write_video(
-    frames: Iterable[Pixels], path: Path, *, like: Path | None = None, rate: Fraction = Fraction(30)
-) -> None:
-    """Write `frames` as they come. The file takes its name only once it is whole.
-
-    `like` is the video that they were made from, one for one. Without it they are evenly spaced at `rate` a second.
-    """
-    with ExitStack() as stack:
-        source = stack.enter_context(open_video(like)) if like else None
-        _encode(iter(frames), stack.enter_context(_opened(path)), path, source, like, rate)
+Sink = Callable[[Levels], None]
+_OF_THE_CONTAINER = ("major_brand", "minor_version", "compatible_brands", "encoder")
+_RGB_MATRIX = 0
 
 
 @contextmanager
-def video_sink(
-    path: Path, size: tuple[int, int], rate: Fraction, colour: Colour, aspect: Fraction
-) -> Iterator[Callable[[Pixels], None]]:
+def video_sink(path: Path, size: tuple[int, int], rate: Fraction, colour: Colour, aspect: Fraction) -> Iterator[Sink]:
     """Yield a function that adds one frame. The same frames give the same bytes, whatever the number of cores."""
     with _opened(path, fflags="+bitexact") as output:
-        stream = _add_stream(output, path, size, rate)
-        context, times = stream.codec_context, count()
-        context.colorspace, context.color_range = colour.matrix, range_tag(colour)
-        context.color_primaries, context.color_trc = colour.primaries, colour.transfer
-        context.sample_aspect_ratio, context.thread_count = aspect, 1
-        stream.time_base = context.time_base = 1 / rate
+        track = _Track(output, Encoding().encoder_for(path, size), size, rate, colour)
+        track.context.sample_aspect_ratio, track.context.thread_count = aspect, 1
+        yield track.add
+        track.finish()
 
-        def add(pixels: Pixels) -> None:
-            frame = to_yuv(pixels, colour, _pixel_format(size))
-            frame.pts, frame.time_base = next(times), 1 / rate
-            output.mux(stream.encode(frame))
+
+@contextmanager
+def pictures_as_video(path: Path, first: Levels, rate: Fraction, encoding: Encoding) -> Iterator[Sink]:
+    """Yield a function that adds one frame of the size and depth of `first`."""
+    size = first.shape[0], first.shape[1]
+    encoder = encoding.encoder_for(path, size, "rgb24" if first.itemsize == 1 else "rgb48le")
+    with _opened(path) as output:
+        track = _Track(output, encoder, size, rate, _colour_for_rgb(path))
+        yield track.add
+        track.finish()
+
+
+@contextmanager
+def video_like(
+    source: VideoFile,
+    path: Path,
+    size: tuple[int, int],
+    rate: Fraction,
+    encoding: Encoding,
+    note: Callable[[str], None],
+) -> Iterator[Sink]:
+    """Yield a function to call once for each frame of `source`, whose timing, sound and tags the file gets.
+
+    `rate` serves where the source has none. `note` is told of whatever the file cannot keep.
+    """
+    encoder = encoding.encoder_for(path, size, source.pixel_format)
+    for loss in _losses(source, encoder, path):
+        note(f"{path} is written {loss}.")
+    with ExitStack() as stack:
+        # Sound often starts a little before 0, and Matroska would otherwise move all timestamps by that.
+        output = stack.enter_context(_opened(path, avoid_negative_ts="disabled"))
+        track = _Track(output, encoder, size, source.rate or rate, _colour_of(source, path, size))
+        track.context.sample_aspect_ratio = source.aspect
+        if "range" in source.assumed and is_yuv(encoder.pixel_format):
+            track.context.color_range = ColorRange.UNSPECIFIED
+        sound = None
+        if not source.is_raw and path.suffix.lower() not in UNCOMPRESSED_SUFFIXES:
+            track.follow(source)
+            original = stack.enter_context(open_video(source.path))
+            output.metadata.update({k: v for k, v in original.metadata.items() if k.lower() not in _OF_THE_CONTAINER})
+            sound = Sound(original, output, path, note)
+
+        def add(levels: Levels) -> None:
+            track.add(levels)
+            if sound:
+                sound.copy_until(track.seconds)
 
         yield add
-        output.mux(stream.encode(None))
+        track.finish()
+        if sound:
+            sound.copy_until(None)
+
+
+class _Track:
+    """The pictures of a file. They are evenly spaced, unless told to `follow` a source."""
+
+    def __init__(
+        self, output: OutputContainer, encoder: Encoder, size: tuple[int, int], rate: Fraction, colour: Colour
+    ):
+        stream = output.add_stream(encoder.name, rate, options=encoder.options)
+        assert isinstance(stream, av.VideoStream)
+        stream.height, stream.width = size
+        stream.pix_fmt = encoder.pixel_format
+        self.context = context = stream.codec_context
+        context.colorspace, context.color_range = colour.matrix, range_tag(colour)
+        if not is_yuv(encoder.pixel_format):
+            context.colorspace, context.color_range = _RGB_MATRIX, ColorRange.JPEG
+        context.color_primaries, context.color_trc = colour.primaries, colour.transfer
+        if encoder.name == "libx265" and output.format.name != "matroska":
+            context.codec_tag = "hvc1"  # Apple's players refuse FFmpeg's default
+        self._output, self._stream, self._colour, self._format = output, stream, colour, encoder.pixel_format
+        self._tick = stream.time_base = context.time_base = 1 / rate
+        self._spans: Iterator[tuple[int, int]] = pairwise(count())
+        self._durations: dict[int | None, int] = {}
+        self.seconds = Fraction(0)
+
+    def follow(self, source: VideoFile) -> None:
+        times = [time for time in source.times if time is not None]
+        if source.tick and len(set(times)) == len(source):
+            last = source.last_duration or max(1, round(self._tick / source.tick))
+            self._spans = pairwise(chain(times, [times[-1] + last]))
+            self._tick = self._stream.time_base = self.context.time_base = source.tick
+
+    def add(self, levels: Levels) -> None:
+        if is_yuv(self._format):
+            frame = to_yuv(to_rgb(levels), self._colour, self._format)
+        else:
+            frame = av.VideoFrame.from_ndarray(to_rgb(levels), "rgb24" if levels.itemsize == 1 else "rgb48le")
+        start, end = next(self._spans)
+        frame.pts, frame.time_base = start, self._tick
+        self._durations[start], self.seconds = end - start, start * self._tick
+        self._encode(frame)
+
+    def finish(self) -> None:
+        self._encode(None)
+
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(frame):
+            packet.duration = self._durations.pop(packet.pts, 0)
+            self._output.mux(packet)
 
 
 @contextmanager
 def _opened(path: Path, **options: str) -> Iterator[OutputContainer]:
+    if path.suffix.lower() == ".y4m":
+        options["strict"] = "-1"  # more than 8 bits are an extension of the format
     with whole_file(path) as partial:
         try:
             with av.open(str(partial.absolute()), "w", container_options=options) as output:
                 yield output
         except av.FFmpegError as error:
-            raise UserError(f"{path} could not be written: {error.strerror}.") from None
+            remedy = "Check the disk" if isinstance(error, OSError) else "An .mkv file with --codec ffv1 takes any size"
+            raise UserError(f"{path} could not be written: {error.strerror}. {remedy}.") from None
 
 
-def _add_stream(output: OutputContainer, path: Path, size: tuple[int, int], rate: Fraction) -> av.VideoStream:
-    codec, options = ENCODERS[path.suffix.lower()]
-    stream = output.add_stream(codec, rate, options=options)
-    assert isinstance(stream, av.VideoStream)
-    stream.height, stream.width = size
-    stream.pix_fmt = _pixel_format(size)
-    return stream
+def _colour_for_rgb(path: Path) -> Colour:
+    """Uncompressed files cannot name a matrix, and are read back as BT.601."""
+    return Colour(UNSPECIFIED if path.suffix.lower() in UNCOMPRESSED_SUFFIXES else BT709)
 
 
-def _pixel_format(size: tuple[int, int]) -> str:
-    """Halved chroma needs even sides."""
-    return "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
+def _colour_of(source: VideoFile, path: Path, size: tuple[int, int]) -> Colour:
+    if not is_yuv(source.pixel_format):
+        return replace(source.colour, matrix=_colour_for_rgb(path).matrix, full_range=False)
+    # Players guess an unnamed matrix from the size. So it stays unnamed, unless a new size would change their guess.
+    if "matrix" in source.assumed and _looks_like_hd(size) == _looks_like_hd(source.size):
+        return replace(source.colour, matrix=UNSPECIFIED)
+    return source.colour
 
 
-def _encode(
-    frames: Iterator[Pixels],
-    output: OutputContainer,
-    path: Path,
-    source: InputContainer | None,
-    like: Path | None,
-    rate: Fraction,
-) -> None:
-    original = source.streams.video[0] if source else None
-    rate = (original.guessed_rate if original else None) or rate
-    first = next(frames)
-    size = first.shape[0], first.shape[1]
-    stream = _add_stream(output, path, size, rate)
-    sound = _Sound(source, output, path)
-    context = stream.codec_context
-    context.colorspace, context.color_range = BT709, ColorRange.MPEG
-
-    tick, times = 1 / rate, []
-    if like and original:
-        _copy_tags(next(decode(like)), original, context)
-        stamps = timestamps(like)
-        if original.time_base and None not in stamps and len(set(stamps)) == len(stamps):
-            tick, times = original.time_base, [stamp or 0 for stamp in stamps]
-    stream.time_base = context.time_base = tick
-
-    colour, time = Colour(context.colorspace, context.color_range == ColorRange.JPEG), -1
-    for index, pixels in enumerate(chain([first], frames)):
-        time = times[index] if index < len(times) else time + max(1, round(1 / rate / tick))
-        frame = to_yuv(pixels, colour, _pixel_format(size))
-        frame.pts, frame.time_base = time, tick
-        output.mux(stream.encode(frame))
-        sound.copy_until(time * tick)
-    output.mux(stream.encode(None))
-    sound.copy_until(None)
+def _looks_like_hd(size: tuple[int, int]) -> bool:
+    return size[0] > 576 or size[1] >= 1280
 
 
-def _copy_tags(frame: av.VideoFrame, original: av.VideoStream, context: av.VideoCodecContext) -> None:
-    if frame.colorspace != _RGB and not frame.format.is_rgb:
-        context.colorspace, context.color_range = frame.colorspace, frame.color_range
-    context.color_primaries, context.color_trc = frame.color_primaries, frame.color_trc
-    if aspect := original.sample_aspect_ratio:
-        # Frames arrive upright, which turns their pixels too.
-        context.sample_aspect_ratio = 1 / aspect if is_sideways(frame) else aspect
-
-
-class _Sound:
-    """Copies the sound tracks without decoding them, in step with the pictures so that nothing piles up."""
-
-    def __init__(self, source: InputContainer | None, output: OutputContainer, path: Path) -> None:
-        self._output = output
-        self._tracks = {}
-        for track in source.streams.audio if source else ():
-            try:
-                self._tracks[track.index] = output.add_stream_from_template(track)
-            except ValueError:
-                raise UserError(
-                    f"{path}: a {path.suffix} file cannot hold the input's {track.name} sound. Write a .mkv file."
-                ) from None
-        self._packets = source.demux(source.streams.audio) if source and self._tracks else iter(())
-
-    def copy_until(self, seconds: Fraction | None) -> None:
-        for packet in self._packets:
-            if packet.dts is None:
-                continue
-            reached = seconds is not None and packet.dts * (packet.time_base or 0) >= seconds
-            packet.stream = self._tracks[packet.stream.index]
-            self._output.mux(packet)
-            if reached:
-                return
+def _losses(source: VideoFile, encoder: Encoder, path: Path) -> Iterator[str]:
+    before, after, suffix = depth_of(source.pixel_format), depth_of(encoder.pixel_format), path.suffix.lower()
+    if after < before:
+        yield f"at {after} bits, and not the input's {before}. An .mkv file with --codec ffv1 keeps them"
+    if any(part.is_alpha for part in av.VideoFormat(source.pixel_format).components):
+        yield "without the input's alpha"
+    if suffix in UNCOMPRESSED_SUFFIXES:
+        layout = f"{encoder.pixel_format} in {source.colour if is_yuv(source.pixel_format) else 'BT.601'}"
+        yield f"as evenly spaced frames of {layout}. It cannot name a matrix{', or hold sound' * source.has_sound}"
+    elif source.aspect != 1 and suffix in (".mkv", ".webm") and encoder.name not in ("libx264", "libx265"):
+        yield f"without the pixel aspect {source.aspect}. An .mp4 or .mov file keeps it, as do h264 and hevc"

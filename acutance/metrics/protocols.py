@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from acutance.errors import UserError
-from acutance.media.pixels import GREY_WEIGHTS
+from acutance.media.pixels import GREY_WEIGHTS, to_unit
 
 Pair = tuple[Tensor, Tensor]
 
@@ -18,12 +18,17 @@ def prepare(result: Tensor, reference: Tensor, protocol: str, bits: int = 8, cro
     if result.ndim == 5:
         result, reference = result.flatten(0, 1), reference.flatten(0, 1)
     peak = 2**bits - 1
-    result, reference = PROTOCOLS[protocol]((result.double().clamp(0, 1) * peak).round() / peak, reference.double())
+    rounded = (_doubles(result).clamp(0, 1) * peak).round() / peak
+    result, reference = PROTOCOLS[protocol](rounded, _doubles(reference))
     if not crop:
         return result, reference
     if 2 * crop >= min(result.shape[-2:]):
         raise UserError(f"A crop of {crop} leaves nothing of {result.shape[-1]}x{result.shape[-2]} pixels. Lower it.")
     return result[..., crop:-crop, crop:-crop], reference[..., crop:-crop, crop:-crop]
+
+
+def _doubles(pictures: Tensor) -> Tensor:
+    return to_unit(pictures, torch.float64) if pictures.dtype in (torch.uint8, torch.uint16) else pictures.double()
 
 
 def _mixed(pictures: Tensor, weights: tuple[float, float, float]) -> Tensor:

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 from torch import Tensor
 
 from acutance.errors import UserError, listed
+from acutance.media.pixels import bits_of
+from acutance.metrics import strips
 from acutance.metrics.perceptual import SMALLEST_SIDES, PerceptualDistance
 from acutance.metrics.protocols import prepare
 from acutance.metrics.scores import MS_SSIM_SIDE, SCORES, SSIM_WINDOW
@@ -23,21 +26,24 @@ class Scorer:
 
     def __call__(self, result: Tensor, reference: Tensor, bits: int = 8) -> dict[str, Tensor]:
         """Each metric's value for each picture of a batch."""
-        pair = prepare(result, reference, self.protocol, bits, self.crop)
+        pair = cache(partial(prepare, result, reference, bits=bits, crop=self.crop))
+        in_strips = self.protocol != "aligned" and result.shape[-2] * result.shape[-1] > strips.STRIP_PIXELS
         scores = {}
         for name in self.metrics:
-            if name != "lpips":
-                scores[name] = SCORES[name](*pair)
-                continue
-            assert self.perceptual is not None
-            # LPIPS is calibrated on colour, and papers that score luma report it in colour too.
-            is_grey = self.protocol in ("y", "gray")
-            scores[name] = self.perceptual.each(
-                *(prepare(result, reference, "rgb", bits, self.crop) if is_grey else pair)
-            )
+            if name == "lpips":
+                assert self.perceptual is not None
+                # LPIPS is calibrated on colour, and papers that score luma report it in colour too.
+                scores[name] = self.perceptual.each(*pair("rgb" if self.protocol in ("y", "gray") else self.protocol))
+            elif in_strips and name != "ms-ssim":
+                scores[name] = strips.score_in_strips(name, result, reference, self.protocol, bits, self.crop)
+            else:
+                scores[name] = SCORES[name](*pair(self.protocol))
         return scores
 
-    def one(self, result: Tensor, reference: Tensor, bits: int = 8) -> dict[str, float]:
+    def one(self, result: Tensor, reference: Tensor) -> dict[str, float]:
+        """At the reference's depth. Either may be integers, and grey beside colour counts as three equal channels."""
+        bits, channels = bits_of(reference), max(result.shape[1], reference.shape[1])
+        result, reference = (side.expand(-1, channels, -1, -1) for side in (result, reference))
         return {name: value.item() for name, value in self(result, reference, bits).items()}
 
     def require_sizes(self, sizes: Mapping[str, tuple[int, int]], other_remedy: str = "") -> None:

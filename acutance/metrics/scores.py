@@ -17,8 +17,16 @@ MS_SSIM_SIDE = (SSIM_WINDOW - 1) * 2 ** (len(_SCALE_WEIGHTS) - 1) + 1
 
 
 def psnr(result: Tensor, reference: Tensor) -> Tensor:
-    """At most 100 dB, so that identical pictures break no mean."""
-    return -10 * (result - reference).square().reshape(len(result), -1).mean(1).clamp(min=1e-10).log10()
+    return decibels(squared_error(result, reference))
+
+
+def squared_error(result: Tensor, reference: Tensor) -> Tensor:
+    return (result - reference).square().reshape(len(result), -1).mean(1)
+
+
+def decibels(error: Tensor) -> Tensor:
+    """At most 100, so that identical pictures break no mean."""
+    return -10 * error.clamp(min=1e-10).log10()
 
 
 def ssim(result: Tensor, reference: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from acutance.weights import save_model
 from support import (
     SHARED,
     acutance,
+    identity,
     logged,
     needs_shared,
     panning,
@@ -24,12 +25,6 @@ from support import (
     save_video,
     train_small,
 )
-
-
-def identity(network, path):
-    network.start_as_identity()
-    save_model(network, path, 0)
-    return path
 
 
 @pytest.fixture
@@ -51,7 +46,7 @@ def test_a_folder_of_pictures_of_several_sizes(tmp_path, pictures):
     assert (
         acutance(
             "restore",
-            identity(MSResNet(4, 1), tmp_path / "m.safetensors"),
+            identity(MSResNet(4, 1), tmp_path),
             pictures,
             tmp_path / "out",
             "--precision",
@@ -65,7 +60,7 @@ def test_a_folder_of_pictures_of_several_sizes(tmp_path, pictures):
 
 def test_a_video_is_enlarged(tmp_path):
     model, video = (
-        identity(D2CSR(3, 4, 1, 2, 4), tmp_path / "m.safetensors"),
+        identity(D2CSR(3, 4, 1, 2, 4), tmp_path),
         save_video(tmp_path / "v.mp4", panning(3)),
     )
     assert acutance("restore", model, video, tmp_path / "large.mp4") == 0
@@ -74,7 +69,7 @@ def test_a_video_is_enlarged(tmp_path):
 
 
 def test_a_grey_model_keeps_grey_and_explains_colour(tmp_path, pictures, capsys):
-    model = identity(Restormer(1, 4, (1, 1, 1, 1), 0), tmp_path / "m.safetensors")
+    model = identity(Restormer(1, 4, (1, 1, 1, 1), 0), tmp_path)
     grey = save_picture(tmp_path / "grey.png", photographs()[0][..., 0])
     assert acutance("restore", model, grey, tmp_path / "out.png") == 0
     with Image.open(tmp_path / "out.png") as result:
@@ -107,7 +102,7 @@ def test_evaluate_adds_the_noise_that_the_model_was_trained_for(finished, pictur
 
 
 def test_evaluate_agrees_with_score_on_what_it_saves(tmp_path, pictures, capsys):
-    model, saved = identity(D2CSR(2, 4, 1, 2, 4), tmp_path / "m.safetensors"), tmp_path / "saved"
+    model, saved = identity(D2CSR(2, 4, 1, 2, 4), tmp_path), tmp_path / "saved"
     report = printed_json(capsys, "evaluate", model, pictures, "--save", saved, "--save-inputs", "--save-targets")
     assert (report["protocol"], report["crop"]) == ("y", 2)
     for key, folder in (("mean", "result"), ("input", "input")):
@@ -180,7 +175,7 @@ def test_results_are_never_saved_over_the_data(tmp_path, pictures, capsys, monke
         shutil.copytree(pictures, f"set/{side}")
     (tmp_path / "link").symlink_to("set/target")
     (tmp_path / "list.txt").write_text("set/blur_gamma/0.png set/target/0.png")
-    command = ["evaluate", identity(MSResNet(4, 1), tmp_path / "m.safetensors"), data, "--overwrite", "--save"]
+    command = ["evaluate", identity(MSResNet(4, 1), tmp_path), data, "--overwrite", "--save"]
     assert acutance(*command, *flags) == 2
     assert "part of the data" in capsys.readouterr().err
     assert acutance(*command, ".") == 0
@@ -198,5 +193,5 @@ def test_results_are_never_saved_over_the_data(tmp_path, pictures, capsys, monke
     ],
 )
 def test_flags_that_do_not_fit(tmp_path, pictures, capsys, flags, message):
-    assert acutance("evaluate", identity(D2CSR(2, 4, 1, 2, 4), tmp_path / "m.safetensors"), pictures, *flags) == 2
+    assert acutance("evaluate", identity(D2CSR(2, 4, 1, 2, 4), tmp_path), pictures, *flags) == 2
     assert message in capsys.readouterr().err

@@ -1,0 +1,77 @@
+"""How much memory a network needs for each pixel, and how much it may have."""
+
+import os
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from acutance.engine.precision import autocast
+from acutance.engine.replicas import device_of
+from acutance.networks import RestorationNetwork
+
+_PROBED_SIDE = 64
+# For what the probe cannot see: the scratch space inside a convolution, and gaps in the heap.
+_HEADROOM = 1.6
+_CPU_TILE_BYTES = 1_500_000_000
+_LARGEST_WHOLE_ON_CPU = 4096 * 2304
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """In bytes for each pixel of the input."""
+
+    work: float
+    state: float
+
+
+def measure(network: RestorationNetwork, precision: str) -> Footprint:
+    """By counting the live tensors on a small picture, which works alike for any network and device."""
+    side, device = _PROBED_SIDE + -_PROBED_SIDE % network.multiple, device_of(network)
+    with torch.inference_mode(), autocast(precision, device), _LiveBytes(network) as live:
+        window = torch.full((1, network.window, network.channels, side, side), 0.5, device=device)
+        _, state = network.restore(window)
+        state_bytes = sum(part.nbytes for part in state or ())
+        if state is not None:
+            network.restore(window, state)
+    return Footprint(_HEADROOM * live.peak / side**2, state_bytes / side**2)
+
+
+def default_budget(device: torch.device, pixels: int, work: float, state: float) -> float:
+    """For a frame that needs `work` bytes whole, and `state` bytes between frames if it is tiled.
+
+    On a CPU, frames up to 4K stay whole if the machine allows, as published scores need. Its tiles can be small.
+    """
+    if device.type == "cuda":
+        free, _ = torch.cuda.mem_get_info(device)
+        return 0.8 * (free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device))
+    share = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2 / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    stays_whole = pixels <= _LARGEST_WHOLE_ON_CPU and work <= share
+    return share if stays_whole else min(share, _CPU_TILE_BYTES + state)
+
+
+class _LiveBytes(TorchFunctionMode):
+    def __init__(self, network: RestorationNetwork) -> None:
+        super().__init__()
+        self.peak = self._now = 0
+        self._counted = {tensor.untyped_storage().data_ptr() for tensor in (*network.parameters(), *network.buffers())}
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        for tensor in result if isinstance(result, tuple | list) else [result]:
+            if isinstance(tensor, Tensor) and (storage := tensor.untyped_storage()).data_ptr() not in self._counted:
+                self._counted.add(storage.data_ptr())
+                self._now += storage.nbytes()
+                weakref.finalize(storage, self._release, storage.data_ptr(), storage.nbytes())
+        self.peak = max(self.peak, self._now)
+        return result
+
+    def _release(self, address: int, size: int) -> None:
+        self._counted.discard(address)
+        self._now -= size

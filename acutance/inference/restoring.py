@@ -1,0 +1,163 @@
+"""Carrying out one job. Decoding, the network and encoding run side by side."""
+
+import shutil
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+from itertools import count, takewhile
+from pathlib import Path
+
+from acutance.engine.hardware import usable_cores
+from acutance.errors import UserError
+from acutance.inference.jobs import Job
+from acutance.inference.stream import Restorer
+from acutance.inference.threads import read_ahead, write_behind
+from acutance.media.encoders import Encoding
+from acutance.media.picture import Picture
+from acutance.media.picture_writer import losses_in, require_writable, write_picture
+from acutance.media.pictures import load_picture
+from acutance.media.video_file import VideoFile
+from acutance.media.video_writer import Sink, pictures_as_video, video_like
+
+MAX_RESULT_PIXELS = 2_000_000_000
+_UNFINISHED_FRAMES = ".partial-frames"
+
+
+@dataclass(frozen=True)
+class JobRunner:
+    restorer: Restorer
+    encoding: Encoding
+    rate: Fraction
+    """Of a video whose source has none."""
+    compare: bool
+    skip_existing: bool
+    note: Callable[[str], None]
+    on_frame: Callable[[bool], None]
+    """Told whether the frame was written, or kept as it was."""
+    on_bad_picture: Callable[[Path, UserError], None]
+    """The job goes on unless this raises."""
+
+    def run(self, job: Job) -> None:
+        if self.skip_existing and all(map(Path.exists, job.outputs)):
+            for _ in range(len(job.source)):
+                self.on_frame(False)
+        elif job.writes_video:
+            self._to_video(job.source, job.outputs[0])
+        elif isinstance(job.source, VideoFile) and job.fills_folder:
+            with _together(job.outputs, self.skip_existing) as unfinished:
+                self._to_pictures(job.source, unfinished)
+        else:
+            self._to_pictures(job.source, job.outputs)
+
+    def _to_video(self, source: VideoFile | list[Path], path: Path) -> None:
+        with ExitStack() as stack:
+            frames = (self._checked(picture, name) for name, picture in _frames_of(source))
+            add, first = None, None
+            for original, result in self.restorer.restore(stack.enter_context(read_ahead(frames))):
+                shown = self._shown(original, result)
+                if add is None or first is None:
+                    first, add = shown, stack.enter_context(self._video(source, path, shown))
+                    submit = stack.enter_context(write_behind())
+                    if shown.alpha is not None or shown.profile:
+                        self.note(f"{path} is written without the pictures' alpha or colour profile.")
+                elif shown.size != first.size:
+                    raise UserError(f"{path} cannot be written, since its frames would differ in size.")
+                submit(partial(add, shown.levels), shown.levels.nbytes)
+                self.on_frame(True)
+
+    def _video(self, source: VideoFile | list[Path], path: Path, first: Picture) -> AbstractContextManager[Sink]:
+        if isinstance(source, VideoFile):
+            return video_like(source, path, first.size, self.rate, self.encoding, self.note)
+        return pictures_as_video(path, first.levels, self.rate, self.encoding)
+
+    def _to_pictures(self, source: VideoFile | list[Path], outputs: list[Path]) -> None:
+        kept = [self.skip_existing and path.exists() for path in outputs]
+        # A video model goes through the finished frames again, to reach the state that an unbroken run has.
+        wanted = [index for index in range(len(outputs)) if self.restorer.takes_video or not kept[index]]
+        for _ in range(len(outputs) - len(wanted)):
+            self.on_frame(False)
+        places: deque[int] = deque()
+        told: set[str] = set()
+
+        def pictures() -> Iterator[Picture]:
+            for index, picture in self._readable(source, wanted, outputs):
+                places.append(index)
+                yield picture
+
+        with read_ahead(pictures()) as decoded, write_behind(min(8, usable_cores())) as submit:
+            for original, result in self.restorer.restore(decoded):
+                if not kept[index := places.popleft()]:
+                    shown, path = self._shown(original, result), outputs[index]
+                    if (lost := " or ".join(losses_in(path, shown))) and lost not in told:
+                        told.add(lost)
+                        self.note(f"{path.name} is written without its {lost}, as are others like it. PNG keeps all.")
+                    submit(partial(write_picture, shown, path), shown.levels.nbytes)
+                    del shown
+                self.on_frame(not kept[index])
+                del original, result  # a large picture's memory is free for the next
+
+    def _readable(
+        self, source: VideoFile | list[Path], wanted: list[int], outputs: list[Path]
+    ) -> Iterator[tuple[int, Picture]]:
+        if isinstance(source, VideoFile):
+            span, chosen = range(wanted[0], wanted[-1] + 1) if wanted else range(0), set(wanted)
+            for index, levels in zip(span, source.read(span, deep=True), strict=True):
+                if index in chosen:
+                    yield index, self._checked(Picture(levels), source.path, outputs[index])
+            return
+        for index in wanted:
+            try:
+                yield index, self._checked(load_picture(source[index]), source[index], outputs[index])
+            except UserError as error:
+                self.on_bad_picture(source[index], error)
+
+    def _checked(self, picture: Picture, name: Path, output: Path | None = None) -> Picture:
+        self.restorer.require_fit(picture, name)
+        scale = self.restorer.network.scale
+        height, width = picture.size[0] * scale, picture.size[1] * scale * (2 if self.compare else 1)
+        if height * width > MAX_RESULT_PIXELS:
+            limit = f"{MAX_RESULT_PIXELS // 10**6:,} megapixels"
+            raise UserError(f"{name} would become {width}x{height}, above the limit of {limit}. Cut it up.")
+        if output is not None:
+            require_writable(output, (height, width))
+        for note in picture.notes:
+            self.note(f"{name} {note}.")
+        # A grey model writes grey, unless the picture's profile is one for RGB.
+        is_grey = self.restorer.network.channels == 1 and not picture.profile
+        return replace(picture, levels=picture.levels[..., :1]) if is_grey else picture
+
+    def _shown(self, original: Picture, result: Picture) -> Picture:
+        return original.beside(result) if self.compare else result
+
+
+def _frames_of(source: VideoFile | list[Path]) -> Iterable[tuple[Path, Picture]]:
+    if isinstance(source, VideoFile):
+        return ((source.path, Picture(levels)) for levels in source.read(deep=True))
+    return ((path, load_picture(path)) for path in source)
+
+
+@contextmanager
+def _together(outputs: list[Path], go_on: bool) -> Iterator[list[Path]]:
+    """Hidden places for one video's frames, which take their names only once all are there.
+
+    What an interruption leaves is used if the next run is to `go_on`.
+    """
+    hidden = outputs[0].parent / _UNFINISHED_FRAMES
+    if not go_on:
+        shutil.rmtree(hidden, ignore_errors=True)
+    unfinished = [path if go_on and path.exists() else hidden / path.name for path in outputs]
+    try:
+        yield unfinished
+    except UserError:
+        shutil.rmtree(hidden, ignore_errors=True)
+        raise
+    for place, path in zip(unfinished, outputs, strict=True):
+        place.replace(path)
+    shutil.rmtree(hidden, ignore_errors=True)
+    if not go_on:
+        # The tail of a longer video that this one has overwritten would pass for part of it.
+        for path in takewhile(Path.exists, (outputs[0].with_stem(f"{index:08d}") for index in count(len(outputs)))):
+            path.unlink()

@@ -1,0 +1,52 @@
+"""Reading ahead of the network and writing behind it. Both hold a bounded number of frames, and pass errors on."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_END: Any = object()
+_MOST_WAITING_BYTES = 100_000_000
+
+
+@contextmanager
+def read_ahead(items: Iterable[T], depth: int = 2) -> Iterator[Iterator[T]]:
+    """`items`, made in another thread up to `depth` before they are asked for."""
+    source = iter(items)
+    with _pool(1) as thread:
+        waiting = deque(thread.submit(next, source, _END) for _ in range(depth))
+
+        def results() -> Iterator[T]:
+            while (item := waiting.popleft().result()) is not _END:
+                waiting.append(thread.submit(next, source, _END))
+                yield item
+
+        yield results()
+
+
+@contextmanager
+def write_behind(threads: int = 1) -> Iterator[Callable[[Callable[[], object], int], None]]:
+    """Yield a function that takes some work and the bytes that it holds. One thread works in order."""
+    waiting: deque[tuple[Future[object], int]] = deque()
+    with _pool(threads) as pool:
+
+        def submit(work: Callable[[], object], size: int) -> None:
+            while waiting and (len(waiting) > threads or sum(held for _, held in waiting) + size > _MOST_WAITING_BYTES):
+                waiting.popleft()[0].result()
+            waiting.append((pool.submit(work), size))
+
+        yield submit
+        for future, _ in waiting:
+            future.result()
+
+
+@contextmanager
+def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,138 @@
+"""Running a network on a frame of any size within a memory budget, whole or in tiles."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from acutance.engine.precision import autocast, usable_precision
+from acutance.engine.replicas import device_of
+from acutance.errors import UserError
+from acutance.inference.memory import default_budget, measure
+from acutance.inference.tiles import Span, join, spans
+from acutance.inference.tiling import SMALLEST_TILE, Tiling
+from acutance.media.pixels import to_unit
+from acutance.networks.base import RestorationNetwork, State
+
+_OVERLAP = 128
+
+
+@dataclass
+class Grid:
+    """The tiles of one scene. Each carries its own recurrent state."""
+
+    rows: list[Span]
+    columns: list[Span]
+    states: dict[tuple[int, int], State | None] = field(default_factory=dict)
+
+    @property
+    def longest_side(self) -> int:
+        return max(map(len, (*self.rows, *self.columns)))
+
+
+class Tiler:
+    """`note` is told once how large frames are tiled. `auto` is fp32 for 16-bit frames, since bf16 holds only 8."""
+
+    def __init__(
+        self, network: RestorationNetwork, precision: str, tiling: Tiling, note: Callable[[str], None] = lambda _: None
+    ) -> None:
+        self.network, self._tiling, self._note, self._noted = network, tiling, note, False
+        self._precision = usable_precision(precision, device_of(network))
+        self._deep_precision = "fp32" if precision == "auto" else precision
+        self._footprints = {self._precision: measure(network, self._precision)}
+        self._side_that_fits: int | None = None
+        self._smallest = SMALLEST_TILE + -SMALLEST_TILE % (2 * network.multiple)
+        self.is_recurrent = self._footprints[self._precision].state > 0
+        self.precisions_used: set[str] = set()
+
+    def restore(
+        self, window: Sequence[Tensor], grid: Grid | None, dtype: torch.dtype, device: torch.device, last: bool = False
+    ) -> tuple[Tensor, Grid]:
+        """From frames (height, width, 1 or 3) to the middle one's result, as `dtype` on `device`.
+
+        `grid` is what the frame before gave, and None at the start of a scene. The `last` frame leaves no state.
+        """
+        (height, width, channels), scale = window[0].shape, self.network.scale
+        precision = self._deep_precision if window[0].dtype == torch.uint16 else self._precision
+        self.precisions_used.add(precision)
+        result = torch.empty(height * scale, width * scale, channels, dtype=dtype, device=device)
+        while True:
+            grid = grid or self._plan(height, width, precision, keeps_state=not last)
+            try:
+                with torch.inference_mode():
+                    self._fill(result, window, grid, precision, last)
+                return result, grid
+            except torch.OutOfMemoryError:
+                # Tried again outside this block, whose traceback holds the tensors.
+                side, grid.states = grid.longest_side, {}
+            self._halve(side)
+            grid = None
+
+    def _fill(self, result: Tensor, window: Sequence[Tensor], grid: Grid, precision: str, last: bool) -> None:
+        network, device = self.network, device_of(self.network)
+
+        def tile(row: int, column: int) -> Tensor:
+            parts = [to_unit(frame[grid.rows[row].seen, grid.columns[column].seen].to(device)) for frame in window]
+            frames = torch.stack(parts).movedim(-1, 1)[None]
+            del parts
+            # A grey picture is three equal channels to a colour model, and the reverse.
+            frames = frames[:, :, : network.channels].expand(-1, -1, network.channels, -1, -1)
+            with autocast(precision, device):
+                restored, state = network.restore(frames, grid.states.pop((row, column), None))
+            grid.states[row, column] = None if last else state
+            restored = restored[0].float()
+            if not restored.sum().isfinite():
+                remedy = "Are its weights damaged?" if precision == "fp32" else "Try --precision fp32."
+                raise UserError(f"The model gives values that are not finite. {remedy}")
+            return (restored.mean(0, keepdim=True) if len(restored) > result.shape[2] else restored).movedim(0, -1)
+
+        join(grid.rows, grid.columns, tile, network.scale, result)
+
+    def _plan(self, height: int, width: int, precision: str, keeps_state: bool) -> Grid:
+        multiple, asked = self.network.multiple, self._tiling
+        side = asked.tile if asked.tile is not None else self._side_within_budget(height, width, precision, keeps_state)
+        side = min(filter(None, (side, self._side_that_fits, max(height, width))))
+        if side >= max(height, width):
+            return Grid(spans(height, height, 0), spans(width, width, 0))
+        side = max(side // multiple * multiple, self._smallest)
+        overlap = min(_OVERLAP, side // 3) if asked.overlap is None else asked.overlap
+        overlap = min(overlap + -overlap % multiple, side // 2 // multiple * multiple)
+        grid = Grid(spans(height, side, overlap, multiple), spans(width, side, overlap, multiple))
+        if not self._noted:
+            self._noted, count = True, len(grid.rows) * len(grid.columns)
+            self._note(
+                f"A frame of {width}x{height} is restored in {count:,} tiles of {len(grid.columns[0])}x"
+                f"{len(grid.rows[0])}, which overlap by {overlap}. To change that: --memory, --tile, --overlap."
+            )
+        return grid
+
+    def _side_within_budget(self, height: int, width: int, precision: str, keeps_state: bool) -> int:
+        """0 for a frame that fits whole."""
+        if precision not in self._footprints:
+            self._footprints[precision] = measure(self.network, precision)
+        pixels, footprint = height * width, self._footprints[precision]
+        # Overlapping tiles hold some of the state twice.
+        state = 1.5 * pixels * footprint.state * keeps_state
+        whole = pixels * footprint.work
+        budget = 1e9 * (self._tiling.memory or 0) or default_budget(device_of(self.network), pixels, whole, state)
+        if whole <= budget:
+            return 0
+        if budget < (least := state + footprint.work * (2 * self._smallest) ** 2):
+            raise UserError(
+                f"A frame of {width}x{height} needs {math.ceil(least / 1e7) / 100:g} GB or more with this model, and "
+                f"the budget is {budget / 1e9:.2g} GB. Raise --memory, or scale the input down."
+            )
+        area = (budget - state) / footprint.work
+        return int(max(math.sqrt(area), area / min(height, width)))
+
+    def _halve(self, side: int) -> None:
+        if side <= self._smallest or self._tiling.tile == 0:
+            remedy = "Leave out --tile 0" if self._tiling.tile == 0 else "Free some of it, or use --device cpu"
+            raise UserError(f"The GPU is out of memory with tiles of {side} pixels a side. {remedy}.")
+        self._side_that_fits, self._noted = side // 2, False
+        self._note(
+            f"The GPU ran out of memory, so tiles are halved{' and the state starts afresh' * self.is_recurrent}."
+        )
+        torch.cuda.empty_cache()

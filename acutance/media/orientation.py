@@ -1,0 +1,34 @@
+"""The eight ways in which stored pixels can lie, numbered as in EXIF."""
+
+import numpy as np
+
+from acutance.media.pixels import Levels
+
+UPRIGHT = 1
+_MIRRORED_AXES = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}
+# By the signs of the upper left 2x2 of a video's display matrix.
+_OF_MATRIX = {
+    (-1, 0, 0, 1): 2,
+    (-1, 0, 0, -1): 3,
+    (1, 0, 0, -1): 4,
+    (0, 1, 1, 0): 5,
+    (0, 1, -1, 0): 6,
+    (0, -1, -1, 0): 7,
+    (0, -1, 1, 0): 8,
+}
+
+
+def is_sideways(orientation: int) -> bool:
+    return orientation in range(5, 9)
+
+
+def upright(levels: Levels, orientation: int) -> Levels:
+    turned = levels.swapaxes(0, 1) if is_sideways(orientation) else levels
+    return np.ascontiguousarray(np.flip(turned, _MIRRORED_AXES.get(orientation, ())))
+
+
+def orientation_of(display_matrix: bytes) -> int:
+    """The nearest one to FFmpeg's nine integers."""
+    corner = np.frombuffer(display_matrix, np.int32)[[0, 1, 3, 4]].astype(float)
+    a, b, c, d = (int(value) for value in np.sign(corner) * (np.abs(corner) > np.abs(corner[[1, 0, 3, 2]])))
+    return _OF_MATRIX.get((a, b, c, d), UPRIGHT)

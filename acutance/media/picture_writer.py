@@ -1,0 +1,115 @@
+"""Writing picture files, with as much of a `Picture` as the format can hold."""
+
+import struct
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo, putchunk
+
+from acutance.errors import UserError
+from acutance.files import whole_file
+from acutance.media.picture import Picture
+from acutance.media.pixels import Levels, to_bytes
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "JPEG": {"quality": 98, "subsampling": 0},
+    "PNG": {"compress_level": 1},
+    "WEBP": {"lossless": True, "exact": True},
+}
+_LONGEST_SIDES = {"JPEG": 65_500, "WEBP": 16_383}
+_PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+_ROWS_A_CHUNK = 64
+
+
+def write_picture(picture: Picture | Levels, path: Path) -> None:
+    picture, _ = _fitted(picture if isinstance(picture, Picture) else Picture(picture), kind := _format_of(path))
+    with whole_file(path, sync=False) as partial:
+        if picture.levels.dtype == np.uint16:
+            (_write_deep_png if kind == "PNG" else _write_deep_tiff)(picture, partial)
+            return
+        chunks = PngInfo()
+        for name, content in picture.png_chunks.items():
+            chunks.add(name, content)
+        # In a TIFF, EXIF tags would mix with those that describe the pixels.
+        extras = {"icc_profile": picture.profile, "dpi": picture.dpi, "exif": kind != "TIFF" and picture.exif}
+        options = {key: value for key, value in extras.items() if value} | _OPTIONS.get(kind, {})
+        to_image(picture).save(partial, kind, pnginfo=chunks, **options)
+
+
+def to_image(picture: Picture) -> Image.Image:
+    channels = picture.channels()
+    return Image.fromarray(channels[..., 0] if channels.shape[2] == 1 else channels)
+
+
+def losses_in(path: Path, picture: Picture) -> list[str]:
+    """What of `picture` a file of this name cannot hold."""
+    return _fitted(picture, _format_of(path))[1]
+
+
+def require_writable(path: Path, size: tuple[int, int]) -> None:
+    if max(size) > (longest := _LONGEST_SIDES.get(_format_of(path), max(size))):
+        raise UserError(
+            f"{path} would be {size[1]}x{size[0]}, and a {path.suffix} file holds at most {longest:,} pixels a side. "
+            "Write a .png file."
+        )
+
+
+def _format_of(path: Path) -> str:
+    return Image.registered_extensions()[path.suffix.lower()]
+
+
+def _fitted(picture: Picture, kind: str) -> tuple[Picture, list[str]]:
+    lost = []
+    if picture.alpha is not None and kind in ("JPEG", "BMP"):
+        picture, lost = replace(picture, alpha=None), ["alpha"]
+    if picture.levels.dtype != np.uint8 and kind not in ("PNG", "TIFF"):
+        alpha = None if picture.alpha is None else to_bytes(picture.alpha)
+        picture, lost = replace(picture, levels=to_bytes(picture.levels), alpha=alpha), [*lost, "16 bits"]
+    # WebP stores grey as RGB, which a grey profile does not describe.
+    if picture.profile and (kind == "BMP" or (kind == "WEBP" and picture.is_grey)):
+        picture, lost = replace(picture, profile=None), [*lost, "colour profile"]
+    return picture, lost
+
+
+def _write_deep_png(picture: Picture, path: Path) -> None:
+    """Pillow writes no 16-bit colour, and OpenCV no grey with alpha."""
+    channels, chunks = picture.channels(), dict(picture.png_chunks)
+    height, width, count = channels.shape
+    if picture.profile:
+        chunks[b"iCCP"] = b"ICC profile\0\0" + zlib.compress(picture.profile)
+    if picture.exif:
+        chunks[b"eXIf"] = picture.exif.removeprefix(b"Exif\0\0")
+    if picture.dpi:
+        chunks[b"pHYs"] = struct.pack(">IIB", *(round(dots / 0.0254) for dots in picture.dpi), 1)
+    with path.open("wb") as file:
+        file.write(b"\x89PNG\r\n\x1a\n")
+        putchunk(file, b"IHDR", struct.pack(">IIBBxxx", width, height, 16, _PNG_COLOUR_TYPES[count]))
+        for name, content in chunks.items():
+            putchunk(file, name, content)
+        packer = zlib.compressobj(1)
+        for top in range(0, height, _ROWS_A_CHUNK):
+            rows = channels[top : top + _ROWS_A_CHUNK].astype(">u2", order="C").view(np.uint8)
+            # Filter 1: each byte less that of the pixel to its left.
+            changes = np.diff(rows, axis=1, prepend=np.uint8(0)).reshape(len(rows), -1)
+            putchunk(file, b"IDAT", packer.compress(np.insert(changes, 0, 1, axis=1).tobytes()))
+        putchunk(file, b"IDAT", packer.flush())
+        putchunk(file, b"IEND")
+
+
+def _write_deep_tiff(picture: Picture, path: Path) -> None:
+    import tifffile  # slow to import, and seldom needed
+
+    channels = picture.channels()
+    tifffile.imwrite(
+        path,
+        channels[..., 0] if channels.shape[2] == 1 else channels,
+        photometric="minisblack" if picture.is_grey else "rgb",
+        extrasamples=None if picture.alpha is None else ["unassalpha"],
+        iccprofile=picture.profile,
+        resolution=picture.dpi,
+        metadata=None,
+    )

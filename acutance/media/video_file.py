@@ -1,0 +1,164 @@
+"""A video file, in a container or raw: what it says of itself, and its frames as upright RGB."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from itertools import islice
+from pathlib import Path
+
+import av
+from av.video.reformatter import ColorRange
+
+from acutance.errors import UserError
+from acutance.media.colour import BT601, MATRIX_NAMES, UNSPECIFIED, Colour
+from acutance.media.orientation import UPRIGHT, is_sideways, orientation_of, upright
+from acutance.media.pixels import Levels
+from acutance.media.raw_format import NOTHING_STATED, RawFormat
+from acutance.media.raw_video import RAW_SUFFIXES, count_raw, read_raw
+from acutance.media.video_reader import decode, open_video, timestamps
+from acutance.media.yuv import from_yuv
+
+USUAL_RATE = Fraction(30)
+MAX_FRAME = (8192, 4352)
+# FFmpeg's tags for RGB, for none, and a reserved one.
+_NO_MATRIX = (0, UNSPECIFIED, 3)
+
+SizeCheck = Callable[[int, int, object], None]
+
+
+@dataclass(frozen=True)
+class VideoFile:
+    path: Path
+    size: tuple[int, int]
+    """Upright (height, width)."""
+    pixel_format: str
+    colour: Colour
+    """What its values are converted by."""
+    assumed: tuple[str, ...]
+    """Those of `matrix` and `range` that neither the file nor the user has named."""
+    rate: Fraction | None
+    times: Sequence[int | None]
+    """A timestamp for each frame, in `tick`s."""
+    tick: Fraction | None = None
+    last_duration: int | None = None
+    aspect: Fraction = Fraction(1)
+    """An upright pixel's width over its height."""
+    orientation: int = UPRIGHT
+    has_sound: bool = False
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def is_raw(self) -> bool:
+        return self.path.suffix.lower() in RAW_SUFFIXES
+
+    def notes(self) -> list[str]:
+        """What was assumed in reading its pixels."""
+        notes = [f"{self.path} is read as {self.size[1]}x{self.size[0]} {self.pixel_format}."] * self.is_raw
+        if self.assumed:
+            flags = " and ".join(f"--{name}" for name in self.assumed)
+            taken = f"is taken as {self.colour}. Use {flags} if that is wrong"
+            notes.append(f"{self.path} names no colour {' or '.join(self.assumed)}, and {taken}.")
+        return notes
+
+    def read(self, span: range | None = None, deep: bool = False) -> Iterator[Levels]:
+        """In bytes, or with `deep` in 16 bits where the file has more than 8."""
+        span = range(len(self)) if span is None else span
+        frames = self._decode_from(span.start)
+        for index in span:
+            if (frame := next(frames, None)) is None:
+                raise UserError(f"{self.path}: frame {index} cannot be decoded. Is the file damaged?")
+            levels = upright(from_yuv(frame, self.colour, deep), self.orientation)
+            if levels.shape[:2] != self.size:
+                raise UserError(
+                    f"{self.path}: frame {index} is {levels.shape[1]}x{levels.shape[0]}, but the first is "
+                    f"{self.size[1]}x{self.size[0]}. All frames of a video must have one size."
+                )
+            yield levels
+
+    def _decode_from(self, start: int) -> Iterator[av.VideoFrame]:
+        if self.is_raw:
+            yield from read_raw(self.path, self.size, self.pixel_format, start)
+            return
+        if start and (time := self.times[start]) is not None and self.path.suffix.lower() != ".avi":
+            frames = decode(self.path, time)
+            first = next((frame for frame in frames if frame.pts is None or frame.pts >= time), None)
+            if first is not None and first.pts == time:
+                yield first
+                yield from frames
+                return
+        # Some containers cannot seek exactly, and an AVI's timestamps are in decoding order.
+        yield from islice(decode(self.path), start, None)
+
+
+def require_frame_size(width: int, height: int, name: object) -> None:
+    if width * height > MAX_FRAME[0] * MAX_FRAME[1]:
+        limit = "x".join(map(str, MAX_FRAME))
+        raise UserError(f"{name} is {width}x{height}, above the limit of {limit} pixels a frame. Scale it down.")
+
+
+def inspect_video(path: Path, stated: RawFormat = NOTHING_STATED, check: SizeCheck = require_frame_size) -> VideoFile:
+    """Reads the index and one frame. `check(width, height, path)` may refuse a size before any frame is decoded."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Check the path.")
+    return (_raw if path.suffix.lower() in RAW_SUFFIXES else _contained)(path, stated, check)
+
+
+def assumed_rate(path: Path | str) -> str:
+    return f"{path} names no frame rate, and is taken as {USUAL_RATE} frames a second. Use --fps if that is wrong."
+
+
+def _raw(path: Path, stated: RawFormat, check: SizeCheck) -> VideoFile:
+    named = RawFormat.from_name(path.stem)
+    if (size := stated.size or named.size) is None:
+        raise UserError(f"{path} is raw YUV, and its name gives no size. State it, as in --size 1920x1080.")
+    check(size[1], size[0], path)
+    pixel_format = stated.pixel_format or named.pixel_format or "yuv420p"
+    times = range(count_raw(path, size, pixel_format))
+    return VideoFile(path, size, pixel_format, *_colour(path, stated, None, None), stated.rate or named.rate, times)
+
+
+def _contained(path: Path, stated: RawFormat, check: SizeCheck) -> VideoFile:
+    with open_video(path) as container:
+        stream = container.streams.video[0]
+        if stream.codec_context is None:
+            raise UserError(f"{path} holds video of a kind that FFmpeg cannot decode. Convert it to H.264.")
+        if stream.width and stream.height:
+            check(stream.width, stream.height, path)
+        rate, tick, aspect = stream.guessed_rate, stream.time_base, stream.sample_aspect_ratio or Fraction(1)
+        has_sound = bool(container.streams.audio)
+    times, last_duration = timestamps(path)
+    if (first := next(decode(path), None)) is None:
+        raise UserError(f"{path}: frame 0 cannot be decoded. Is the file damaged?")
+    matrix = first.side_data.get("DISPLAYMATRIX")
+    orientation, size = UPRIGHT if matrix is None else orientation_of(bytes(matrix)), (first.height, first.width)
+    if is_sideways(orientation):
+        size, aspect = size[::-1], 1 / aspect
+    check(size[1], size[0], path)
+    colour, assumed = _tagged_colour(path, first, stated)
+    return VideoFile(
+        path, size, first.format.name, colour, assumed, rate, times, tick, last_duration, aspect, orientation, has_sound
+    )
+
+
+def _tagged_colour(path: Path, frame: av.VideoFrame, stated: RawFormat) -> tuple[Colour, tuple[str, ...]]:
+    if frame.format.is_rgb or frame.format.has_palette:
+        colour, assumed = _colour(path, stated, BT601, False)
+    else:
+        matrix = None if frame.colorspace in _NO_MATRIX else frame.colorspace
+        full_range = None if frame.color_range == ColorRange.UNSPECIFIED else frame.color_range == ColorRange.JPEG
+        colour, assumed = _colour(path, stated, matrix, full_range)
+    return replace(colour, primaries=frame.color_primaries, transfer=frame.color_trc), assumed
+
+
+def _colour(
+    path: Path, stated: RawFormat, matrix: int | None, full_range: bool | None
+) -> tuple[Colour, tuple[str, ...]]:
+    """What is stated, else what is tagged, else BT.601 in limited range."""
+    matrix = stated.matrix or matrix
+    full_range = full_range if stated.full_range is None else stated.full_range
+    colour = Colour(matrix or BT601, bool(full_range))
+    if colour.matrix not in MATRIX_NAMES:
+        raise UserError(f"{path} has the colour matrix {matrix} of H.273, which cannot be read. Convert it to BT.709.")
+    return colour, tuple(name for name, value in (("matrix", matrix), ("range", full_range)) if value is None)

@@ -1,0 +1,88 @@
+"""The conversion between a video's YUV and RGB, at any depth."""
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import ColorRange, Interpolation
+from numpy.typing import NDArray
+
+from acutance.media.colour import BT709, Colour
+from acutance.media.pixels import Levels
+
+# FFmpeg's default colour conversion is quick, and darkens a picture by about a level on each round trip.
+_EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+# By H.273 code. FFmpeg reads the other codes, and none, as BT.601.
+_MATRICES = {BT709: "ITU709", 4: "FCC", 7: "SMPTE240M", 9: "BT2020", 10: "BT2020"}
+_RED_AND_BLUE_IN_LUMA = {
+    "ITU601": (0.299, 0.114),
+    "ITU709": (0.2126, 0.0722),
+    "FCC": (0.3, 0.11),
+    "SMPTE240M": (0.212, 0.087),
+    "BT2020": (0.2627, 0.0593),
+}
+
+
+def to_yuv(levels: Levels, colour: Colour, pixel_format: str = "yuv420p") -> av.VideoFrame:
+    """FFmpeg only halves the chroma. Its own conversion to full range leaves chroma half a level too low."""
+    bits = depth_of(pixel_format)
+    values = cv2.transform(levels.astype(np.float32), _affine(colour, np.iinfo(levels.dtype).max, bits))
+    stored = cv2.convertScaleAbs(values) if bits == 8 else np.rint(values).clip(0, 2**bits - 1).astype(np.uint16)
+    frame = av.VideoFrame(levels.shape[1], levels.shape[0], _full_chroma(bits))
+    for plane, content in zip(_planes(frame), cv2.split(stored), strict=True):
+        plane[:] = content
+    frame = frame.reformat(format=pixel_format, interpolation=_EXACT, threads=1)
+    frame.colorspace, frame.color_range = colour.matrix, range_tag(colour)
+    return frame
+
+
+def from_yuv(frame: av.VideoFrame, colour: Colour, deep: bool = False) -> Levels:
+    """RGB by `colour`, whatever the frame's own tags say. With `deep`, more than 8 bits come as 16."""
+    bits = depth_of(frame.format.name) if deep else 8
+    if bits > 8 and is_yuv(frame.format.name):
+        # FFmpeg's own 16-bit RGB falls short of white.
+        planes = _planes(frame.reformat(format=_full_chroma(bits), interpolation=_EXACT, threads=1))
+        return cv2.transform(np.dstack(planes), np.linalg.inv([*_affine(colour, 65535, bits), [0, 0, 0, 1]])[:3])
+    if frame.format.name.startswith("yuvj") and not colour.full_range:
+        # FFmpeg takes these formats as full range by their name, so the same values are put under another.
+        frame = frame.reformat(format=frame.format.name.replace("j", ""), dst_color_range=ColorRange.JPEG, threads=1)
+    converted = frame.reformat(
+        format="rgb48le" if bits > 8 else "rgb24",
+        src_colorspace=_MATRICES.get(colour.matrix, "ITU601"),
+        src_color_range=range_tag(colour),
+        interpolation=_EXACT,
+        threads=1,
+    )
+    return converted.to_ndarray()
+
+
+def range_tag(colour: Colour) -> ColorRange:
+    return ColorRange.JPEG if colour.full_range else ColorRange.MPEG
+
+
+def depth_of(pixel_format: str) -> int:
+    return max(8, av.VideoFormat(pixel_format).components[0].bits)
+
+
+def is_yuv(pixel_format: str) -> bool:
+    layout = av.VideoFormat(pixel_format)
+    return not layout.is_rgb and not layout.has_palette and len(layout.components) >= 3
+
+
+def _full_chroma(bits: int) -> str:
+    return "yuv444p" if bits == 8 else f"yuv444p{bits}le"
+
+
+def _affine(colour: Colour, white: int, bits: int) -> NDArray[np.float64]:
+    """3x4, from RGB in 0..`white` to YUV."""
+    red, blue = _RED_AND_BLUE_IN_LUMA[_MATRICES.get(colour.matrix, "ITU601")]
+    luma, step = np.array([red, 1 - red - blue, blue]), 2 ** (bits - 8)
+    rows = np.stack([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)])
+    black, spans = (0, [2**bits - 1] * 3) if colour.full_range else (16, [219 * step, 224 * step, 224 * step])
+    return np.column_stack([np.diag(spans) @ rows / white, [black * step, 128 * step, 128 * step]])
+
+
+def _planes(frame: av.VideoFrame) -> list[Levels]:
+    """Views, without the padding of their rows."""
+    dtype = np.uint8 if depth_of(frame.format.name) == 8 else np.uint16
+    rows = (np.frombuffer(plane, dtype).reshape(plane.height, -1) for plane in frame.planes)  # type: ignore[call-overload]
+    return [values[:, : frame.width] for values in rows]
