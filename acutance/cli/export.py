@@ -25,6 +25,8 @@ def run(flags: Namespace) -> None:
     say(f"Wrote {flags.output}: {megabytes:.2f} MB in {time.perf_counter() - began:.1f} s", result=True)
     for line in _described(export):
         say(line, result=True)
+    if not export.takes_one_pixel:
+        say("warning: this network's layers need more than one pixel. Pad very small pictures before the file runs.")
     if export.fixed_at:
         say(
             f"warning: a size or a tensor became a constant at {', '.join(export.fixed_at)}. If that code takes "

@@ -26,6 +26,10 @@ class Export:
     fixed_at: list[str]
     """The lines of the network's code at which a size or a tensor became a constant."""
 
+    @property
+    def takes_one_pixel(self) -> bool:
+        return SMALLEST in self.agreement.sizes
+
 
 def export_onnx(network: RestorationNetwork, path: Path) -> Export:
     """`network` is in fp32 on the CPU, and is left in evaluation mode."""
@@ -42,7 +46,7 @@ def export_onnx(network: RestorationNetwork, path: Path) -> Export:
             raise UserError(f"{name} cannot be exported: {gist(error)}. See what exports in docs/export.md.") from error
         partial.write_bytes(content)
         fixed_at = sorted(set().union(*(each.fixed_at for each in recordings)))
-        sizes = [SMALLEST] * _restores(network, SMALLEST) + checked_sizes(network)
+        sizes = [SMALLEST] * _takes_one_pixel(network) + checked_sizes(network)
         try:
             return Export(ports, check(network, partial, ports, sizes), fixed_at)
         except Mismatch as error:
@@ -79,10 +83,12 @@ def _states(network: RestorationNetwork, size: Size) -> list[State]:
     return states
 
 
-def _restores(network: RestorationNetwork, size: Size) -> bool:
-    """Whether torch can. Some layers, such as a reflecting convolution, need more than one pixel."""
+@torch.no_grad()
+def _takes_one_pixel(network: RestorationNetwork) -> bool:
+    """Some layers, such as a reflecting convolution, need more."""
     try:
-        _states(network, size)
+        # An own network's `restore` tries again on a larger picture, which a graph cannot do.
+        RestorationNetwork.restore(network, panning_windows(network, SMALLEST, 1)[0])
     except Exception:
         return False
     return True

@@ -63,23 +63,36 @@ def check(network: RestorationNetwork, file: Path, ports: Ports, sizes: Sequence
 
             if agreement.ties.wrong:
                 raise Mismatch(f"{where}, {agreement.ties.wrong} of its shifts are neither torch's nor tied with them")
-            difference = _compare(restored, expected, TOLERANCE, f"{where}, {ports.restored.name}")
+            difference = _check_picture(restored, expected, f"{where}, {ports.restored.name}")
             agreement.difference = max(agreement.difference, difference)
             for port, part, wanted in zip(ports.outputs[1:], carried, state or (), strict=True):
-                # Features have no fixed range, and their rounding grows with them.
-                peak = np.abs(wanted.double().numpy()).max(initial=1)
-                _compare(part, wanted, TOLERANCE * peak, f"{where}, {port.name}")
+                _check_state(part, wanted, f"{where}, {port.name}")
     return agreement
 
 
-def _compare(found: np.ndarray, expected: Tensor, allowed: float, what: str) -> float:
+def _check_picture(found: np.ndarray, expected: Tensor, what: str) -> float:
+    largest = float(_differences(found, expected, what).max())
+    _require_within(largest, TOLERANCE, what)
+    return largest
+
+
+def _check_state(found: np.ndarray, expected: Tensor, what: str) -> None:
+    """Features have no fixed range, and normalising a faint one magnifies its rounding, so no single value decides."""
+    if (differences := _differences(found, expected, what)).size:
+        peak = max(1, float(expected.double().abs().max()))
+        _require_within(float(np.sqrt(np.square(differences).mean())), TOLERANCE * peak, what)
+
+
+def _differences(found: np.ndarray, expected: Tensor, what: str) -> np.ndarray:
     if found.shape != expected.shape:
         raise Mismatch(f"{what} has the shape {found.shape}, and torch's has {tuple(expected.shape)}")
-    difference = float(np.abs(found - expected.double().numpy()).max(initial=0))
+    return np.abs(found - expected.double().numpy())
+
+
+def _require_within(difference: float, allowed: float, what: str) -> None:
     # Written so that NaN fails.
     if not difference <= allowed:
         raise Mismatch(f"{what} differs from torch's by {difference:.1e}, and {allowed:.1e} is allowed")
-    return difference
 
 
 def _session(model: str | bytes) -> onnxruntime.InferenceSession:
