@@ -15,9 +15,12 @@ from acutance.engine.replicas import device_of
 from acutance.networks import RestorationNetwork
 
 _PROBED_SIDE = 64
-# For what the probe cannot see: the scratch space inside a convolution, and gaps in the heap.
-_HEADROOM = 1.6
+# For what the probe cannot see: the scratch space inside a convolution, and gaps in the heap. On a CPU, our
+# networks were measured at 1.3 to 2.5 times the probe. A GPU can do with less, since running out is survived there.
+_HEADROOM = {"cpu": 2.5, "cuda": 1.5}
 _CPU_TILE_BYTES = 1_500_000_000
+# Smaller tiles spend most of their time on the overlap.
+_LEAST_CPU_TILE = 512 * 512
 _LARGEST_WHOLE_ON_CPU = 4096 * 2304
 
 
@@ -38,20 +41,22 @@ def measure(network: RestorationNetwork, precision: str) -> Footprint:
         state_bytes = sum(part.nbytes for part in state or ())
         if state is not None:
             network.restore(window, state)
-    return Footprint(_HEADROOM * live.peak / side**2, state_bytes / side**2)
+    return Footprint(_HEADROOM.get(device.type, _HEADROOM["cuda"]) * live.peak / side**2, state_bytes / side**2)
 
 
-def default_budget(device: torch.device, pixels: int, work: float, state: float) -> float:
-    """For a frame that needs `work` bytes whole, and `state` bytes between frames if it is tiled.
+def default_budget(device: torch.device, pixels: int, footprint: Footprint, state: float) -> float:
+    """For a frame of `pixels`, whose tiles would hold `state` bytes between frames.
 
-    On a CPU, frames up to 4K stay whole if the machine allows, as published scores need. Its tiles can be small.
+    On a CPU, frames up to 4K get half of the machine, so as to stay whole as for published scores. Larger ones must be
+    tiled anyway, and gain little from large tiles.
     """
     if device.type == "cuda":
         free, _ = torch.cuda.mem_get_info(device)
         return 0.8 * (free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device))
     share = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2 / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    stays_whole = pixels <= _LARGEST_WHOLE_ON_CPU and work <= share
-    return share if stays_whole else min(share, _CPU_TILE_BYTES + state)
+    if pixels <= _LARGEST_WHOLE_ON_CPU:
+        return share
+    return min(share, state + max(_CPU_TILE_BYTES, _LEAST_CPU_TILE * footprint.work))
 
 
 class _LiveBytes(TorchFunctionMode):

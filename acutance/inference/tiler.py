@@ -115,9 +115,8 @@ class Tiler:
         pixels, footprint = height * width, self._footprints[precision]
         # Overlapping tiles hold some of the state twice.
         state = 1.5 * pixels * footprint.state * keeps_state
-        whole = pixels * footprint.work
-        budget = 1e9 * (self._tiling.memory or 0) or default_budget(device_of(self.network), pixels, whole, state)
-        if whole <= budget:
+        budget = 1e9 * (self._tiling.memory or 0) or default_budget(device_of(self.network), pixels, footprint, state)
+        if pixels * footprint.work <= budget:
             return 0
         if budget < (least := state + footprint.work * (2 * self._smallest) ** 2):
             raise UserError(

@@ -114,15 +114,15 @@ def test_each_tile_carries_its_own_state():
 
 
 def test_the_footprint_is_the_peak_of_live_tensors():
-    assert memory.measure(Wide(), "fp32").work == pytest.approx(memory._HEADROOM * 800, rel=0.05)
+    assert memory.measure(Wide(), "fp32").work == pytest.approx(2.5 * 800, rel=0.05)
     assert memory.measure(MTU(2, 4, 0, 1), "fp32").state == 4 * (3 + 8 / 16 + 4)
 
 
 def test_the_budget_sets_the_tiles():
-    for gigabytes, is_tiled in ((0.01, True), (0.04, True), (0.1, False)):
+    for gigabytes, is_tiled in ((0.01, True), (0.04, True), (0.14, False)):
         network = Wide()
         np.testing.assert_array_equal(restore(network, [PHOTO], memory=gigabytes)[0], PHOTO)
-        largest = max(height * width for height, width in network.sizes[1:]) * 800 * memory._HEADROOM
+        largest = max(height * width for height, width in network.sizes[1:]) * 800 * 2.5
         assert 0.4e9 * gigabytes < largest < 1e9 * gigabytes
         assert (len(network.sizes) > 2) == is_tiled
     with pytest.raises(UserError, match=r"needs 0\.01 GB or more"):
@@ -130,9 +130,9 @@ def test_the_budget_sets_the_tiles():
 
 
 def test_by_default_a_cpu_tiles_photographs_and_keeps_video_frames_whole():
-    cpu = torch.device("cpu")
-    assert memory.default_budget(cpu, 50_000_000, 1e10, 0) <= 1.5e9
-    assert memory.default_budget(cpu, 1920 * 1080, 1.6e9, 0) >= 1.6e9
+    cpu, footprint = torch.device("cpu"), memory.Footprint(800, 0)
+    assert memory.default_budget(cpu, 50_000_000, footprint, 0) <= 1.5e9
+    assert memory.default_budget(cpu, 1920 * 1080, footprint, 0) >= 1920 * 1080 * footprint.work
 
 
 def test_tiles_are_halved_when_memory_runs_out_and_stay_so():

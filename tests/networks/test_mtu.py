@@ -39,7 +39,7 @@ def test_frames_and_motion_match_the_authors():
     ],
 )
 def test_published_sizes(name, deployed, trained, gmac):
-    sizes = build_recipe(VdblrRecipe, read_layers(VdblrRecipe, name)).network.model_dump()
+    sizes = build_recipe(VdblrRecipe, read_layers(VdblrRecipe, name)).network.sizes()
     assert count_parameters(MTU(**sizes, side_outputs=False)) == deployed
     assert count_parameters(MTU(**sizes)) == trained
     assert count_macs(MTU(**sizes), 720, 1280) / 1e9 == pytest.approx(gmac, abs=1)
