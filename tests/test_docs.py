@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from support import ROOT, acutance, flat, python, read_log
+from support import ROOT, acutance, flat, panning, python, read_log, save_picture
 
 
 def examples(page, language="python"):
@@ -63,6 +63,15 @@ def test_the_example_recipes(tmp_path, capsys, page, index, experiment, line):
     (tmp_path / "r.yaml").write_text(examples(page, "yaml")[index])
     assert acutance("train", experiment, "--recipe", tmp_path / "r.yaml", "--print-config") == 0
     assert line in capsys.readouterr().out
+
+
+def test_the_python_page(identity_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs/vdblr-quick").mkdir(parents=True)
+    identity_model.rename("runs/vdblr-quick/best.safetensors")
+    save_picture(tmp_path / "blurred.png", panning(1)[0])
+    exec(*examples("python.md"), {})
+    assert (tmp_path / "restored.png").read_bytes() == (tmp_path / "blurred.png").read_bytes()
 
 
 def test_links_lead_somewhere():

@@ -11,13 +11,13 @@ from acutance.console import say
 from acutance.errors import UserError
 
 if TYPE_CHECKING:
-    from acutance.inference.export import Export
+    from acutance.inference.export.onnx_file import Export
 
 
 def run(flags: Namespace) -> None:
     _require_free(flags.output, flags.model, flags.overwrite)
     _require_onnx()
-    from acutance.inference.export import export_onnx
+    from acutance.inference.export.onnx_file import export_onnx
 
     network, began = model_from(flags), time.perf_counter()
     export = export_onnx(network, flags.output)

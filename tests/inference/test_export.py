@@ -16,11 +16,11 @@ from PIL import Image
 from torch import nn
 
 from acutance.errors import RunFailed, UserError
-from acutance.inference import export as exporting
-from acutance.inference.export import export_onnx
-from acutance.inference.export_check import Mismatch, check
-from acutance.inference.export_ports import Port, Ports
-from acutance.inference.export_samples import checked_sizes
+from acutance.inference.export import onnx_file as exporting
+from acutance.inference.export.check import Mismatch, check
+from acutance.inference.export.onnx_file import export_onnx
+from acutance.inference.export.ports import Port, Ports
+from acutance.inference.export.samples import checked_sizes
 from acutance.networks import ARCHITECTURES, MTU, MSResNet, RestorationNetwork
 from acutance.networks.base import ImageNetwork
 from acutance.networks.mtu.motion import _correlate_squares, _smooth, match_scores

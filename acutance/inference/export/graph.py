@@ -7,7 +7,7 @@ import onnx
 from onnx import GraphProto, ModelProto, TensorProto, helper
 
 import acutance
-from acutance.inference.export_ports import FIRST, Port, Ports
+from acutance.inference.export.ports import FIRST, Port, Ports
 
 # The oldest that holds the operator set, so that older runtimes open the file.
 _IR_VERSION = 8

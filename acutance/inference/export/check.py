@@ -11,9 +11,9 @@ import onnxruntime
 import torch
 from torch import Tensor
 
-from acutance.inference.export_ports import FIRST, Ports
-from acutance.inference.export_samples import Size, panning_windows
-from acutance.inference.export_ties import CHOICES, Ties, following_ties, with_choices
+from acutance.inference.export.ports import FIRST, Ports
+from acutance.inference.export.samples import Size, panning_windows
+from acutance.inference.export.ties import CHOICES, Ties, following_ties, with_choices
 from acutance.networks import RestorationNetwork
 from acutance.networks.mtu.motion import Matching
 

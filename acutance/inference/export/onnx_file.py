@@ -7,11 +7,11 @@ import torch
 
 from acutance.errors import RunFailed, UserError
 from acutance.files import whole_file
-from acutance.inference.export_check import Agreement, Mismatch, check, gist
-from acutance.inference.export_graph import assemble
-from acutance.inference.export_ports import Ports, flat_state, ports_of
-from acutance.inference.export_samples import SMALLEST, Size, checked_sizes, panning_windows, recorded_size
-from acutance.inference.export_tracing import Recording, record
+from acutance.inference.export.check import Agreement, Mismatch, check, gist
+from acutance.inference.export.graph import assemble
+from acutance.inference.export.ports import Ports, flat_state, ports_of
+from acutance.inference.export.samples import SMALLEST, Size, checked_sizes, panning_windows, recorded_size
+from acutance.inference.export.tracing import Recording, record
 from acutance.networks import RestorationNetwork
 from acutance.networks.base import State
 from acutance.networks.own import OwnNetwork

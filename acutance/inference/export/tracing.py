@@ -14,7 +14,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from acutance.inference.export_ports import Port, Ports
+from acutance.inference.export.ports import Port, Ports
 from acutance.networks import RestorationNetwork
 
 OPSET = 18

@@ -11,7 +11,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from acutance.inference.export_graph import of_any_shape
+from acutance.inference.export.graph import of_any_shape
 from acutance.networks.mtu.motion import Matching, classes_of, match_scores, shifts_from
 
 NEAR_TIE = 2e-6
