@@ -25,7 +25,7 @@ PHONE_SUFFIXES = (".heic", ".heif", ".avif")
 MAX_PIXELS = 250_000_000
 
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "AVIF")
-_SHOWING_CHUNKS = (b"cHRM", b"cICP", b"gAMA", b"sRGB", b"pHYs")
+_SHOWING_CHUNKS = (b"cHRM", b"cICP", b"gAMA", b"sRGB")
 _MOST_EXIF_BYTES = 65_000
 
 # Pillow's own limit is below a phone's 200 megapixels, and can only be changed for the whole process.

@@ -64,6 +64,9 @@ def video_like(
     for loss in _losses(source, encoder, path):
         note(f"{path} is written {loss}.")
     with ExitStack() as stack:
+        # Opened first, so that FFmpeg's errors from here on are blamed on the output.
+        is_bare = source.is_raw or path.suffix.lower() in UNCOMPRESSED_SUFFIXES
+        original = None if is_bare else stack.enter_context(open_video(source.path))
         # Sound often starts a little before 0, and Matroska would otherwise move all timestamps by that.
         output = stack.enter_context(_opened(path, avoid_negative_ts="disabled"))
         track = _Track(output, encoder, size, source.rate or rate, _colour_of(source, path, size))
@@ -71,9 +74,8 @@ def video_like(
         if "range" in source.assumed and is_yuv(encoder.pixel_format):
             track.context.color_range = ColorRange.UNSPECIFIED
         sound = None
-        if not source.is_raw and path.suffix.lower() not in UNCOMPRESSED_SUFFIXES:
+        if original is not None:
             track.follow(source)
-            original = stack.enter_context(open_video(source.path))
             output.metadata.update({k: v for k, v in original.metadata.items() if k.lower() not in _OF_THE_CONTAINER})
             sound = Sound(original, output, path, note)
 

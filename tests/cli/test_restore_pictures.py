@@ -248,6 +248,9 @@ def test_results_above_a_limit_are_refused(still_identity, tmp_path, capsys, mon
     source = save_picture(tmp_path / "wide.png", np.zeros((1, 16_384), np.uint8))
     assert acutance("restore", still_identity, source, tmp_path / "o.webp") == 2
     assert "at most 16,383 pixels a side" in capsys.readouterr().err
+    wider = save_picture(tmp_path / "wider.png", np.zeros((1, 65_501), np.uint8))
+    assert acutance("restore", still_identity, wider, tmp_path / "o.jpg") == 2
+    assert "at most 65,500 pixels a side" in capsys.readouterr().err
     monkeypatch.setattr(restoring, "MAX_RESULT_PIXELS", 16_383)
     assert acutance("restore", still_identity, source, tmp_path / "o.png") == 2
     assert "would become 16384x1, above the limit" in capsys.readouterr().err

@@ -238,6 +238,13 @@ def test_encodings_that_do_not_fit(identity_model, tmp_path, capsys, words, mess
     assert set(tmp_path.iterdir()) == {identity_model, source}
 
 
+def test_a_size_that_the_encoder_refuses_is_blamed_on_the_output(identity_model, tmp_path, capsys):
+    source = save_video(tmp_path / "in.mp4", panning(1, 2, 2))
+    assert acutance("restore", identity_model, source, tmp_path / "o.mp4", "--codec", "hevc") == 2
+    assert "o.mp4 could not be written" in capsys.readouterr().err
+    assert acutance("restore", identity_model, source, tmp_path / "o.mkv", "--codec", "ffv1") == 0
+
+
 def test_an_untagged_video_that_is_enlarged_to_hd_names_its_matrix(tmp_path):
     source = save_video(tmp_path / "in.mp4", [np.tile(panning(1, 8)[0], (1, 10, 1))])
     assert acutance("restore", identity(D2CSR(2, 4, 1, 2, 4), tmp_path), source, tmp_path / "out.mp4") == 0
