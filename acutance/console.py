@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,14 @@ def say(text: str, *, result: bool = False) -> None:
         tqdm.write(plain(text), file=stream)
         stream.flush()
         record(text)
+
+
+def say_some(notes: Sequence[str], most: int = 4) -> None:
+    """The first few of many notes of one kind."""
+    for note in notes[:most]:
+        say(note)
+    if len(notes) > most:
+        say(f"... and {len(notes) - most:,} more such")
 
 
 def record(text: str) -> None:

@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from zlib import crc32
+
+_LONGEST_NAME = 255 - len(".partial-")
 
 
 @contextmanager
@@ -14,7 +17,8 @@ def whole_file(path: Path, *, sync: bool = True) -> Iterator[Path]:
     `sync` makes the file survive a power cut too. Turn it off for files that are cheap to make again.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{path.name}")
+    name = os.fsencode(path.name)
+    partial = path.with_name(f".partial-{path.name if len(name) <= _LONGEST_NAME else f'{crc32(name)}{path.suffix}'}")
     try:
         yield partial
         if sync:

@@ -11,6 +11,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from acutance.engine.hardware import choose_device
+from acutance.errors import UserError
 from acutance.inference.arrays import Converter, from_python, is_batch, restacked
 from acutance.inference.stream import Restorer
 from acutance.inference.tiler import Tiler
@@ -95,7 +96,7 @@ def load(
         sharp = acutance.load("runs/deepdeblur-quick").restore(blurred)
     """
     if pixel_range not in (None, 255, 1):
-        raise ValueError(f"pixel_range is {pixel_range!r}, but must be 255 or 1")
+        raise UserError(f"pixel_range is {pixel_range!r}, but must be 255 or 1.")
     tiling, where = Tiling(tile, overlap, memory), choose_device(str(device))
     loaded = load_model(chosen_file(Path(model).expanduser(), checkpoint), network)
     return Model(adjusted(loaded, radius, pixel_range).to(where), precision, tiling)

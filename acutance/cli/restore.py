@@ -8,7 +8,7 @@ from pathlib import Path
 
 from acutance.cli.flag_checks import tiling_from
 from acutance.cli.model import model_from
-from acutance.console import Progress, say
+from acutance.console import Progress, say, say_some
 from acutance.engine.hardware import choose_device, keep_freed_memory
 from acutance.errors import UserError, listed
 from acutance.inference.jobs import Plan, plan_jobs
@@ -28,8 +28,7 @@ def run(flags: Namespace) -> None:
     _check_encoding(plan, encoding)
     keep_freed_memory()
     tiler = Tiler(network, flags.precision, tiling_from(flags), say)
-    for note in _notes(plan, flags):
-        say(note)
+    _say_assumptions(plan, flags)
     restorer = Restorer(tiler, scene_cuts=flags.scene_cuts, stills=flags.stills)
 
     bad: list[Path] = []
@@ -64,7 +63,8 @@ def run(flags: Namespace) -> None:
         where = f"on {device} in {' and '.join(sorted(tiler.precisions_used))}"
         say(f"Wrote {flags.output}: {_some(frames[True], 'frame')} in {time.perf_counter() - began:.1f} s, {where}")
     if restorer.restarts:
-        say(f"The state started afresh at {_some(restorer.restarts, 'new scene')}")
+        hint = ". For separate photographs, add --stills" * any(isinstance(job.source, list) for job in plan.jobs)
+        say(f"The state started afresh at {_some(restorer.restarts, 'new scene')}{hint}")
     if frames[False]:
         say(f"Kept {_some(frames[False], 'frame')} that {flags.output} already had")
     if bad:
@@ -79,17 +79,16 @@ def _check_encoding(plan: Plan, encoding: Encoding) -> None:
         encoding.require_fit(path)
 
 
-def _notes(plan: Plan, flags: Namespace) -> list[str]:
-    notes = []
-    if plan.passed_over:
-        kinds = " ".join(sorted({path.suffix.lower() or path.name for path in plan.passed_over})[:8])
-        notes.append(f"Passed over {_some(len(plan.passed_over), 'file')} ({kinds}).")
-    for job in plan.jobs:
-        if isinstance(video := job.source, VideoFile):
-            notes += video.notes()
-            notes += [assumed_rate(video.path)] * (job.writes_video and not video.rate and not flags.fps)
-            notes += [f"{video.path} keeps its own timing. --fps is not used."] * bool(flags.fps and not video.is_raw)
-    return notes
+def _say_assumptions(plan: Plan, flags: Namespace) -> None:
+    if others := plan.passed_over:
+        names = ", ".join(path.name for path in others[:3]) + ", ..." * (len(others) > 3)
+        say(f"Passed over {_some(len(others), 'file')} of another kind, or with a copy of the same name: {names}")
+    videos = [(job.source, job.writes_video) for job in plan.jobs if isinstance(job.source, VideoFile)]
+    say_some([note for video, _ in videos for note in video.notes()])
+    if flags.fps:
+        say_some([f"{video.path} keeps its own timing. --fps is not used." for video, _ in videos if not video.is_raw])
+    else:
+        say_some([assumed_rate(video.path) for video, is_timed in videos if is_timed and not video.rate])
 
 
 def _some(count: int, noun: str) -> str:

@@ -1,6 +1,7 @@
 """The data that `evaluate` scores a network on."""
 
 from argparse import Namespace
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,9 @@ def require_room_for_results(data: DataSet, scored: list[Scene], flags: Namespac
             is_side = folder.is_relative_to(root) and classify(folder.relative_to(root).parts).side is not None
             if folder in taken or (is_side and folder.is_dir()):
                 raise UserError(f"--save would write into {folder}, which is part of the data. Choose another folder.")
+    names = Counter(scene.frame_name(scene.span[0]) for scene in scored)
+    if twin := next((name for name, count in names.items() if count > 1), None):
+        raise UserError(f"--save would write two results as {twin}.png. Rename one of the files named {twin}.")
     if flags.save.exists() and any(flags.save.iterdir()) and not flags.overwrite:
         raise UserError(f"{flags.save} is not empty. Add --overwrite, or choose another folder.")
 

@@ -3,12 +3,10 @@
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
 
-from acutance.console import say
+from acutance.console import say_some
 from acutance.data.frames import Frames, VideoFrames
 from acutance.metrics.perceptual import PerceptualDistance
 from acutance.metrics.scorer import Scorer, describe_protocol
-
-_MOST_NOTES = 4
 
 
 def scorer_from(flags: Namespace, protocol: str, crop: int) -> Scorer:
@@ -17,9 +15,7 @@ def scorer_from(flags: Namespace, protocol: str, crop: int) -> Scorer:
 
 
 def say_assumptions(sides: Iterable[Frames | None]) -> None:
-    notes = [note for side in dict.fromkeys(sides) if isinstance(side, VideoFrames) for note in side.file.notes()]
-    for note in notes[:_MOST_NOTES] + [f"... and {len(notes) - _MOST_NOTES} more such"] * (len(notes) > _MOST_NOTES):
-        say(note)
+    say_some([note for side in dict.fromkeys(sides) if isinstance(side, VideoFrames) for note in side.file.notes()])
 
 
 def table(scorer: Scorer, subject: str, rows: Mapping[str, Mapping[str, float]], signed: str | None = None) -> str:

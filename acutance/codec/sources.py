@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
 from pathlib import Path
 
 from acutance.codec.container import require_codable
@@ -85,7 +84,7 @@ def _video(path: Path, stated: RawFormat) -> Source:
     rate, notes = stated.rate or video.rate, video.notes()
     if (bits := depth_of(video.pixel_format)) > 8:
         notes.append(f"{path} has {bits} bits a sample, and is coded at 8.")
-    if not stated.rate and video.tick and (mean := _mean_of_uneven_rate(video.times, video.tick)):
+    if not stated.rate and (mean := video.mean_of_uneven_rate()):
         rate = mean
         notes.append(f"{path} has a variable frame rate. Its frames are stored evenly, at {float(mean):.5g} a second.")
     if not rate:
@@ -93,11 +92,3 @@ def _video(path: Path, stated: RawFormat) -> Source:
     if video.has_sound:
         notes.append(f"{path} has sound, which is not stored.")
     return Source(video.size, rate or USUAL_RATE, video.colour, video.aspect, len(video), notes, video.read, [path])
-
-
-def _mean_of_uneven_rate(times: Sequence[int | None], tick: Fraction) -> Fraction | None:
-    """None where the frames are evenly spaced, but for the rounding of their timestamps."""
-    gaps = [after - before for before, after in pairwise(times) if before is not None and after is not None]
-    if len(gaps) < max(1, len(times) - 1) or min(gaps) <= 0 or max(gaps) < 1.25 * min(gaps):
-        return None
-    return (len(gaps) / (sum(gaps) * tick)).limit_denominator(1001)

@@ -13,7 +13,9 @@ from acutance.media.raw_video import RAW_SUFFIXES
 from acutance.media.video_reader import VIDEO_SUFFIXES
 
 MAX_ENTRIES = 3_000_000
-MEDIA_SUFFIXES = PICTURE_SUFFIXES + PHONE_SUFFIXES + VIDEO_SUFFIXES + RAW_SUFFIXES
+_OTHER_VIDEOS = (*RAW_SUFFIXES, ".3gp", ".m2ts")
+ALL_VIDEO_SUFFIXES = VIDEO_SUFFIXES + _OTHER_VIDEOS
+MEDIA_SUFFIXES = PICTURE_SUFFIXES + PHONE_SUFFIXES + ALL_VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Folder:
             originals = {path for path in self._named(others) if path.stem in copied}
             return [path for path in self._named(usual + others) if path not in originals]
 
-        return with_others(PICTURE_SUFFIXES, PHONE_SUFFIXES), with_others(VIDEO_SUFFIXES, RAW_SUFFIXES)
+        return with_others(PICTURE_SUFFIXES, PHONE_SUFFIXES), with_others(VIDEO_SUFFIXES, _OTHER_VIDEOS)
 
     def _named(self, suffixes: tuple[str, ...]) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]

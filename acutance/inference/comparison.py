@@ -10,11 +10,9 @@ from torch import Tensor
 
 from acutance.data.frames import Frames, PictureFrames, VideoFrames
 from acutance.data.names import same_spelling, without_scale
-from acutance.data.walk import MEDIA_SUFFIXES, walk_or_file
+from acutance.data.walk import ALL_VIDEO_SUFFIXES, MEDIA_SUFFIXES, walk_or_file
 from acutance.errors import UserError, listed
 from acutance.media.raw_format import RawFormat
-from acutance.media.raw_video import RAW_SUFFIXES
-from acutance.media.video_reader import VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -72,9 +70,11 @@ def _files(path: Path) -> dict[str, list[Path]]:
     found = [file for folder in walk_or_file(path) for files in folder.all_media() for file in files]
     if not found:
         raise UserError(f"{path}: found no pictures or videos ({' '.join(MEDIA_SUFFIXES)}).")
-    named = defaultdict(list)
+    named, pictured = defaultdict(list), {file.with_suffix("") for file in found if not _is_video(file)}
     for file in found:
-        named[same_spelling(str(file.with_suffix("").relative_to(path if path.is_dir() else path.parent)))].append(file)
+        name = same_spelling(str(file.with_suffix("").relative_to(path if path.is_dir() else path.parent)))
+        # A phone saves a short video under the name of a photograph.
+        named[name + "/video" * (_is_video(file) and file.with_suffix("") in pictured)].append(file)
     return dict(named)
 
 
@@ -107,7 +107,7 @@ def _frames(file: Path, stated: RawFormat) -> Frames:
 
 
 def _is_video(file: Path) -> bool:
-    return file.suffix.lower() in VIDEO_SUFFIXES + RAW_SUFFIXES
+    return file.suffix.lower() in ALL_VIDEO_SUFFIXES
 
 
 def _tensors(frames: Frames) -> Iterator[Tensor]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 
 from acutance.data.walk import MEDIA_SUFFIXES, walk_or_file
@@ -79,7 +80,7 @@ def _find(source: Path, output: Path, stated: RawFormat, plan: Plan) -> Iterator
         if is_nested and folder.path.resolve().is_relative_to(output.resolve()):
             continue
         place, (pictures, videos) = folder.path.relative_to(source), folder.all_media()
-        plan.passed_over += set(folder.files) - {*pictures, *videos}
+        plan.passed_over += sorted(set(folder.files) - {*pictures, *videos})
         if pictures:
             yield place, pictures
         for path in videos:
@@ -100,10 +101,10 @@ def _paths_in(folder: Path, part: VideoFile | list[Path], picture_suffix: str, s
 
 
 def _check_outputs(jobs: list[Job], may_exist: bool) -> None:
-    inputs, seen = {path.resolve() for job in jobs for path in job.inputs}, set()
-    for path in (path for job in jobs for path in job.outputs):
-        if path in seen:
-            raise UserError(f"Two inputs would both be written to {path}. Rename one of them.")
+    inputs, made_from = {path.resolve() for job in jobs for path in job.inputs}, dict[Path, Path]()
+    for path, source in (pair for job in jobs for pair in zip(job.outputs, cycle(job.inputs))):
+        if (rival := made_from.setdefault(path, source)) != source:
+            raise UserError(f"Two inputs, {rival} and {source}, would both be written to {path}. Rename one of them.")
         if path.resolve() in inputs:
             raise UserError(f"{path} is an input too. Choose another output.")
         if path.is_dir():
@@ -112,7 +113,6 @@ def _check_outputs(jobs: list[Job], may_exist: bool) -> None:
             raise UserError(
                 f"{path} exists. Add --overwrite to replace it or --skip-existing to keep it, or choose another output."
             )
-        seen.add(path)
 
 
 def _require_one_size(frames: list[Path], source: Path) -> None:

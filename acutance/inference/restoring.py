@@ -47,7 +47,7 @@ class JobRunner:
         elif job.writes_video:
             self._to_video(job.source, job.outputs[0])
         elif isinstance(job.source, VideoFile) and job.fills_folder:
-            with _together(job.outputs, self.skip_existing) as unfinished:
+            with _together(job.outputs, self.skip_existing, self.note) as unfinished:
                 self._to_pictures(job.source, unfinished)
         else:
             self._to_pictures(job.source, job.outputs)
@@ -71,7 +71,7 @@ class JobRunner:
     def _video(self, source: VideoFile | list[Path], path: Path, first: Picture) -> AbstractContextManager[Sink]:
         if isinstance(source, VideoFile):
             return video_like(source, path, first.size, self.rate, self.encoding, self.note)
-        return pictures_as_video(path, first.levels, self.rate, self.encoding)
+        return pictures_as_video(path, first, self.rate, self.encoding)
 
     def _to_pictures(self, source: VideoFile | list[Path], outputs: list[Path]) -> None:
         kept = [self.skip_existing and path.exists() for path in outputs]
@@ -106,7 +106,8 @@ class JobRunner:
             span, chosen = range(wanted[0], wanted[-1] + 1) if wanted else range(0), set(wanted)
             for index, levels in zip(span, source.read(span, deep=True), strict=True):
                 if index in chosen:
-                    yield index, self._checked(Picture(levels), source.path, outputs[index])
+                    picture = Picture(levels, png_chunks=source.colour.png_chunks())
+                    yield index, self._checked(picture, source.path, outputs[index])
             return
         for index in wanted:
             try:
@@ -140,12 +141,12 @@ def _frames_of(source: VideoFile | list[Path]) -> Iterable[tuple[Path, Picture]]
 
 
 @contextmanager
-def _together(outputs: list[Path], go_on: bool) -> Iterator[list[Path]]:
+def _together(outputs: list[Path], go_on: bool, note: Callable[[str], None]) -> Iterator[list[Path]]:
     """Hidden places for one video's frames, which take their names only once all are there.
 
     What an interruption leaves is used if the next run is to `go_on`.
     """
-    hidden = outputs[0].parent / _UNFINISHED_FRAMES
+    hidden, replaces = outputs[0].parent / _UNFINISHED_FRAMES, not go_on and outputs[-1].exists()
     if not go_on:
         shutil.rmtree(hidden, ignore_errors=True)
     unfinished = [path if go_on and path.exists() else hidden / path.name for path in outputs]
@@ -157,7 +158,9 @@ def _together(outputs: list[Path], go_on: bool) -> Iterator[list[Path]]:
     for place, path in zip(unfinished, outputs, strict=True):
         place.replace(path)
     shutil.rmtree(hidden, ignore_errors=True)
-    if not go_on:
-        # The tail of a longer video that this one has overwritten would pass for part of it.
-        for path in takewhile(Path.exists, (outputs[0].with_stem(f"{index:08d}") for index in count(len(outputs)))):
+    # The tail of a longer video that this one has overwritten would pass for part of it.
+    later = (outputs[0].with_stem(f"{index:08d}") for index in count(len(outputs)))
+    if replaces and (tail := list(takewhile(Path.exists, later))):
+        note(f"{tail[0]} to {tail[-1].name}, the end of a longer video, are removed.")
+        for path in tail:
             path.unlink()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 from acutance.errors import UserError
 
@@ -17,6 +18,9 @@ class Tiling:
     """In gigabytes."""
 
     def __post_init__(self) -> None:
+        for name, kind in (("tile", Integral), ("overlap", Integral), ("memory", Real)):
+            if not isinstance(value := getattr(self, name), kind | None):
+                raise UserError(f"{name} is {value!r}, but must be a {'whole ' * (kind is Integral)}number.")
         if self.tile is not None and self.tile != 0 and self.tile < SMALLEST_TILE:
             raise UserError(f"--tile is {self.tile}, but must be {SMALLEST_TILE} or more, or 0 for no tiles.")
         if self.overlap is not None and not 0 <= 2 * self.overlap <= (self.tile or math.inf):

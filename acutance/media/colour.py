@@ -1,10 +1,13 @@
 """How a video's stored values stand for colours, in the codes of ITU-T H.273."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
 
-BT709, UNSPECIFIED, BT601 = 1, 2, 6
-MATRIX_NAMES = {BT709: "BT.709", 4: "FCC", 5: "BT.601", BT601: "BT.601", 7: "SMPTE 240M", 9: "BT.2020"}
+BT709, UNSPECIFIED, BT601, BT2020 = 1, 2, 6, 9
+MATRIX_NAMES = {BT709: "BT.709", 4: "FCC", 5: "BT.601", BT601: "BT.601", 7: "SMPTE 240M", BT2020: "BT.2020"}
 """The matrices that can be converted."""
+_WIDE_PRIMARIES, _HDR_TRANSFERS = (BT2020, 11, 12), (16, 18)
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,17 @@ class Colour:
     full_range: bool = False
     primaries: int = UNSPECIFIED
     transfer: int = UNSPECIFIED
+
+    def png_chunks(self) -> dict[bytes, bytes]:
+        """For frames in HDR or a wide gamut, which would look washed out as sRGB."""
+        is_unusual = self.primaries in _WIDE_PRIMARIES or self.transfer in _HDR_TRANSFERS
+        return {b"cICP": bytes((self.primaries, self.transfer, 0, 1))} if is_unusual else {}
+
+    def with_png_chunks(self, chunks: Mapping[bytes, bytes]) -> Self:
+        if len(codes := chunks.get(b"cICP", b"")) != 4:
+            return self
+        matrix = BT2020 if (codes[0], self.matrix) == (BT2020, BT709) else self.matrix
+        return replace(self, matrix=matrix, primaries=codes[0], transfer=codes[1])
 
     def __str__(self) -> str:
         matrix = MATRIX_NAMES.get(self.matrix, "no matrix" if self.matrix == UNSPECIFIED else f"matrix {self.matrix}")

@@ -36,6 +36,10 @@ class CutDetector:
         sudden = self._change > max(_LEAST_CHANGE, _LEAST_JUMP * before)
         return sudden and _correlation(thumbnail, previous) < _MOST_CORRELATION
 
+    def expect_another(self) -> None:
+        """Let the next frame be a cut too, as it is in a series of photographs."""
+        self._change = 0.0
+
 
 def scenes(items: Iterable[T], levels_of: Callable[[T], Levels], at_cuts: bool = True) -> Iterator[Iterator[T]]:
     """Runs of frames between cuts, as they come. A change of size or type is a cut too, even without `at_cuts`."""
@@ -47,7 +51,9 @@ def scenes(items: Iterable[T], levels_of: Callable[[T], Levels], at_cuts: bool =
         levels = levels_of(item)
         if at_cuts:
             small = to_rgb(to_bytes(_thumbnail(levels, _MATCHED_SIDE)))
-            cuts += detector.begins_scene(small) and previous is not None and not _has_only_moved(previous, small)
+            if detector.begins_scene(small) and previous is not None and not _has_only_moved(previous, small):
+                cuts += 1
+                detector.expect_another()
             previous = small
         return cuts, levels.shape, levels.dtype
 

@@ -11,6 +11,7 @@ from typing import IO
 
 import cv2
 import numpy as np
+import pillow_heif
 from PIL import Image, ImageCms, PngImagePlugin, TiffImagePlugin
 from PIL.ExifTags import IFD, Base
 
@@ -20,14 +21,15 @@ from acutance.media.picture import Picture
 from acutance.media.pixels import Levels, Pixels, to_bytes, to_rgb
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
-PHONE_SUFFIXES = (".heic", ".heif", ".avif")
+PHONE_SUFFIXES = (".heic", ".heif", ".avif", ".jfif")
 """Read, but neither written nor looked for in data sets."""
 MAX_PIXELS = 250_000_000
 
-_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "AVIF")
+_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "AVIF", "HEIF")
 _SHOWING_CHUNKS = (b"cHRM", b"cICP", b"gAMA", b"sRGB")
 _MOST_EXIF_BYTES = 65_000
 
+pillow_heif.register_heif_opener()
 # Pillow's own limit is below a phone's 200 megapixels, and can only be changed for the whole process.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
@@ -68,9 +70,8 @@ def _opened(source: Path | IO[bytes], name: str) -> Iterator[tuple[Image.Image, 
         with ExitStack() as stack:
             # Given a path, Pillow maps a grey TIFF into memory, and then turns it wrongly.
             file = stack.enter_context(source.open("rb")) if isinstance(source, Path) else source
-            formats = _FORMATS + _heif() if name.lower().endswith(PHONE_SUFFIXES) else _FORMATS
             with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-                image = stack.enter_context(Image.open(file, formats=formats))
+                image = stack.enter_context(Image.open(file, formats=_FORMATS))
             if image.width * image.height > MAX_PIXELS:
                 raise UserError(f"{name} is {image.width}x{image.height}, {too_large}.")
             yield image, file
@@ -81,13 +82,6 @@ def _opened(source: Path | IO[bytes], name: str) -> Iterator[tuple[Image.Image, 
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error, ImageCms.PyCMSError) as error:
         cause = getattr(error, "strerror", None) or str(error).strip()
         raise UserError(f"{name} cannot be read as a picture: {cause}. Replace or remove it.") from None
-
-
-def _heif() -> tuple[str]:
-    import pillow_heif  # loads two video codecs
-
-    pillow_heif.register_heif_opener()
-    return ("HEIF",)
 
 
 def _decoded(image: Image.Image, file: IO[bytes], deep_colour: bool = True) -> Picture:
@@ -101,6 +95,10 @@ def _decoded(image: Image.Image, file: IO[bytes], deep_colour: bool = True) -> P
         channels, profile = _in_srgb(image, profile)
     else:
         channels = _grey_or_rgb(image, _stored_bits(image, file), keep_rgb=profile is not None)
+    if isinstance(image, TiffImagePlugin.TiffImageFile) and channels.dtype == np.uint16:
+        channels = _as_pillow_reads_bytes(channels, image)
+    if image.info.get("bit_depth", 8) > 8:
+        notes.append(f"has {image.info['bit_depth']} bits, and is read at 8")
     # Both decoders turn a TIFF themselves.
     orientation = UPRIGHT if image.format == "TIFF" else image.getexif().get(Base.Orientation, UPRIGHT)
     across, down = map(float, image.info.get("dpi", (0, 0)))
@@ -144,6 +142,16 @@ def _deep_colour(image: Image.Image, file: IO[bytes]) -> Levels:
         raise ValueError("its 16-bit values cannot be decoded")
     is_grey_with_alpha = image.format == "PNG" and content[25] == 4
     return levels[..., [0, 3] if is_grey_with_alpha else [2, 1, 0, 3][: levels.shape[2]]]
+
+
+def _as_pillow_reads_bytes(channels: Levels, image: TiffImagePlugin.TiffImageFile) -> Levels:
+    """With black at 0, and colours that are not multiplied by their alpha."""
+    if image.tag_v2.get(Base.PhotometricInterpretation) == 0:
+        return ~channels
+    if image.tag_v2.get(Base.ExtraSamples) == (1,):
+        factors = np.float32(65535) / np.maximum(channels[..., 3:], 1)
+        channels[..., :3] = np.rint(channels[..., :3] * factors).clip(0, 65535)
+    return channels
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None) -> tuple[Levels, bytes | None]:

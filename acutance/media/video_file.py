@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import av
@@ -52,6 +52,13 @@ class VideoFile:
     @property
     def is_raw(self) -> bool:
         return self.path.suffix.lower() in RAW_SUFFIXES
+
+    def mean_of_uneven_rate(self) -> Fraction | None:
+        """None where the frames are evenly spaced, but for the rounding of their timestamps."""
+        gaps = [after - before for before, after in pairwise(self.times) if before is not None and after is not None]
+        if not self.tick or len(gaps) < max(1, len(self) - 1) or min(gaps) <= 0 or max(gaps) < 1.25 * min(gaps):
+            return None
+        return (len(gaps) / (sum(gaps) * self.tick)).limit_denominator(1001)
 
     def notes(self) -> list[str]:
         """What was assumed in reading its pixels."""

@@ -11,6 +11,7 @@ from av.container import InputContainer
 from acutance.errors import UserError
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v", ".y4m", ".mpg", ".mpeg", ".mts", ".ts")
+_DROPPED_AT_THE_END = 4
 
 
 @contextmanager
@@ -44,16 +45,19 @@ def timestamps(path: Path) -> tuple[list[int | None], int | None]:
     """Each frame's timestamp in order, and the last one's duration, without decoding. None where none is stored."""
     with open_video(path) as container:
         stream = container.streams.video[0]
-        packets, end, last = [], 0, (0, 0)
+        packets, end, last, reached = [], 0, (0, 0), 0
         for packet in container.demux(stream):
             if packet.size:
                 packets.append((packet.pts, packet.is_discard))
                 end = (packet.pos or 0) + packet.size
+                reached = (packet.dts or 0) + (packet.duration or 1)
                 last = last if packet.is_discard else max(last, (packet.pts or 0, packet.duration or 0))
         # FFmpeg passes over a Y4M file's unfinished last frame.
         if container.format.name == "yuv4mpegpipe" and packets and end < (container.size or 0) - len(b"\r\n"):
             raise UserError(f"{path} is cut short, after {len(packets)} whole frames. Copy it again.")
-        # An AVI's count includes dropped frames, and an MP4's is exact.
+        # An AVI's count includes dropped frames. They take up time, though, which lost ones do not.
+        if container.format.name == "avi" and packets and reached < stream.frames - _DROPPED_AT_THE_END:
+            raise UserError(f"{path} is damaged or cut short: it lacks frames that it lists. Copy it again.")
         if "mov" in container.format.name and len(packets) < stream.frames and not any(cut for _, cut in packets):
             raise UserError(f"{path} is cut short: it has {len(packets)} of its {stream.frames} frames. Copy it again.")
         if "matroska" in container.format.name and packets:

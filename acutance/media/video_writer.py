@@ -1,10 +1,11 @@
 """Encoding RGB frames to a video file, with stated timing and colour tags or those of the video they came from."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from fractions import Fraction
-from itertools import chain, count, pairwise
+from itertools import accumulate, count, pairwise
 from pathlib import Path
 
 import av
@@ -15,6 +16,7 @@ from acutance.errors import UserError
 from acutance.files import whole_file
 from acutance.media.colour import BT709, UNSPECIFIED, Colour
 from acutance.media.encoders import UNCOMPRESSED_SUFFIXES, Encoder, Encoding
+from acutance.media.picture import Picture
 from acutance.media.pixels import Levels, to_rgb
 from acutance.media.sound import Sound
 from acutance.media.video_file import VideoFile
@@ -37,12 +39,12 @@ def video_sink(path: Path, size: tuple[int, int], rate: Fraction, colour: Colour
 
 
 @contextmanager
-def pictures_as_video(path: Path, first: Levels, rate: Fraction, encoding: Encoding) -> Iterator[Sink]:
+def pictures_as_video(path: Path, first: Picture, rate: Fraction, encoding: Encoding) -> Iterator[Sink]:
     """Yield a function that adds one frame of the size and depth of `first`."""
-    size = first.shape[0], first.shape[1]
-    encoder = encoding.encoder_for(path, size, "rgb24" if first.itemsize == 1 else "rgb48le")
+    encoder = encoding.encoder_for(path, first.size, "rgb24" if first.levels.itemsize == 1 else "rgb48le")
+    colour = _colour_for_rgb(path).with_png_chunks(first.png_chunks)
     with _opened(path) as output:
-        track = _Track(output, encoder, size, rate, _colour_for_rgb(path))
+        track = _Track(output, encoder, first.size, rate, colour)
         yield track.add
         track.finish()
 
@@ -61,15 +63,16 @@ def video_like(
     `rate` serves where the source has none. `note` is told of whatever the file cannot keep.
     """
     encoder = encoding.encoder_for(path, size, source.pixel_format)
-    for loss in _losses(source, encoder, path):
+    is_bare = source.is_raw or path.suffix.lower() in UNCOMPRESSED_SUFFIXES
+    rate = (is_bare and source.mean_of_uneven_rate()) or source.rate or rate
+    for loss in _losses(source, encoder, path, rate):
         note(f"{path} is written {loss}.")
     with ExitStack() as stack:
         # Opened first, so that FFmpeg's errors from here on are blamed on the output.
-        is_bare = source.is_raw or path.suffix.lower() in UNCOMPRESSED_SUFFIXES
         original = None if is_bare else stack.enter_context(open_video(source.path))
         # Sound often starts a little before 0, and Matroska would otherwise move all timestamps by that.
         output = stack.enter_context(_opened(path, avoid_negative_ts="disabled"))
-        track = _Track(output, encoder, size, source.rate or rate, _colour_of(source, path, size))
+        track = _Track(output, encoder, size, rate, _colour_of(source, path, size))
         track.context.sample_aspect_ratio = source.aspect
         if "range" in source.assumed and is_yuv(encoder.pixel_format):
             track.context.color_range = ColorRange.UNSPECIFIED
@@ -115,10 +118,16 @@ class _Track:
 
     def follow(self, source: VideoFile) -> None:
         times = [time for time in source.times if time is not None]
-        if source.tick and len(set(times)) == len(source):
-            last = source.last_duration or max(1, round(self._tick / source.tick))
-            self._spans = pairwise(chain(times, [times[-1] + last]))
-            self._tick = self._stream.time_base = self.context.time_base = source.tick
+        if not source.tick or len(times) < len(source) or 2 * len(set(times)) < len(times):
+            return
+        times.append(times[-1] + (source.last_duration or max(1, round(self._tick / source.tick))))
+        self._tick = source.tick
+        if len(set(times)) < len(times):
+            # Encoders refuse a repeated time, so it moves by a millisecond, the least that Matroska can tell.
+            finer = math.ceil(source.tick * 1000)
+            self._tick, gap = source.tick / finer, math.ceil(finer / source.tick / 1000)
+            times = list(accumulate((time * finer for time in times), lambda before, time: max(time, before + gap)))
+        self._spans, self._stream.time_base, self.context.time_base = pairwise(times), self._tick, self._tick
 
     def add(self, levels: Levels) -> None:
         if is_yuv(self._format):
@@ -170,7 +179,7 @@ def _looks_like_hd(size: tuple[int, int]) -> bool:
     return size[0] > 576 or size[1] >= 1280
 
 
-def _losses(source: VideoFile, encoder: Encoder, path: Path) -> Iterator[str]:
+def _losses(source: VideoFile, encoder: Encoder, path: Path, rate: Fraction) -> Iterator[str]:
     before, after, suffix = depth_of(source.pixel_format), depth_of(encoder.pixel_format), path.suffix.lower()
     if after < before:
         yield f"at {after} bits, and not the input's {before}. An .mkv file with --codec ffv1 keeps them"
@@ -178,6 +187,7 @@ def _losses(source: VideoFile, encoder: Encoder, path: Path) -> Iterator[str]:
         yield "without the input's alpha"
     if suffix in UNCOMPRESSED_SUFFIXES:
         layout = f"{encoder.pixel_format} in {source.colour if is_yuv(source.pixel_format) else 'BT.601'}"
-        yield f"as evenly spaced frames of {layout}. It cannot name a matrix{', or hold sound' * source.has_sound}"
+        spacing, sound = f"{float(rate):.5g} frames a second, evenly", ", or hold sound" * source.has_sound
+        yield f"as {layout}, at {spacing}. It cannot name a matrix{sound}"
     elif source.aspect != 1 and suffix in (".mkv", ".webm") and encoder.name not in ("libx264", "libx265"):
         yield f"without the pixel aspect {source.aspect}. An .mp4 or .mov file keeps it, as do h264 and hevc"

@@ -23,6 +23,7 @@ from support import (
     printed_json,
     save_frames,
     save_picture,
+    save_video,
 )
 
 PHOTO = photographs(21, 30)[0]
@@ -108,6 +109,22 @@ def test_a_turned_tiff_of_sixteen_bits(identity_model, tmp_path, channels, order
     np.testing.assert_array_equal(read_png(tmp_path / "b.png"), DEEP[..., :channels], strict=True)
 
 
+def test_a_tiff_of_sixteen_bits_with_white_at_zero_or_multiplied_alpha(identity_model, tmp_path):
+    tifffile.imwrite(tmp_path / "white.tif", 65535 - DEEP[..., 0], photometric="miniswhite")
+    halved = np.dstack((DEEP[..., :3] // 2, np.full_like(DEEP[..., 0], 32768)))
+    tifffile.imwrite(tmp_path / "multiplied.tif", halved, photometric="rgb", extrasamples=["assocalpha"])
+    for name, channels in (("white", 1), ("multiplied", 3)):
+        assert acutance("restore", identity_model, tmp_path / f"{name}.tif", tmp_path / f"{name}.png") == 0
+        np.testing.assert_allclose(read_png(tmp_path / f"{name}.png")[..., :channels], DEEP[..., :channels], atol=2)
+
+
+def test_two_pictures_of_one_stem_are_not_saved_as_one(still_identity, tmp_path, capsys):
+    for name in ("a.png", "a.bmp"):
+        save_picture(tmp_path / "in" / name, PHOTO)
+    assert acutance("evaluate", still_identity, tmp_path / "in", "--save", tmp_path / "out") == 2
+    assert "two results as a.png" in capsys.readouterr().err
+
+
 def test_a_turned_png_of_sixteen_bits_keeps_its_exif(identity_model, tmp_path):
     with_chunk(write_png(tmp_path / "a.png", np.rot90(DEEP), 16), b"eXIf", exif_with(6).tobytes()[6:])
     assert acutance("restore", identity_model, tmp_path / "a.png", tmp_path / "b.png") == 0
@@ -176,12 +193,14 @@ def test_a_phones_folder(still_identity, tmp_path, capsys):
     save_picture(tmp_path / "in/copied.JPG", PHOTO)
     (tmp_path / "in/IMG_3.DNG").write_bytes(b"raw")
     Image.fromarray(PHOTO).save(tmp_path / "in/IMG_2.avif", quality=95)
-    for name in ("IMG_1.HEIC", "copied.HEIC"):
+    save_video(tmp_path / "in/IMG_1.MOV", panning(2))
+    for name in ("IMG_1.HEIC", "copied.HEIC", "IMG_4.HEIC"):
         turned = pillow_heif.from_pillow(Image.fromarray(np.rot90(PHOTO)))
         turned.save(tmp_path / "in" / name, quality=95, exif=exif_with(6).tobytes())
+    (tmp_path / "in/IMG_4.HEIC").rename(tmp_path / f"in/{'long' * 62}.jpg")
     assert acutance("restore", still_identity, tmp_path / "in", tmp_path / "out") == 0
-    assert "Passed over 2 files (.dng .heic)" in capsys.readouterr().err
-    for name in ("IMG_1", "IMG_2"):
+    assert "of the same name: IMG_3.DNG, copied.HEIC" in capsys.readouterr().err
+    for name in ("IMG_1", "IMG_2", "long" * 62):
         assert np.abs(np.subtract(Image.open(tmp_path / f"out/{name}.png"), PHOTO, dtype=float)).mean() < 4
     assert printed_json(capsys, "score", tmp_path / "out", tmp_path / "in")["mean"]["psnr"] > 50
 

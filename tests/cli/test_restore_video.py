@@ -245,6 +245,43 @@ def test_a_size_that_the_encoder_refuses_is_blamed_on_the_output(identity_model,
     assert acutance("restore", identity_model, source, tmp_path / "o.mkv", "--codec", "ffv1") == 0
 
 
+@pytest.mark.parametrize("name", ["o.mkv", "o.mp4"])
+def test_a_repeated_timestamp_moves_no_other(identity_model, tmp_path, name):
+    with av.open(str(tmp_path / "in.mkv"), "w") as output:
+        stream = output.add_stream("ffv1", 25, width=64, height=48)
+        for pixels, time in zip(panning(5), [0, 1, 1, 2, 50], strict=True):
+            for packet in stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")):
+                packet.pts = packet.dts = time
+                output.mux(packet)
+    assert acutance("restore", identity_model, tmp_path / "in.mkv", tmp_path / name) == 0
+    assert [frame.time for frame in decode(tmp_path / name)] == pytest.approx([0, 0.04, 0.041, 0.08, 2])
+
+
+def test_a_variable_rate_keeps_its_length_in_y4m(identity_model, tmp_path):
+    source = save_video(tmp_path / "in.mp4", panning(3), times=[0, 1, 50])
+    assert acutance("restore", identity_model, source, tmp_path / "o.y4m") == 0
+    assert [frame.time for frame in decode(tmp_path / "o.y4m")] == [0, 1, 2]
+
+
+def test_an_avi_may_have_dropped_frames_but_not_lost_ones(identity_model, tmp_path, capsys):
+    source = save_video(tmp_path / "in.avi", panning(20), "mpeg4", times=[0, *range(9, 28)])
+    assert acutance("restore", identity_model, source, tmp_path / "o.mkv") == 0
+    assert_same_video(tmp_path / "o.mkv", source)
+    with av.open(str(source)) as container:
+        tenth = list(container.demux())[10]
+    source.write_bytes(source.read_bytes()[: tenth.pos + tenth.size])
+    assert acutance("restore", identity_model, source, tmp_path / "cut.mkv") == 2
+    assert "cut short" in capsys.readouterr().err
+
+
+def test_hdr_survives_a_folder_of_frames(identity_model, tmp_path):
+    source = save_tagged(tmp_path / "in.mp4", "yuv420p10le", (9, 1, 9, 18))
+    assert acutance("restore", identity_model, source, tmp_path / "frames") == 0
+    assert acutance("restore", identity_model, tmp_path / "frames", tmp_path / "o.mp4") == 0
+    result = next(decode(tmp_path / "o.mp4"))
+    assert (result.format.name, tags(result)) == ("yuv420p10le", (9, 1, 9, 18))
+
+
 def test_an_untagged_video_that_is_enlarged_to_hd_names_its_matrix(tmp_path):
     source = save_video(tmp_path / "in.mp4", [np.tile(panning(1, 8)[0], (1, 10, 1))])
     assert acutance("restore", identity(D2CSR(2, 4, 1, 2, 4), tmp_path), source, tmp_path / "out.mp4") == 0

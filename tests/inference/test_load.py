@@ -105,6 +105,12 @@ def test_a_runs_checkpoint_can_be_chosen():
         acutance.load(run / "other.pt")
 
 
+@pytest.mark.parametrize("setting", [{"memory": "4GB"}, {"tile": 64.5}, {"pixel_range": 7}, {"precision": "half"}])
+def test_a_setting_that_cannot_be_used(identity_model, setting):
+    with pytest.raises(acutance.UserError, match=next(iter(setting))):
+        acutance.load(identity_model, **setting)
+
+
 def test_a_grey_model_takes_equal_channels_and_explains_colour(tmp_path):
     model = acutance.load(identity(Restormer(1, 4, (1, 1, 1, 1), 0), tmp_path))
     np.testing.assert_array_equal(model.restore(PHOTO[..., [0, 0, 0]]), PHOTO[..., [0, 0, 0]], strict=True)

@@ -18,6 +18,10 @@ def test_a_cut_is_found_at_any_depth_and_in_grey():
     assert lengths([0 * frames[0], 0 * frames[0], frames[0]]) == [2, 1]
 
 
+def test_photographs_in_a_row_are_each_a_scene():
+    assert lengths(photographs() * 2) == [1] * 6
+
+
 def test_another_size_or_type_is_always_a_new_scene():
     (frame,) = panning(1)
     assert lengths([frame, frame, frame[1:], frame[1:, :, :1], frame[1:, :, :1].astype(np.uint16)], False) == [
