@@ -21,5 +21,5 @@ install: $(VENV)/.installed
 
 $(VENV)/.installed: setup.cfg
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --editable '.[dev]' $(PINS)
+	$(BIN)/python -m pip install --editable '.[dev]'
 	touch $@

@@ -1,3 +1,5 @@
+import multiprocessing
+
 import pytest
 import torch
 from hypothesis import settings
@@ -34,6 +36,18 @@ def backbone_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("backbone") / "alexnet.pth"
     torch.save({key: value for key, value in alexnet().state_dict().items() if key.startswith("features")}, path)
     return path
+
+
+@pytest.fixture
+def quick_processes(monkeypatch):
+    """Launched processes fork from a server that has imported torch, which takes each of them seconds otherwise.
+
+    What they print cannot be captured. Tests of launching itself start real interpreters.
+    """
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["acutance.runs.standard", "acutance.runs.start", "torch._dynamo"])
+    usual = multiprocessing.get_context
+    monkeypatch.setattr(multiprocessing, "get_context", lambda kind=None: context if kind == "spawn" else usual(kind))
 
 
 @pytest.fixture

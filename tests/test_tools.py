@@ -1,4 +1,5 @@
 import json
+import runpy
 
 from PIL import Image
 
@@ -12,6 +13,7 @@ def test_the_benchmark_runs(tmp_path):
     assert {"direct", "fp32"} <= set(json.loads((tmp_path / "b.json").read_text())["seconds_per_frame"])
 
 
-def test_the_readme_picture_can_be_drawn(identity_model, tmp_path):
-    python(ROOT / "tools/before_after.py", identity_model, tmp_path / "p.png")
+def test_the_readme_picture_can_be_drawn(identity_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["before_after.py", str(identity_model), str(tmp_path / "p.png")])
+    runpy.run_path(ROOT / "tools/before_after.py", run_name="__main__")
     assert Image.open(tmp_path / "p.png").width > 900

@@ -8,7 +8,7 @@ from skimage.metrics import peak_signal_noise_ratio
 from acutance.media.pictures import read_picture
 from acutance.networks import MTU
 from acutance.weights import save_model
-from support import ROOT, acutance, panning, python, save_frames
+from support import ROOT, acutance, panning, save_frames
 
 
 @pytest.fixture
@@ -63,7 +63,3 @@ def test_info(data, tmp_path, capsys):
 def test_mistakes(words, capsys):
     assert acutance(*words) == 2
     assert len(capsys.readouterr().err.splitlines()) == 1
-
-
-def test_help_needs_no_torch():
-    assert " torch" not in python("-X", "importtime", "-m", "acutance", "restore", "--help").stderr

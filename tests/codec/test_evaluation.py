@@ -142,7 +142,7 @@ def test_flags_that_do_not_fit_a_codec(model, data, capsys, words, cause):
     assert cause in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("words", [["--quality", 0], ["--intra-period", 8], ["--frames", 2], ["--range", "limited"]])
+@pytest.mark.parametrize("words", [["--quality", 0], ["--intra-period", 8], ["--frames", 2], ["--fps", 25]])
 def test_codec_flags_do_not_fit_other_models(identity_model, data, capsys, words):
     assert acutance("evaluate", identity_model, data, *words) == 2
     assert f"{words[0]} is for a codec" in capsys.readouterr().err

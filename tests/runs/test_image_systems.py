@@ -14,10 +14,8 @@ from support import (
     flat,
     logged,
     panning,
-    python,
     read_summary,
     save_frames,
-    small_flags,
     train,
     train_small,
     untimed,
@@ -76,7 +74,7 @@ def test_a_stopped_run_ends_as_one_left_alone(tmp_path, experiment, flags):
 
 
 @pytest.mark.parametrize("experiment", SMALL)
-def test_two_processes_equal_one(tmp_path, experiment):
+def test_two_processes_equal_one(quick_processes, tmp_path, experiment):
     """The second phase has one sample, so one process has no share of it."""
     phases = "[{length: 1, patch: 16, batch: 3}, {length: 1, patch: 24, batch: 1}]"
     flags = [
@@ -95,9 +93,7 @@ def test_two_processes_equal_one(tmp_path, experiment):
     ]
     flags += ["--divergence.weight", 0] * (experiment == "d2csr")
     assert train_small(experiment, tmp_path / "1", *flags) == 0
-    python(
-        ROOT / f"experiments/{experiment}.py", *small_flags(experiment), *flags, "--nproc", 2, "--out", tmp_path / "2"
-    )
+    assert train_small(experiment, tmp_path / "2", *flags, "--nproc", 2) == 0
     assert (weights(tmp_path / "2") - weights(tmp_path / "1")).abs().mean() < 1e-7
     for key in ("train/loss", "val/psnr", "val/loss", "val/frames"):
         assert logged(tmp_path / "2", key) == pytest.approx(logged(tmp_path / "1", key), rel=1e-4)

@@ -1,11 +1,10 @@
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 
 from acutance.weights import load_model
-from support import ROOT, TINY, acutance, flat, python, read_log, train
+from support import ROOT, TINY, flat, printed_json, python, read_log, train
 
 SCRIPT = ROOT / "experiments/vdblr.py"
 FLAGS = ["--steps", 1, "--batch", 5, "--recipe", "mtu2", "--network.blocks", 1]
@@ -26,15 +25,14 @@ def alone(tmp_path_factory):
     return run
 
 
-def test_three_and_eight_processes_at_once_each_equal_one(alone, tmp_path):
+def test_three_and_eight_processes_at_once_each_equal_one(alone, tmp_path, quick_processes):
     """A batch of 5 is uneven on 3, and leaves 3 of 8 without a share. Two clips to validate leave most idle."""
-
-    def run(nproc):
-        python(SCRIPT, *TINY, *FLAGS, "--nproc", nproc, "--out", tmp_path / str(nproc))
-        assert_same_run(tmp_path / str(nproc), alone)
-
     with ThreadPoolExecutor() as pool:
-        list(pool.map(run, (3, 8)))
+        script = pool.submit(python, SCRIPT, *TINY, *FLAGS, "--nproc", 3, "--out", tmp_path / "3")
+        assert train(tmp_path / "8", *FLAGS, "--nproc", 8) == 0
+        script.result()
+    for nproc in "38":
+        assert_same_run(tmp_path / nproc, alone)
 
 
 def test_under_torchrun(alone, tmp_path):
@@ -44,13 +42,8 @@ def test_under_torchrun(alone, tmp_path):
     assert_same_run(tmp_path, alone)
 
 
-def test_evaluate_on_three_processes_equals_one(alone, capsys):
-    command = ["evaluate", alone, "builtin", "--json", "--precision", "fp32", "--device", "cpu"]
-    capsys.readouterr()
-    assert acutance(*command) == 0
-    one, three = (
-        json.loads(capsys.readouterr().out),
-        json.loads(python("-m", "acutance", *command, "--nproc", 3).stdout),
-    )
+def test_evaluate_on_three_processes_equals_one(alone, capfd):
+    command = ["evaluate", alone, "builtin", "--precision", "fp32", "--device", "cpu"]
+    one, three = (printed_json(capfd, *command, "--nproc", nproc) for nproc in (1, 3))
     assert [item["name"] for item in three["items"]] == [item["name"] for item in one["items"]]
     assert three["mean"] == pytest.approx(one["mean"], rel=1e-5)
