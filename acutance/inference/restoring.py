@@ -153,7 +153,8 @@ def _together(outputs: list[Path], go_on: bool, note: Callable[[str], None]) -> 
     try:
         yield unfinished
     except UserError:
-        shutil.rmtree(hidden, ignore_errors=True)
+        if not go_on:
+            shutil.rmtree(hidden, ignore_errors=True)
         raise
     for place, path in zip(unfinished, outputs, strict=True):
         place.replace(path)

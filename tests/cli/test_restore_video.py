@@ -353,6 +353,7 @@ def test_interrupted_frames_stay_hidden_until_they_are_continued(still_identity,
     failing_at(monkeypatch, 15, KeyboardInterrupt)
     assert acutance(*command) == 130
     assert not list((tmp_path / "out").glob("[!.]*"))
+    assert acutance(*command, "--skip-existing", "--memory", 1e-4) == 2
     assert acutance(*command, "--skip-existing") == 0
     assert "Kept" in capsys.readouterr().err
     for path, frame in zip(sorted((tmp_path / "out").iterdir()), decode(tmp_path / "in.mp4"), strict=True):
