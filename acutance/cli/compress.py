@@ -8,11 +8,12 @@ from itertools import islice
 from acutance.cli.codec_model import codec_from
 from acutance.cli.coded_file import describe_coded
 from acutance.codec.container import SUFFIX, Header, Unit, write_acv
-from acutance.codec.outputs import plan_output, require_free
+from acutance.codec.outputs import plan_output
 from acutance.codec.sources import RawFormat, open_source
 from acutance.codec.stream import Encoder, fingerprint
 from acutance.console import Progress, say
 from acutance.errors import UserError
+from acutance.media.output_files import require_free
 from acutance.media.pixels import to_tensor
 from acutance.metrics.scores import psnr
 

@@ -21,7 +21,6 @@ from acutance.engine.replicas import gather
 from acutance.handlers import ResultSaver
 from acutance.inference.evaluation import Report, ScoredLoader, TiledRestoration, evaluate
 from acutance.inference.tiler import Tiler
-from acutance.inference.tiling import Tiling
 from acutance.metrics.scorer import Scorer, usual_crop
 from acutance.model_choice import adjusted, checkpoints_of, chosen_file
 from acutance.networks import HyTIP, RestorationNetwork
@@ -34,7 +33,6 @@ class _Plan:
     flags: Namespace
     loader: ScoredLoader
     scorer: Scorer
-    tiling: Tiling
 
 
 def run(flags: Namespace) -> None:
@@ -46,7 +44,7 @@ def run(flags: Namespace) -> None:
         evaluate_codec(flags, loaded)
         return
     refuse_codec_flags(flags)
-    usable_precision(flags.precision, device)
+    usable_precision(flags.precision, device)  # refused here, before any data is read or process started
     network = adjusted(loaded, flags.radius, flags.pixel_range)
     data = scored_data(flags, network)
     protocol = flags.protocol or ("y" if network.scale > 1 else "rgb")
@@ -54,7 +52,7 @@ def run(flags: Namespace) -> None:
     scorer.require_sizes(data.loader.sizes())
     say(f"Scoring {data.description}")
 
-    plan = _Plan(flags, data.loader, scorer, tiling_from(flags))
+    plan = _Plan(flags, data.loader, scorer)
     processes = {"nproc": flags.nproc, "device": flags.device, "timeout": flags.timeout}
     if not flags.backfill:
         launch(_score_one, plan, network, **processes)
@@ -102,7 +100,7 @@ def _backfill(plan: _Plan, checkpoints: dict[int, Path], book: ScoreBook) -> Non
 
 def _score(plan: _Plan, network: RestorationNetwork, title: str) -> Report:
     flags = plan.flags
-    tiler = Tiler(network.to(own_device(flags.device)), flags.precision, plan.tiling, say)
+    tiler = Tiler(network.to(own_device(flags.device)), flags.precision, tiling_from(flags), say)
     restoration = TiledRestoration(tiler, stateless=flags.stateless)
     with closing(Progress(title, plan.loader.frames_here(), "frame")) as progress:
 

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 from acutance.cli.model import model_from
 from acutance.console import say
 from acutance.errors import UserError
+from acutance.media.output_files import require_free
 
 if TYPE_CHECKING:
     from acutance.inference.export.onnx_file import Export
 
 
 def run(flags: Namespace) -> None:
-    _require_free(flags.output, flags.model, flags.overwrite)
+    _check_output(flags.output, flags.model, flags.overwrite)
     _require_onnx()
     from acutance.inference.export.onnx_file import export_onnx
 
@@ -34,15 +35,12 @@ def run(flags: Namespace) -> None:
         )
 
 
-def _require_free(output: Path, model: Path, overwrite: bool) -> None:
+def _check_output(output: Path, model: Path, overwrite: bool) -> None:
     if output.exists() and model.exists() and output.samefile(model):
         raise UserError(f"{output} is the model itself. Choose another output.")
     if output.suffix.lower() != ".onnx":
         raise UserError(f"{output} does not end in .onnx. Name a file such as model.onnx.")
-    if output.is_dir():
-        raise UserError(f"{output} is a folder. Choose another output.")
-    if output.exists() and not overwrite:
-        raise UserError(f"{output} exists. Add --overwrite to replace it, or choose another output.")
+    require_free([output], [model], overwrite)
 
 
 def _require_onnx() -> None:

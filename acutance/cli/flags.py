@@ -11,9 +11,10 @@ from typing import get_args
 from acutance.cli.flag_checks import check_evaluate, check_restore
 from acutance.command_line import Parser, add_device_flag, add_process_flags, positive
 from acutance.recipes.base import Backbone, Metric, Protocol
+from acutance.recipes.catalogue import RECIPES
 from acutance.recipes.hytip import FRAME_SIZE, PixelFormat
 
-EXPERIMENTS = ("vdblr", "restormer", "deepdeblur", "d2csr", "hytip")
+EXPERIMENTS = tuple(RECIPES)
 COMMANDS = {
     "train": f"train a model: {', '.join(EXPERIMENTS)}",
     "restore": "restore a picture, a video or a folder",

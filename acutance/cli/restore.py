@@ -8,7 +8,7 @@ from pathlib import Path
 
 from acutance.cli.flag_checks import tiling_from
 from acutance.cli.model import model_from
-from acutance.console import Progress, say, say_some
+from acutance.console import Progress, counted, say, say_some
 from acutance.engine.hardware import choose_device, keep_freed_memory
 from acutance.errors import UserError, listed
 from acutance.inference.jobs import Plan, plan_jobs
@@ -61,14 +61,14 @@ def run(flags: Namespace) -> None:
 
     if frames[True]:
         where = f"on {device} in {' and '.join(sorted(tiler.precisions_used))}"
-        say(f"Wrote {flags.output}: {_some(frames[True], 'frame')} in {time.perf_counter() - began:.1f} s, {where}")
+        say(f"Wrote {flags.output}: {counted(frames[True], 'frame')} in {time.perf_counter() - began:.1f} s, {where}")
     if restorer.restarts:
         hint = ". For separate photographs, add --stills" * any(isinstance(job.source, list) for job in plan.jobs)
-        say(f"The state started afresh at {_some(restorer.restarts, 'new scene')}{hint}")
+        say(f"The state started afresh at {counted(restorer.restarts, 'new scene')}{hint}")
     if frames[False]:
-        say(f"Kept {_some(frames[False], 'frame')} that {flags.output} already had")
+        say(f"Kept {counted(frames[False], 'frame')} that {flags.output} already had")
     if bad:
-        raise UserError(f"{_some(len(bad), 'file')} could not be restored, as said above:{listed([*map(str, bad)])}")
+        raise UserError(f"{counted(len(bad), 'file')} could not be restored, as said above:{listed([*map(str, bad)])}")
 
 
 def _check_encoding(plan: Plan, encoding: Encoding) -> None:
@@ -82,14 +82,10 @@ def _check_encoding(plan: Plan, encoding: Encoding) -> None:
 def _say_assumptions(plan: Plan, flags: Namespace) -> None:
     if others := plan.passed_over:
         names = ", ".join(path.name for path in others[:3]) + ", ..." * (len(others) > 3)
-        say(f"Passed over {_some(len(others), 'file')} of another kind, or with a copy of the same name: {names}")
+        say(f"Passed over {counted(len(others), 'file')} of another kind, or with a copy of the same name: {names}")
     videos = [(job.source, job.writes_video) for job in plan.jobs if isinstance(job.source, VideoFile)]
     say_some([note for video, _ in videos for note in video.notes()])
     if flags.fps:
         say_some([f"{video.path} keeps its own timing. --fps is not used." for video, _ in videos if not video.is_raw])
     else:
         say_some([assumed_rate(video.path) for video, is_timed in videos if is_timed and not video.rate])
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from itertools import count, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +12,7 @@ from acutance.errors import UserError
 from acutance.files import whole_file
 from acutance.media.colour import BT601, MATRIX_NAMES, UNSPECIFIED, Colour
 from acutance.media.encoders import COMPRESSED_SUFFIXES
+from acutance.media.output_files import frame_file, frames_after, require_free, require_no_input
 from acutance.media.picture_writer import write_picture
 from acutance.media.pictures import PICTURE_SUFFIXES
 from acutance.media.pixels import Pixels
@@ -35,7 +35,9 @@ class Output:
     frames: int
 
     def files(self) -> Iterable[Path]:
-        return map(self._numbered, range(self.frames)) if self.is_folder else [self.path]
+        if not self.is_folder:
+            return [self.path]
+        return (frame_file(self.path, index, self.suffix) for index in range(self.frames))
 
     def notes(self) -> list[str]:
         """What a user has to be told of this output. Ask before it is written."""
@@ -83,11 +85,7 @@ class Output:
             path.unlink()
 
     def leftovers(self) -> Iterable[Path]:
-        """The tail of a longer video in the same folder, which would pass for part of this one."""
-        return takewhile(Path.exists, map(self._numbered, count(self.frames))) if self.is_folder else []
-
-    def _numbered(self, index: int) -> Path:
-        return self.path / f"{index:08d}{self.suffix}"
+        return frames_after(self.path, self.frames, self.suffix) if self.is_folder else []
 
 
 def plan_output(
@@ -104,7 +102,7 @@ def plan_output(
     if suffix in _YUV_SUFFIXES and header.colour.matrix not in (*MATRIX_NAMES, UNSPECIFIED):
         raise UserError(f"{path} cannot be written in {header.colour}. Name a folder, to get RGB pictures.")
     protected = {file.resolve() for file in inputs}
-    _require_no_input(path, protected)
+    require_no_input(path, protected)
     if not suffix and path.is_file():
         raise UserError(f"{path} is a file, and a name with no suffix asks for a folder. Choose another output.")
     output = Output(path, suffix or picture_suffix, not suffix, header, frames)
@@ -116,18 +114,3 @@ def plan_output(
             "another folder, or add --overwrite to write beside them."
         )
     return output
-
-
-def require_free(outputs: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
-    protected = {file.resolve() for file in inputs}
-    for path in outputs:
-        _require_no_input(path, protected)
-        if path.is_dir():
-            raise UserError(f"{path} is a folder. Choose another output.")
-        if path.exists() and not overwrite:
-            raise UserError(f"{path} exists. Add --overwrite to replace it, or choose another output.")
-
-
-def _require_no_input(path: Path, protected: set[Path]) -> None:
-    if path.resolve() in protected:
-        raise UserError(f"{path} is an input too. Choose another output.")

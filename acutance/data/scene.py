@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from acutance.console import counted
 from acutance.data.frames import Frames, PictureFrames
 from acutance.data.names import is_numbered
 from acutance.media.pictures import picture_size, read_picture
@@ -70,15 +71,11 @@ def summarise(scenes: list[Scene]) -> str:
     photographs = sum(scene.is_photograph for scene in scenes)
     pairs = len(scenes) - len(videos) - photographs
     frames = sum(len(video.span) for video in videos)
-    parts = [f"{_some(len(videos), 'video')} ({_some(frames, 'frame')})"] if videos else []
-    parts += [_some(count, noun) for count, noun in ((pairs, "pair"), (photographs, "photograph")) if count]
+    parts = [f"{counted(len(videos), 'video')} ({counted(frames, 'frame')})"] if videos else []
+    parts += [counted(count, noun) for count, noun in ((pairs, "pair"), (photographs, "photograph")) if count]
     return " and ".join(parts)
 
 
 def _one(frames: Frames, index: int) -> PictureFrames:
     assert isinstance(frames, PictureFrames)
     return frames if len(frames) == 1 else PictureFrames([frames.paths[index]], [frames.names[index]])
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

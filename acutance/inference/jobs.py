@@ -8,6 +8,7 @@ from pathlib import Path
 from acutance.data.walk import MEDIA_SUFFIXES, walk_or_file
 from acutance.errors import UserError, listed
 from acutance.media.encoders import COMPRESSED_SUFFIXES, UNCOMPRESSED_SUFFIXES
+from acutance.media.output_files import frame_file, require_free
 from acutance.media.pictures import PICTURE_SUFFIXES, picture_size
 from acutance.media.raw_format import RawFormat
 from acutance.media.video_file import VideoFile, inspect_video, require_frame_size
@@ -95,24 +96,18 @@ def _paths_in(folder: Path, part: VideoFile | list[Path], picture_suffix: str, s
     if isinstance(part, list):
         return [folder / f"{path.stem}{picture_suffix}" for path in part]
     if not source.is_dir():
-        return [folder / f"{index:08d}{picture_suffix}" for index in range(len(part))]
+        return [frame_file(folder, index, picture_suffix) for index in range(len(part))]
     path = folder / part.path.name
     return [path if path.suffix.lower() in COMPRESSED_SUFFIXES else path.with_suffix(".mkv")]
 
 
 def _check_outputs(jobs: list[Job], may_exist: bool) -> None:
-    inputs, made_from = {path.resolve() for job in jobs for path in job.inputs}, dict[Path, Path]()
+    made_from: dict[Path, Path] = {}
     for path, source in (pair for job in jobs for pair in zip(job.outputs, cycle(job.inputs))):
         if (rival := made_from.setdefault(path, source)) != source:
             raise UserError(f"Two inputs, {rival} and {source}, would both be written to {path}. Rename one of them.")
-        if path.resolve() in inputs:
-            raise UserError(f"{path} is an input too. Choose another output.")
-        if path.is_dir():
-            raise UserError(f"{path} is a folder. Choose another output.")
-        if path.exists() and not may_exist:
-            raise UserError(
-                f"{path} exists. Add --overwrite to replace it or --skip-existing to keep it, or choose another output."
-            )
+    inputs = (path for job in jobs for path in job.inputs)
+    require_free(made_from, inputs, may_exist, "--overwrite to replace it or --skip-existing to keep it")
 
 
 def _require_one_size(frames: list[Path], source: Path) -> None:

@@ -2,12 +2,11 @@
 
 import shutil
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from itertools import count, takewhile
 from pathlib import Path
 
 from acutance.engine.hardware import usable_cores
@@ -16,6 +15,7 @@ from acutance.inference.jobs import Job
 from acutance.inference.stream import Restorer
 from acutance.inference.threads import read_ahead, write_behind
 from acutance.media.encoders import Encoding
+from acutance.media.output_files import frames_after
 from acutance.media.picture import Picture
 from acutance.media.picture_writer import losses_in, require_writable, write_picture
 from acutance.media.pictures import load_picture
@@ -54,7 +54,7 @@ class JobRunner:
 
     def _to_video(self, source: VideoFile | list[Path], path: Path) -> None:
         with ExitStack() as stack:
-            frames = (self._checked(picture, name) for name, picture in _frames_of(source))
+            frames = (picture for _, picture in self._readable(source, range(len(source))))
             add, first = None, None
             for original, result in self.restorer.restore(stack.enter_context(read_ahead(frames))):
                 shown = self._shown(original, result)
@@ -100,22 +100,24 @@ class JobRunner:
                 del original, result  # a large picture's memory is free for the next
 
     def _readable(
-        self, source: VideoFile | list[Path], wanted: list[int], outputs: list[Path]
+        self, source: VideoFile | list[Path], wanted: Sequence[int], outputs: Sequence[Path] = ()
     ) -> Iterator[tuple[int, Picture]]:
+        """`outputs` are the picture files that the frames must fit, if they go to any."""
         if isinstance(source, VideoFile):
             span, chosen = range(wanted[0], wanted[-1] + 1) if wanted else range(0), set(wanted)
             for index, levels in zip(span, source.read(span, deep=True), strict=True):
                 if index in chosen:
                     picture = Picture(levels, png_chunks=source.colour.png_chunks())
-                    yield index, self._checked(picture, source.path, outputs[index])
+                    yield index, self._checked(picture, source.path, outputs[index] if outputs else None)
             return
         for index in wanted:
+            path = source[index]
             try:
-                yield index, self._checked(load_picture(source[index]), source[index], outputs[index])
+                yield index, self._checked(load_picture(path), path, outputs[index] if outputs else None)
             except UserError as error:
-                self.on_bad_picture(source[index], error)
+                self.on_bad_picture(path, error)
 
-    def _checked(self, picture: Picture, name: Path, output: Path | None = None) -> Picture:
+    def _checked(self, picture: Picture, name: Path, output: Path | None) -> Picture:
         self.restorer.require_fit(picture, name)
         scale = self.restorer.network.scale
         height, width = picture.size[0] * scale, picture.size[1] * scale * (2 if self.compare else 1)
@@ -132,12 +134,6 @@ class JobRunner:
 
     def _shown(self, original: Picture, result: Picture) -> Picture:
         return original.beside(result) if self.compare else result
-
-
-def _frames_of(source: VideoFile | list[Path]) -> Iterable[tuple[Path, Picture]]:
-    if isinstance(source, VideoFile):
-        return ((source.path, Picture(levels)) for levels in source.read(deep=True))
-    return ((path, load_picture(path)) for path in source)
 
 
 @contextmanager
@@ -159,9 +155,7 @@ def _together(outputs: list[Path], go_on: bool, note: Callable[[str], None]) -> 
     for place, path in zip(unfinished, outputs, strict=True):
         place.replace(path)
     shutil.rmtree(hidden, ignore_errors=True)
-    # The tail of a longer video that this one has overwritten would pass for part of it.
-    later = (outputs[0].with_stem(f"{index:08d}") for index in count(len(outputs)))
-    if replaces and (tail := list(takewhile(Path.exists, later))):
+    if replaces and (tail := frames_after(hidden.parent, len(outputs), outputs[0].suffix)):
         note(f"{tail[0]} to {tail[-1].name}, the end of a longer video, are removed.")
         for path in tail:
             path.unlink()

@@ -23,10 +23,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 _LONGEST_SIDES = {"JPEG": 65_500, "WEBP": 16_383}
 _PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _ROWS_A_CHUNK = 64
+_ALPHA, _DEPTH, _PROFILE = "alpha", "16 bits", "colour profile"
 
 
 def write_picture(picture: Picture | Levels, path: Path) -> None:
-    picture, _ = _fitted(picture if isinstance(picture, Picture) else Picture(picture), kind := _format_of(path))
+    picture, kind = _fitted(picture if isinstance(picture, Picture) else Picture(picture), path), _format_of(path)
     with whole_file(path, sync=False) as partial:
         if picture.levels.dtype == np.uint16:
             (_write_deep_png if kind == "PNG" else _write_deep_tiff)(picture, partial)
@@ -47,7 +48,14 @@ def to_image(picture: Picture) -> Image.Image:
 
 def losses_in(path: Path, picture: Picture) -> list[str]:
     """What of `picture` a file of this name cannot hold."""
-    return _fitted(picture, _format_of(path))[1]
+    kind = _format_of(path)
+    is_lost = {
+        _ALPHA: picture.alpha is not None and kind in ("JPEG", "BMP"),
+        _DEPTH: picture.levels.dtype != np.uint8 and kind not in ("PNG", "TIFF"),
+        # WebP stores grey as RGB, which a grey profile does not describe.
+        _PROFILE: picture.profile and (kind == "BMP" or (kind == "WEBP" and picture.is_grey)),
+    }
+    return [part for part, lost in is_lost.items() if lost]
 
 
 def require_writable(path: Path, size: tuple[int, int]) -> None:
@@ -62,17 +70,12 @@ def _format_of(path: Path) -> str:
     return Image.registered_extensions()[path.suffix.lower()]
 
 
-def _fitted(picture: Picture, kind: str) -> tuple[Picture, list[str]]:
-    lost = []
-    if picture.alpha is not None and kind in ("JPEG", "BMP"):
-        picture, lost = replace(picture, alpha=None), ["alpha"]
-    if picture.levels.dtype != np.uint8 and kind not in ("PNG", "TIFF"):
-        alpha = None if picture.alpha is None else to_bytes(picture.alpha)
-        picture, lost = replace(picture, levels=to_bytes(picture.levels), alpha=alpha), [*lost, "16 bits"]
-    # WebP stores grey as RGB, which a grey profile does not describe.
-    if picture.profile and (kind == "BMP" or (kind == "WEBP" and picture.is_grey)):
-        picture, lost = replace(picture, profile=None), [*lost, "colour profile"]
-    return picture, lost
+def _fitted(picture: Picture, path: Path) -> Picture:
+    lost = losses_in(path, picture)
+    levels, alpha = picture.levels, None if _ALPHA in lost else picture.alpha
+    if _DEPTH in lost:
+        levels, alpha = to_bytes(levels), None if alpha is None else to_bytes(alpha)
+    return replace(picture, levels=levels, alpha=alpha, profile=None if _PROFILE in lost else picture.profile)
 
 
 def _write_deep_png(picture: Picture, path: Path) -> None:

@@ -22,7 +22,7 @@ from acutance.media.pixels import Levels, Pixels, to_bytes, to_rgb
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 PHONE_SUFFIXES = (".heic", ".heif", ".avif", ".jfif")
-"""Read, but neither written nor looked for in data sets."""
+"""Read, but neither written nor looked for in training data."""
 MAX_PIXELS = 250_000_000
 
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "AVIF", "HEIF")
