@@ -8,6 +8,17 @@ class UserError(Exception):
     """Something the user can fix. The message names the file or key, the cause and the remedy. Exit status 2."""
 
 
+class DamagedFile(UserError):
+    """A file that is gone, cut short or unreadable, for which another may stand in."""
+
+    def __init__(self, message: str, location: object) -> None:
+        super().__init__(message, str(location))
+        self.location = str(location)
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 class RunFailed(Exception):
     """The input was fine, but the work could not go on. Exit status 1."""
 

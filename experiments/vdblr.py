@@ -9,7 +9,6 @@ from acutance.data.clips import ClipDataset
 from acutance.data.layouts import find_data
 from acutance.data.splits import choose_splits
 from acutance.data.videos import VideoLoader
-from acutance.engine import create_trainer
 from acutance.engine.soap import SOAP
 from acutance.networks import MTU
 from acutance.recipes.vdblr import VdblrRecipe
@@ -59,8 +58,7 @@ def train(run: Run[VdblrRecipe]) -> None:
     optimizers = {"image": (SOAP if recipe.optimizer == "soap" else adam)(groups["image"], lr=recipe.lr)}
     if recipe.has_teacher:
         optimizers["motion"] = adam(groups["motion"], lr=recipe.lr * recipe.motion_lr_factor)
-    trainer = create_trainer(task, optimizers, precision=recipe.precision, seed=recipe.seed)
-    fit_with_standard_handlers(run, trainer, task)
+    fit_with_standard_handlers(run, run.create_trainer(task, optimizers), task)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

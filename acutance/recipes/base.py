@@ -68,6 +68,8 @@ class Recipe(Settings):
     FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset(
         [
             "test_data",
+            "accumulate",
+            "checkpoint_minutes",
             "validate_first",
             "validate_every",
             "checkpoint_every",
@@ -108,6 +110,8 @@ class Recipe(Settings):
     """the run's length in passes over the data"""
     batch: Batch = 8
     """samples a step, in total over all processes, in every phase"""
+    accumulate: Batch = 1
+    """compute each process's share of a batch in this many parts, to save memory"""
     seed: int = Field(default=0, ge=0, lt=2**63)
     """decides the first weights and every sample"""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
@@ -142,6 +146,8 @@ class Recipe(Settings):
     """in steps"""
     checkpoint_every_epochs: Epochs | None = None
     """the same, in epochs"""
+    checkpoint_minutes: float = Field(default=15, ge=0, le=10**6)
+    """also checkpoint when this long has passed without one; 0 turns that off"""
     log_every: Count = 20
     """in steps"""
     pictures_every: int = Field(default=500, ge=0)
@@ -180,6 +186,10 @@ class Recipe(Settings):
     def final_lr(self) -> float:
         """A schedule never rises, though a base's `final_lr` may lie above a low `--lr`."""
         return min(self.schedule.final_lr, self.lr)
+
+    def misfits(self) -> list[str]:
+        """Settings that the network cannot take. They are listed together with the data's problems."""
+        return []
 
     def outline(self) -> str:
         return f"{self.steps:,} steps of {self.batch}"

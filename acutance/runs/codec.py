@@ -15,7 +15,7 @@ from acutance.data.filming import FilmedFrames
 from acutance.data.scene import Scene
 from acutance.data.splits import choose_splits
 from acutance.data.videos import FRAMES_OF_A_PHOTOGRAPH, VideoLoader
-from acutance.engine import TrainingLoader, create_evaluator, create_trainer
+from acutance.engine import TrainingLoader, create_evaluator
 from acutance.engine.soap import SOAP
 from acutance.errors import UserError, listed
 from acutance.inference.evaluation import ScoredLoader
@@ -74,9 +74,7 @@ def create_phased_trainer(run: Run[HytipRecipe], task: VideoCoding) -> Engine:
     recipe = run.recipe
     build = partial(SOAP, renew_every=30) if recipe.optimizer == "soap" else partial(torch.optim.Adam, fused=True)
     optimizer = partial(build, lr=recipe.lr)
-    trainer = create_trainer(
-        task, optimizer(list(task.modules.parameters())), precision=recipe.precision, seed=recipe.seed
-    )
+    trainer = run.create_trainer(task, optimizer(list(task.modules.parameters())))
     phases = []
     for number, stage in enumerate(recipe.stages, 1):
         clips = run.data.train.for_phase(stage.frames, stage.patch, stage.share)

@@ -22,6 +22,7 @@ _ENTRIES = [
     "last.safetensors",
     "log.jsonl",
     "train.log",
+    "headers.json",
     "recipe.yaml",
     "summary.json",
 ]

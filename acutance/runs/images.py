@@ -15,7 +15,7 @@ from acutance.data.layouts import find_data
 from acutance.data.patches import PatchDataset
 from acutance.data.splits import choose_splits
 from acutance.data.stills import StillLoader
-from acutance.engine import Task, TrainingLoader, create_trainer
+from acutance.engine import Task, TrainingLoader
 from acutance.engine.soap import SOAP
 from acutance.networks.base import ImageNetwork
 from acutance.recipes.images import ImageRecipe
@@ -70,7 +70,7 @@ def create_phased_trainer(run: Run[Any], task: Task) -> Engine:
     """A trainer with one of the recipe's optimisers for each parameter group, that goes through the recipe's phases."""
     recipe: ImageRecipe = run.recipe
     optimizers = {name: _optimizer(recipe, list(group)) for name, group in task.parameter_groups().items()}
-    trainer = create_trainer(task, optimizers, precision=recipe.precision, seed=recipe.seed)
+    trainer = run.create_trainer(task, optimizers)
     phases: list[handlers.Phase] = []
     for phase, patch in zip(recipe.phases, recipe.patches, strict=False):
         batch = phase.batch or recipe.batch

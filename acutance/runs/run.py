@@ -1,6 +1,7 @@
 """What an experiment's `train` function is handed."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -12,10 +13,11 @@ import ignite.distributed as idist
 import torch
 from ignite.engine import Engine, Events
 from tensorboardX import SummaryWriter
+from torch.optim import Optimizer
 
 from acutance import handlers
 from acutance.console import is_first_process, say
-from acutance.engine import TrainerEvents, TrainingLoader, create_writer, state_of
+from acutance.engine import Task, TrainerEvents, TrainingLoader, create_trainer, create_writer, state_of
 from acutance.engine.hardware import own_device
 from acutance.handlers.checkpoint import latest_checkpoints
 from acutance.handlers.schedules import Schedule
@@ -65,6 +67,10 @@ class Run(Generic[R]):
             say("\n".join([f"Your own network: {call_of(network.import_path, network.arguments)}", *notes]))
         say(f"Network: {count_parameters(network):,} parameters, {self._describe_compute(network)}")
         network.to(self.device)
+
+    def create_trainer(self, task: Task, optimizers: Optimizer | Mapping[str, Optimizer]) -> Engine:
+        recipe = self.recipe
+        return create_trainer(task, optimizers, precision=recipe.precision, seed=recipe.seed)
 
     def learning_rate(self) -> Schedule:
         schedule = self.recipe.schedule

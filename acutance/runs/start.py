@@ -1,6 +1,5 @@
 """From a command line to running processes. Everything that can be refused is, before the run folder changes."""
 
-import math
 import platform
 import shlex
 from collections.abc import Callable, Sequence
@@ -21,14 +20,14 @@ from acutance.engine.precision import usable_precision
 from acutance.errors import RunFailed, UserError
 from acutance.files import write_text
 from acutance.handlers.checkpoint import latest_checkpoints
-from acutance.metrics.perceptual import SMALLEST_SIDES, PerceptualDistance
-from acutance.metrics.scorer import Scorer, usual_crop
+from acutance.metrics.scorer import Scorer
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags, parse_flags
 from acutance.recipes.reading import to_yaml
 from acutance.runs.choosing import asked_recipe, forked_recipe, resumed_recipe
 from acutance.runs.folder import RunFolder
-from acutance.runs.own_network import require_fit, tried_network
+from acutance.runs.own_network import require_fit
+from acutance.runs.preflight import check
 from acutance.runs.report import final_report, network_flag
 from acutance.runs.run import Data, Run
 
@@ -56,12 +55,13 @@ def start(
         workers = recipe.workers
         if workers is None:
             workers = 0 if device.type == "cpu" else max(1, min(8, usable_cores() // processes - 1))
-        own = tried_network(recipe)
-        data = load_data(recipe, int(recipe.frame_memory * 1e9 / processes / max(1, workers)))
+        cache_bytes = int(recipe.frame_memory * 1e9 / processes / max(1, workers))
+        record_file = folder / "headers.json"
+        checked = check(recipe, lambda asked: load_data(asked, cache_bytes), processes, record_file)
+        data, scorer, own = checked.data, checked.scorer, checked.own_network
         recipe = recipe.in_steps(steps_per_epoch(len(data.train), recipe.batch))
         if flags.resume is not None:
             recipe = forked_recipe(recipe, flags)
-        scorer = _checked_scorer(recipe, data)
         stored = [] if flags.restart else [*latest_checkpoints(folder / "checkpoints").values()]
         require_fit(own, None if stored else flags.resume or recipe.init)
 
@@ -83,6 +83,7 @@ def start(
         recipe = recipe.model_copy(update=settled).scaled(1, digits=0)
         if is_first_process():
             _prepare_folder(folder, recipe, flags, scorer)
+            checked.record(record_file)
 
         stack.enter_context(transcript(folder / "train.log"))
         say("\n".join(data.report))
@@ -106,19 +107,6 @@ def start(
 def _train(train: Callable[[Run[R]], None], run: Run[R]) -> None:
     with transcript(run.folder / "train.log"):
         train(run)
-
-
-def _checked_scorer(recipe: Recipe, data: Data) -> Scorer:
-    lpips, perceptual = recipe.lpips, None
-    if lpips.loss_weight and (recipe.smallest_target or math.inf) < (side := SMALLEST_SIDES[lpips.backbone]):
-        raise UserError(f"LPIPS with {lpips.backbone} needs targets of {side} pixels a side or more. Raise --patch.")
-    if lpips.loss_weight or "lpips" in recipe.metrics:
-        perceptual = PerceptualDistance(lpips.backbone, lpips.weights)
-    metrics = list(dict.fromkeys(("psnr", *recipe.metrics)))
-    scorer = Scorer(recipe.protocol, metrics, usual_crop(recipe.protocol, recipe.scale, recipe.crop), perceptual)
-    for loader in filter(None, (data.validation, data.test)):
-        scorer.require_sizes(loader.sizes(), "raise --val-crop, " if loader.cuts() else "")
-    return scorer
 
 
 def _prepare_folder(folder: RunFolder, recipe: Recipe, flags: Flags, scorer: Scorer) -> None:
