@@ -1,7 +1,7 @@
 """Vimeo-90k (Xue et al., IJCV 2019): 90,000 clips of seven frames, found from listings and not by opening each."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from acutance.data.frames import PictureFrames
@@ -9,7 +9,6 @@ from acutance.data.layouts import DataSet
 from acutance.data.scene import Scene
 from acutance.errors import UserError
 from acutance.media.pictures import picture_size
-from acutance.media.pixels import Pixels
 
 _LISTS = {"train": "sep_trainlist.txt", "test": "sep_testlist.txt"}
 _NAMES = [f"im{number}" for number in range(1, 8)]
@@ -25,15 +24,6 @@ class _Septuplet(PictureFrames):
     @property
     def paths(self) -> Sequence[Path]:  # type: ignore[override]
         return [Path(self.location, f"{name}.png") for name in _NAMES]
-
-    def checked(self, span: range, as_stored: bool = False) -> Iterator[Pixels]:
-        for pixels in self.read(span):
-            if pixels.shape[:2] != self.size:
-                raise UserError(
-                    f"{self.location} has a frame of {pixels.shape[1]}x{pixels.shape[0]}, but the first clip beside it "
-                    f"is {self.size[1]}x{self.size[0]}. Septuplets in one folder must have one size."
-                )
-            yield pixels
 
 
 def find_septuplets(path: Path) -> DataSet | None:

@@ -55,9 +55,7 @@ class ClipDataset:
     def draw(self, index: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         # OpenCV's own threads gain nothing on crops, and can hang in a forked worker.
         cv2.setNumThreads(0)
-        number = int(np.searchsorted(self._ends, index, side="right"))
-        scene = self._scenes[number]
-        start = scene.span.start + index - (int(self._ends[number - 1]) if number else 0)
+        scene, start = self._locate(index)
         span = range(start, start + self._frames + _AHEAD)
         turns, flipped = int(rng.integers(4)), rng.integers(2)
 
@@ -73,6 +71,16 @@ class ClipDataset:
         if self._teacher:
             sample["flow"] = estimate_flow(sharp) if flow is None else flow
         return sample
+
+    def name_of(self, index: int) -> str:
+        """The photograph, or the clip's first frame."""
+        scene, start = self._locate(index)
+        return scene.name_of(start)
+
+    def _locate(self, index: int) -> tuple[Scene, int]:
+        number = int(np.searchsorted(self._ends, index, side="right"))
+        scene = self._scenes[number]
+        return scene, scene.span.start + index - (int(self._ends[number - 1]) if number else 0)
 
     def _cut(
         self, scene: Scene, span: range, orient: Callable[[Pixels], Pixels], rng: np.random.Generator

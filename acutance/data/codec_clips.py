@@ -51,12 +51,23 @@ class CodecClips:
         clip = self._film(scene, rng) if len(scene.sharp) == 1 else self._cut(scene, rng)
         return np.ascontiguousarray(clip[:, :: rng.choice([-1, 1]), :: rng.choice([-1, 1])])
 
-    def _cut(self, scene: Scene, rng: np.random.Generator) -> Pixels:
+    def name_of(self, index: int, rng: np.random.Generator | None = None) -> str:
+        """The photograph or the video. With a generator as `draw` got it, the clip's first frame."""
+        scene = self._scenes[self._owners[index]]
+        if rng is None or len(scene.sharp) == 1:
+            return scene.sharp.location
+        return scene.name_of(self._choose_span(scene, rng).start)
+
+    def _choose_span(self, scene: Scene, rng: np.random.Generator) -> range:
         count = min(1 + self._predicted, len(scene.span))
         start = scene.span.start + int(rng.integers(len(scene.span) - count + 1))
+        return range(start, start + count)
+
+    def _cut(self, scene: Scene, rng: np.random.Generator) -> Pixels:
+        span = self._choose_span(scene, rng)
         top, left = rng.integers(np.array(scene.sharp.size) - self._patch + 1)
-        frames = self._cache.read(scene.sharp, range(start, start + count))
-        order = np.pad(np.arange(count), (0, 1 + self._predicted - count), mode="reflect")
+        frames = self._cache.read(scene.sharp, span)
+        order = np.pad(np.arange(len(span)), (0, 1 + self._predicted - len(span)), mode="reflect")
         return np.stack([frames[time][top : top + self._patch, left : left + self._patch] for time in order])
 
     def _film(self, scene: Scene, rng: np.random.Generator) -> Pixels:

@@ -87,4 +87,4 @@ class FilmedFrames(Frames):
 
     def read(self, span: range) -> Iterator[Pixels]:
         rng = np.random.default_rng(zlib.crc32(os.fsencode(self._name)))
-        return map(Shot(next(self._photograph.read(range(1))), self.size, rng).frame, span)
+        return map(Shot(next(self._photograph.checked(range(1))), self.size, rng).frame, span)

@@ -5,13 +5,14 @@ import os
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from acutance.errors import UserError
+from acutance.data.database import database
+from acutance.errors import DamagedFile, UserError
 from acutance.files import natural_order
 from acutance.media.pictures import load_picture, picture_size, read_picture
 from acutance.media.pixels import Levels, Pixels
@@ -44,15 +45,44 @@ class Frames(ABC):
     def __len__(self) -> int:
         return len(self.names)
 
+    def file_of(self, index: int) -> str:
+        """What holds this frame, for messages."""
+        return self.location
+
+    def name_of(self, index: int) -> str:
+        """The file, or the video and the frame."""
+        file = self.file_of(index)
+        return f"{file}, frame {index}" if file == self.location and len(self) > 1 else file
+
     def checked(self, span: range, as_stored: bool = False) -> Iterator[Levels]:
-        """`read`, refusing a frame of another size than the first."""
-        for index, pixels in zip(span, (self.read_as_stored if as_stored else self.read)(span), strict=False):
-            if pixels.shape[:2] != self.size:
-                raise UserError(
-                    f"{self.location}: frame {self.names[index]} is {pixels.shape[1]}x{pixels.shape[0]}, but the first "
-                    f"is {self.size[1]}x{self.size[0]}. All frames of a video must have one size."
-                )
+        """`read`, but any failure, or a frame of another size than `size`, is a `DamagedFile`."""
+        with self._blaming(0):
+            height, width = self.size
+        frames = None
+        for index in span:
+            with self._blaming(index):
+                frames = frames or (self.read_as_stored if as_stored else self.read)(span)
+                pixels = next(frames)
+                if pixels.shape[:2] != (height, width):
+                    found = f"{self.name_of(index)} is {pixels.shape[1]}x{pixels.shape[0]}"
+                    raise UserError(
+                        f"{found}, but the first is {width}x{height}. All frames of a video must have one size."
+                        if index
+                        else f"{found}, where {width}x{height} was expected. Has it been replaced?"
+                    )
             yield pixels
+
+    @contextmanager
+    def _blaming(self, index: int) -> Iterator[None]:
+        try:
+            yield
+        except (DamagedFile, MemoryError):
+            raise
+        except UserError as error:
+            raise DamagedFile(str(error), self.file_of(index)) from None
+        except Exception as error:  # Decoders raise anything on garbage.
+            file, cause = self.file_of(index), getattr(error, "strerror", None) or repr(error)
+            raise DamagedFile(f"{file} cannot be read: {cause}. Replace or remove it.", file) from error
 
 
 class PictureFrames(Frames):
@@ -68,6 +98,9 @@ class PictureFrames(Frames):
     @cached_property
     def size(self) -> tuple[int, int]:
         return picture_size(self.paths[0])
+
+    def file_of(self, index: int) -> str:
+        return str(self.paths[index])
 
     def read(self, span: range) -> Iterator[Pixels]:
         return (read_picture(self.paths[index]) for index in span)
@@ -112,7 +145,7 @@ class LmdbFrames(Frames):
     def videos(cls, path: Path) -> dict[str, "LmdbFrames"]:
         """Keys are `<video>_<frame>` or `<video>/<frame>`."""
         by_video: dict[str, list[str]] = {}
-        with _database(path).begin() as transaction:
+        with database(path).begin() as transaction:
             for key in map(os.fsdecode, transaction.cursor().iternext(values=False)):
                 video = key.rpartition("/" if "/" in key else "_")[0]
                 if not video:
@@ -124,32 +157,19 @@ class LmdbFrames(Frames):
     def names(self) -> Sequence[str]:
         return [key[len(self._video) + 1 :] for key in self._keys]
 
+    def file_of(self, index: int) -> str:
+        return f"{self._path}, key {self._keys[index]}"
+
     def read(self, span: range) -> Iterator[Pixels]:
         for key in self._keys[span.start : span.stop]:
-            with _database(self._path).begin() as transaction:
+            with database(self._path).begin() as transaction:
                 value = transaction.get(os.fsencode(key))
+            if value is None:
+                raise UserError(f"{self._path}, key {key}, is gone.")
             if len(value) == np.prod(self._RAW_SHAPE):
                 yield np.ascontiguousarray(np.frombuffer(value, np.uint8).reshape(self._RAW_SHAPE)[..., ::-1])
             else:
                 yield read_picture(io.BytesIO(value), f"{self._path}, key {key}, is not a raw 720x1280 frame and")
-
-
-_databases: dict[Path, Any] = {}
-
-
-def _database(path: Path) -> Any:
-    """LMDB allows a process to open a database once. Without locks, forked workers can share it."""
-    try:
-        import lmdb
-    except ImportError:
-        raise UserError(f"{path} is an LMDB. To read it: pip install lmdb") from None
-    path = path.resolve()
-    if path not in _databases:
-        try:
-            _databases[path] = lmdb.open(str(path), readonly=True, lock=False, readahead=False)
-        except lmdb.Error as error:
-            raise UserError(f"{path} cannot be read as an LMDB: {error}.") from None
-    return _databases[path]
 
 
 class FrameCache:
@@ -161,12 +181,13 @@ class FrameCache:
 
     def read(self, frames: Frames, span: range) -> list[Pixels]:
         absent = [index for index in span if (frames, index) not in self._frames]
-        if absent:
-            missing = range(absent[0], absent[-1] + 1)
-            for index, pixels in zip(missing, frames.checked(missing), strict=True):
-                if (frames, index) not in self._frames:
-                    self._frames[frames, index] = pixels
-                    self._room -= pixels.nbytes
+        missing = range(absent[0], absent[-1] + 1) if absent else range(0)
+        # Read to the end first, so that a damaged file leaves the cache as it was.
+        decoded = list(frames.checked(missing)) if missing else []
+        for index, pixels in zip(missing, decoded, strict=True):
+            if (frames, index) not in self._frames:
+                self._frames[frames, index] = pixels
+                self._room -= pixels.nbytes
         for index in span:
             self._frames.move_to_end((frames, index))
         clip = [self._frames[frames, index] for index in span]

@@ -72,6 +72,11 @@ class PatchDataset:
         source, target = (torch.from_numpy(levels.astype(np.float32)).permute(2, 0, 1) / 255 for levels in pair)
         return source, target
 
+    def name_of(self, index: int) -> str:
+        """The file, or the video and the frame."""
+        scene = self._pictures[index]
+        return scene.name_of(scene.span[0])
+
     def _cut(self, scene: Scene, rng: np.random.Generator) -> tuple[Levels, Levels]:
         (sharp,) = self._cache.read(scene.sharp, scene.span)
         scale, side = self._scale, self._patch * self._scale

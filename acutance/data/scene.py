@@ -40,6 +40,10 @@ class Scene:
             return self.name or self.sharp.names[0]
         return f"{self.name}/{self.sharp.names[index]}".lstrip("/")
 
+    def name_of(self, index: int) -> str:
+        """Where a frame is stored, with both sides of a pair."""
+        return " and ".join(side.name_of(index) for side in (self.blurred, self.sharp) if side is not None)
+
     def pictures(self) -> list["Scene"]:
         """A scene for each frame. Picture files then need not share one size."""
         if not all(isinstance(side, PictureFrames) for side in (self.sharp, self.blurred or self.sharp)):

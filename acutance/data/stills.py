@@ -4,7 +4,7 @@ import os
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby, repeat
+from itertools import chain, groupby, repeat
 from typing import Any
 
 import ignite.distributed as idist
@@ -42,14 +42,10 @@ class StillLoader:
         require_scorable(self._pictures)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        """After a `DamagedFile`, the same iterator goes on with the next file."""
         # Grouped, so that a video file is decoded once through and not sought in for each frame.
-        for _, group in groupby(self._share(), key=lambda scene: (scene.sharp, scene.blurred)):
-            scenes = list(group)
-            places, first = [scene.span[0] for scene in scenes], scenes[0]
-            read = partial(self._read, places=places, as_stored=self._as_stored and first.blurred is not None)
-            degraded = repeat(None) if first.blurred is None else read(first.blurred)
-            for scene, sharp, stored in zip(scenes, read(first.sharp), degraded, strict=False):
-                yield self._sample(scene, sharp, stored)
+        groups = groupby(self._share(), key=lambda scene: (scene.sharp, scene.blurred))
+        return chain.from_iterable(self._batches(list(group)) for _, group in groups)
 
     def frames_here(self) -> int:
         return len(self._share())
@@ -66,6 +62,13 @@ class StillLoader:
 
     def _share(self) -> list[Scene]:
         return self._pictures[idist.get_rank() :: idist.get_world_size()]
+
+    def _batches(self, scenes: list[Scene]) -> Iterator[dict[str, Any]]:
+        places, first = [scene.span[0] for scene in scenes], scenes[0]
+        read = partial(self._read, places=places, as_stored=self._as_stored and first.blurred is not None)
+        degraded = repeat(None) if first.blurred is None else read(first.blurred)
+        for scene, sharp, stored in zip(scenes, read(first.sharp), degraded, strict=False):
+            yield self._sample(scene, sharp, stored)
 
     def _read(self, frames: Frames, places: list[int], as_stored: bool) -> Iterator[Pixels]:
         span, wanted = range(places[0], places[-1] + 1), set(places)

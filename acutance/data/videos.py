@@ -5,7 +5,7 @@ import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, TypeVar
 
 import ignite.distributed as idist
@@ -63,16 +63,8 @@ class VideoLoader:
         require_scorable(self.scenes)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        for scene in self.share(idist.get_rank(), idist.get_world_size()):
-            shots = cuts.scenes(self._pairs(scene), lambda pair: pair[1], self.scene_cuts)
-            for index, window in (numbered for shot in shots for numbered in enumerate(windows(shot, self.window))):
-                name, _, sharp = window[self.window // 2]
-                yield {
-                    "input": torch.from_numpy(np.stack([blurred for _, blurred, _ in window]))[None],
-                    "target": torch.tensor(sharp)[None],
-                    "names": [f"{scene.name}/{name}".lstrip("/")],
-                    "first": index == 0,
-                }
+        """After a `DamagedFile`, the same iterator goes on with the next video."""
+        return chain.from_iterable(map(self._batches, self.share(idist.get_rank(), idist.get_world_size())))
 
     def share(self, process: int, processes: int) -> list[Scene]:
         """The longest videos first, each to the process with the least so far."""
@@ -101,6 +93,17 @@ class VideoLoader:
         if self.max_side and any(max(scene.sharp.size) - 2 * _margin(scene) > self.max_side for scene in self.scenes):
             lines.append(f"Only the middle {self.max_side} pixels of each frame are scored (--val-crop)")
         return lines
+
+    def _batches(self, scene: Scene) -> Iterator[dict[str, Any]]:
+        shots = cuts.scenes(self._pairs(scene), lambda pair: pair[1], self.scene_cuts)
+        for index, window in (numbered for shot in shots for numbered in enumerate(windows(shot, self.window))):
+            name, _, sharp = window[self.window // 2]
+            yield {
+                "input": torch.from_numpy(np.stack([blurred for _, blurred, _ in window]))[None],
+                "target": torch.tensor(sharp)[None],
+                "names": [f"{scene.name}/{name}".lstrip("/")],
+                "first": index == 0,
+            }
 
     def _size(self, scene: Scene) -> tuple[int, int]:
         height, width = (min(side - 2 * _margin(scene), self.max_side or side) for side in scene.sharp.size)

@@ -81,7 +81,7 @@ def test_only_one_septuplet_of_a_group_is_opened(vimeo, monkeypatch):
 
 def test_a_septuplet_of_another_size_is_named_when_read(vimeo):
     save_picture(vimeo / "sequences/00001/0002/im1.png", panning(1, 20, 20)[0])
-    with pytest.raises(UserError, match="0002 has a frame of 20x20"):
+    with pytest.raises(UserError, match=r"0002/im1\.png is 20x20"):
         pixels(find_videos(str(vimeo)).splits["all"][1])
 
 
