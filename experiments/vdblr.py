@@ -12,7 +12,7 @@ from acutance.data.videos import VideoLoader
 from acutance.engine.soap import SOAP
 from acutance.networks import MTU
 from acutance.recipes.vdblr import VdblrRecipe
-from acutance.runs.own_network import own_network
+from acutance.runs.own_network import own_network, window_of
 from acutance.runs.run import Data, Run
 from acutance.runs.standard import fit_with_standard_handlers, perceptual_loss
 from acutance.runs.start import start
@@ -22,7 +22,8 @@ from acutance.tasks.vdblr import frame_distance
 
 
 def load_data(recipe: VdblrRecipe, cache_bytes: int) -> Data:
-    splits = choose_splits(recipe, partial(find_data, blur_folder=recipe.blur_folder, folders=recipe.folders))
+    find = partial(find_data, blur_folder=recipe.blur_folder, folders=recipe.folders, check_sizes=False)
+    splits = choose_splits(recipe, find, val_frames=recipe.val_frames)
     clips = ClipDataset(
         splits.train,
         frames=recipe.frames,
@@ -32,7 +33,7 @@ def load_data(recipe: VdblrRecipe, cache_bytes: int) -> Data:
         augment=recipe.augment,
         cache_bytes=cache_bytes,
     )
-    window = own_network(recipe).window if recipe.import_path else MTU.window
+    window = window_of(recipe)
     validation = VideoLoader(splits.validation, window, recipe.shake.val_speed, recipe.val_frames, recipe.val_crop)
     test = VideoLoader(splits.test, window, recipe.shake.val_speed)
     report = splits.report + validation.cuts()

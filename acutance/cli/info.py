@@ -6,13 +6,13 @@ from pathlib import Path
 
 from acutance.cli.coded_file import describe_coded
 from acutance.codec.container import SUFFIX, AcvFile
-from acutance.codec.septuplets import find_septuplets
 from acutance.codec.stream import fingerprint
 from acutance.codec.videos import find_videos, holds_raw_video
 from acutance.console import say
 from acutance.data.layouts import BUILT_IN, DataSet, find_data
 from acutance.data.list_file import LIST_SUFFIXES
 from acutance.data.scene import summarise
+from acutance.data.septuplets import find_septuplets
 from acutance.errors import UserError
 from acutance.files import natural_order
 from acutance.media.pictures import PICTURE_SUFFIXES

@@ -1,22 +1,20 @@
 """Finding what a codec trains on or is scored on: videos as they are, with no damaged side."""
 
-import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from acutance.codec.septuplets import find_septuplets
 from acutance.codec.sources import RawFormat
+from acutance.data import problems
 from acutance.data.frames import VideoFrames
-from acutance.data.layouts import BUILT_IN, DataSet, find_data
+from acutance.data.layouts import BUILT_IN, DataSet, find_data, is_bvi
 from acutance.data.names import classify, same_spelling
 from acutance.data.scene import Scene
-from acutance.data.walk import Folder, walk
+from acutance.data.septuplets import find_septuplets
+from acutance.data.walk import walk
 from acutance.files import natural_order
 from acutance.media.raw_format import NOTHING_STATED
 from acutance.media.raw_video import RAW_SUFFIXES
-
-_BVI_FRAME = re.compile(r"Frame_[0-9]+")
 
 
 def find_videos(path: str, folders: str = "auto", stated: RawFormat = NOTHING_STATED) -> DataSet:
@@ -45,12 +43,11 @@ def holds_raw_video(path: Path) -> bool:
 def _parts(root: Path, folders: str, stated: RawFormat) -> list[DataSet]:
     if not root.is_dir():
         return [_raw(root.parent, [root], stated) if _is_raw(root) else _sharp_side(root, folders, stated)]
-    listing = list(walk(root))
+    listing = list(walk(root, skip_runs=True))
     raw = [file for folder in listing for file in _raw_files(folder.path)]
     parts = [_raw(root, raw, stated)] if raw else []
     if not raw or any(folder.pictures or folder.videos or folder.is_database for folder in listing):
-        if folders == "auto" and _is_bvi(listing):
-            # Known by its names, since its fast motion need not look like video, and its frames are slow to open.
+        if folders == "auto" and is_bvi(picture.stem for folder in listing for picture in folder.pictures):
             parts.append(replace(_sharp_side(root, "videos", stated), layout="frame folders as in BVI-DVC"))
         else:
             parts.append(_sharp_side(root, folders, stated))
@@ -72,13 +69,9 @@ def _raw(root: Path, files: list[Path], stated: RawFormat) -> DataSet:
     for file in files:
         place, frames = classify(file.parent.relative_to(root).parts), VideoFrames(file, stated)
         splits[place.split].append(Scene(f"{place.name}/{same_spelling(file.stem)}".lstrip("/"), frames))
-        readings.add(f"{frames.file.pixel_format} in {frames.file.colour}")
+        with problems.attempt(problems.UNREADABLE):
+            readings.add(f"{frames.file.pixel_format} in {frames.file.colour}")
     return DataSet(f"raw YUV, read as {' or '.join(sorted(readings))}", splits)
-
-
-def _is_bvi(listing: list[Folder]) -> bool:
-    pictures = [picture for folder in listing for picture in folder.pictures]
-    return bool(pictures) and all(_BVI_FRAME.fullmatch(picture.stem) for picture in pictures)
 
 
 def _sharp_side(root: Path, folders: str, stated: RawFormat) -> DataSet:

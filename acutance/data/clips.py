@@ -7,11 +7,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from acutance.console import counted
+from acutance.data import problems
 from acutance.data.augment import SURROUND, choose_crop, vary_scene
 from acutance.data.frames import FrameCache
+from acutance.data.inspection import check_patch
 from acutance.data.scene import Scene
 from acutance.data.shake import CameraPath, add_noise, film
-from acutance.errors import UserError, listed
 from acutance.media.pixels import Pixels
 from acutance.networks.mtu.motion import CELL
 from acutance.recipes.vdblr import Shake
@@ -112,18 +114,15 @@ class ClipDataset:
         return blurred, sharp, np.tile(steps[:, :, None, None], (1, 1, self._patch // CELL, self._patch // CELL))
 
     def _check(self) -> None:
-        problems = []
-        for scene in self._scenes:
-            height, width = scene.sharp.size
-            if min(height, width) < self._patch:
-                problems.append(f"{scene.sharp.location} is {width}x{height}, smaller than the patch of {self._patch}")
-            if not scene.is_photograph and len(scene.span) < self._frames + _AHEAD:
-                problems.append(
-                    f"{scene.sharp.location} has {len(scene.span)} frames to train on, "
-                    f"and a clip needs {self._frames + _AHEAD} (--frames, and {_AHEAD} more)"
-                )
-        if problems:
-            raise UserError(f"Some data is too small. Remove it, or lower --patch or --frames:{listed(problems)}")
+        short = [s for s in self._scenes if not s.is_photograph and len(s.span) < self._frames + _AHEAD]
+        fitting = min((len(scene.span) for scene in short), default=0) - _AHEAD
+        with problems.together():
+            problems.report(
+                f"Some videos are shorter than a clip, which takes {self._frames + _AHEAD} frames (--frames, and "
+                f"{_AHEAD} more). Remove them{f', or lower --frames to {fitting}' * (fitting > 0)}:",
+                (f"{scene.sharp.location} has {counted(len(scene.span), 'frame')} to train on" for scene in short),
+            )
+            check_patch((scene.sharp for scene in self._scenes), self._patch)
 
 
 def estimate_flow(frames: Sequence[Pixels]) -> Flow:

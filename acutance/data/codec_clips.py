@@ -9,8 +9,8 @@ import numpy as np
 
 from acutance.data.filming import Shot
 from acutance.data.frames import FrameCache
+from acutance.data.inspection import check_patch
 from acutance.data.scene import Scene
-from acutance.errors import UserError, listed
 from acutance.media.pixels import Pixels
 
 _FRAMES_A_SAMPLE = 7
@@ -23,12 +23,11 @@ class CodecClips:
     is shorter than that plays forwards and then backwards.
     """
 
-    def __init__(self, scenes: Sequence[Scene], predicted: int, patch: int, cache_bytes: int = 0) -> None:
-        videos = {scene.sharp.location: scene.sharp.size for scene in scenes if len(scene.sharp) > 1}
-        if small := [f"{name} is {size[1]}x{size[0]}" for name, size in videos.items() if min(size) < patch]:
-            raise UserError(
-                f"Some videos are smaller than the patch of {patch}. Lower --patch, or remove:{listed(small)}"
-            )
+    def __init__(
+        self, scenes: Sequence[Scene], predicted: int, patch: int, cache_bytes: int = 0, *, phase: str = ""
+    ) -> None:
+        """`phase` is the one that has this patch, for messages."""
+        check_patch((scene.sharp for scene in scenes if len(scene.sharp) > 1), patch, phase=phase)
         self._scenes, self._predicted, self._patch = scenes, predicted, patch
         self._owners = np.repeat(np.arange(len(scenes)), [max(1, len(s.span) // _FRAMES_A_SAMPLE) for s in scenes])
         self._cache = FrameCache(cache_bytes)

@@ -1,5 +1,7 @@
 """Opening an LMDB for reading."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +10,16 @@ from acutance.errors import UserError
 _databases: dict[Path, tuple[Any, int]] = {}
 
 
-def database(path: Path) -> Any:
-    """LMDB allows a process to open a database once. Without locks, forked workers can share it."""
+@contextmanager
+def reading(path: Path) -> Iterator[Any]:
+    """A transaction, whose keys and values are views that last as long as the block."""
     try:
         import lmdb
     except ImportError:
         raise UserError(f"{path} is an LMDB. To read it: pip install lmdb") from None
     path = path.resolve()
     try:
+        # LMDB allows a process to open a database once. Without locks, forked workers can share it.
         if path not in _databases:
             opened = lmdb.open(str(path), readonly=True, lock=False, readahead=False)
             _databases[path] = opened, (opened.info()["last_pgno"] + 1) * opened.stat()["psize"]
@@ -23,6 +27,7 @@ def database(path: Path) -> Any:
         # The file is mapped into memory, where reading past its end kills the process.
         if (path / "data.mdb").stat().st_size < length:
             raise UserError(f"{path} is cut short. Copy it again.")
+        with opened.begin(buffers=True) as transaction:
+            yield transaction
     except (lmdb.Error, OSError) as error:
         raise UserError(f"{path} cannot be read as an LMDB: {error}.") from None
-    return opened

@@ -1,17 +1,22 @@
 """Sequences of frames that can be read in order or from any place: picture files, a video file, or an LMDB."""
 
 import io
+import math
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from acutance.data.database import database
+from acutance.data.database import reading
+from acutance.data.headers import header
 from acutance.errors import DamagedFile, UserError
 from acutance.files import natural_order
 from acutance.media.pictures import load_picture, picture_size, read_picture
@@ -39,7 +44,11 @@ class Frames(ABC):
     @cached_property
     def size(self) -> tuple[int, int]:
         """The first frame's (height, width)."""
-        height, width, _ = next(self.read(range(1))).shape
+        return self.size_of(0)
+
+    def size_of(self, index: int) -> tuple[int, int]:
+        """From a header, where there is one."""
+        height, width, _ = next(self.read(range(index, index + 1))).shape
         return height, width
 
     def __len__(self) -> int:
@@ -48,6 +57,10 @@ class Frames(ABC):
     def file_of(self, index: int) -> str:
         """What holds this frame, for messages."""
         return self.location
+
+    def header_name(self, index: int) -> str:
+        """What this frame's header is remembered under."""
+        return self.file_of(index)
 
     def name_of(self, index: int) -> str:
         """The file, or the video and the frame."""
@@ -86,27 +99,53 @@ class Frames(ABC):
 
 
 class PictureFrames(Frames):
-    def __init__(self, paths: Sequence[Path], names: Sequence[str] | None = None) -> None:
+    def __init__(self, paths: Sequence[Path | str], names: Sequence[str] | None = None) -> None:
         """`names` stand in for the stems, where those hold more than the name."""
-        self.paths, self._names = paths, names
-        self.location = str(paths[0] if len(paths) == 1 else paths[0].parent)
+        # Kept as text, since a data set may have a million of them, and a Path is slow and several times as large.
+        self.files: Sequence[str] = [os.fspath(path) for path in paths]
+        self._names = names
+        self.location = self.files[0] if len(paths) == 1 else str(Path(paths[0]).parent)
+
+    @cached_property
+    def paths(self) -> Sequence[Path]:
+        return [Path(file) for file in self.files]
 
     @cached_property
     def names(self) -> Sequence[str]:
-        return self._names or [path.stem for path in self.paths]
+        return self._names or [_stem(file) for file in self.files]
 
-    @cached_property
-    def size(self) -> tuple[int, int]:
-        return picture_size(self.paths[0])
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """The folder is pickled once for all its files, and what follows from their names not at all."""
+        folder = sys.intern("".join(os.path.commonprefix(self.files).rpartition(os.sep)[:2]))  # noqa: RUF071
+        names = None if not self._names or list(self._names) == [*map(_stem, self.files)] else self._names
+        return folder, "\0".join(file[len(folder) :] for file in self.files), names, vars(self).get("size")
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        folder, files, names, size = state
+        PictureFrames.__init__(self, [folder + file for file in files.split("\0")], names)
+        if size is not None:
+            self.size = size
+
+    def size_of(self, index: int) -> tuple[int, int]:
+        file = self.files[index]
+        return header(file, file, lambda: picture_size(Path(file)))
 
     def file_of(self, index: int) -> str:
-        return str(self.paths[index])
+        return self.files[index]
 
     def read(self, span: range) -> Iterator[Pixels]:
-        return (read_picture(self.paths[index]) for index in span)
+        return (read_picture(Path(self.files[index])) for index in span)
 
     def read_as_stored(self, span: range) -> Iterator[Levels]:
-        return (load_picture(self.paths[index]).levels for index in span)
+        return (load_picture(Path(self.files[index])).levels for index in span)
+
+
+def _stem(file: str) -> str:
+    name = file.rpartition(os.sep)[2]
+    return name[:dot] if 0 < (dot := name.rfind(".")) < len(name) - 1 else name
 
 
 class VideoFrames(Frames):
@@ -115,15 +154,25 @@ class VideoFrames(Frames):
 
     @cached_property
     def file(self) -> VideoFile:
-        return inspect_video(self.path, self._stated)
+        found = header(self.header_name(0), self.location, lambda: inspect_video(self.path, self._stated))
+        return replace(found, path=self.path)
 
     @cached_property
     def names(self) -> Sequence[str]:
         return [f"{index:08d}" for index in range(len(self.file))]
 
-    @cached_property
-    def size(self) -> tuple[int, int]:
+    def __len__(self) -> int:
+        return len(self.file)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "names"}
+
+    def size_of(self, index: int) -> tuple[int, int]:
         return self.file.size
+
+    def header_name(self, index: int) -> str:
+        stated = (f", {key} {value}" for key, value in vars(self._stated).items() if value is not None)
+        return self.location + "".join(stated)
 
     def read(self, span: range) -> Iterator[Pixels]:
         return self.file.read(span)
@@ -136,6 +185,7 @@ class LmdbFrames(Frames):
     """One video of a REDS database: raw 720x1280 BGR bytes (the MTU authors'), or encoded pictures (BasicSR's)."""
 
     _RAW_SHAPE = (720, 1280, 3)
+    _HEADER_BYTES = 4000
 
     def __init__(self, path: Path, video: str, keys: Sequence[str]) -> None:
         self._path, self._keys, self._video = path, keys, video
@@ -145,8 +195,8 @@ class LmdbFrames(Frames):
     def videos(cls, path: Path) -> dict[str, "LmdbFrames"]:
         """Keys are `<video>_<frame>` or `<video>/<frame>`."""
         by_video: dict[str, list[str]] = {}
-        with database(path).begin() as transaction:
-            for key in map(os.fsdecode, transaction.cursor().iternext(values=False)):
+        with reading(path) as transaction:
+            for key in map(os.fsdecode, map(bytes, transaction.cursor().iternext(values=False))):
                 video = key.rpartition("/" if "/" in key else "_")[0]
                 if not video:
                     raise UserError(f"{path} has the key {key!r}. Keys must be <video>_<frame> or <video>/<frame>.")
@@ -160,16 +210,36 @@ class LmdbFrames(Frames):
     def file_of(self, index: int) -> str:
         return f"{self._path}, key {self._keys[index]}"
 
+    def size_of(self, index: int) -> tuple[int, int]:
+        return header(self.file_of(index), f"{self._path}{os.sep}data.mdb", lambda: self._read_size(index))
+
     def read(self, span: range) -> Iterator[Pixels]:
-        for key in self._keys[span.start : span.stop]:
-            with database(self._path).begin() as transaction:
-                value = transaction.get(os.fsencode(key))
-            if value is None:
-                raise UserError(f"{self._path}, key {key}, is gone.")
-            if len(value) == np.prod(self._RAW_SHAPE):
+        for index in span:
+            length, value = self._value(index)
+            if length == math.prod(self._RAW_SHAPE):
                 yield np.ascontiguousarray(np.frombuffer(value, np.uint8).reshape(self._RAW_SHAPE)[..., ::-1])
             else:
-                yield read_picture(io.BytesIO(value), f"{self._path}, key {key}, is not a raw 720x1280 frame and")
+                yield read_picture(io.BytesIO(value), self._as_picture(index))
+
+    def _read_size(self, index: int) -> tuple[int, int]:
+        length, start = self._value(index, self._HEADER_BYTES)
+        if length == math.prod(self._RAW_SHAPE):
+            return self._RAW_SHAPE[:2]
+        # A PNG's first page mostly holds its header, which spares reading the whole database.
+        if start.startswith(b"\x89PNG"):
+            with suppress(UserError):
+                return picture_size(io.BytesIO(start))
+        return picture_size(io.BytesIO(self._value(index)[1]), self._as_picture(index))
+
+    def _value(self, index: int, most: int | None = None) -> tuple[int, bytes]:
+        """Its length, and up to `most` bytes of it."""
+        with reading(self._path) as transaction:
+            if (value := transaction.get(os.fsencode(self._keys[index]))) is None:
+                raise UserError(f"{self.file_of(index)}, is gone.")
+            return len(value), bytes(value[:most])
+
+    def _as_picture(self, index: int) -> str:
+        return f"{self.file_of(index)}, is not a raw 720x1280 frame and"
 
 
 class FrameCache:

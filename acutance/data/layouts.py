@@ -6,17 +6,18 @@ scale, and the two sides are paired by what remains of the path, then by frame n
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import skimage
 
+from acutance.data import problems
 from acutance.data.frames import LmdbFrames, PictureFrames, VideoFrames
 from acutance.data.list_file import LIST_SUFFIXES, read_list
 from acutance.data.names import DEGRADED, SHARP, SPLITS, Place, classify, same_spelling, side_in_stem
 from acutance.data.pairing import Entry, check_pairs, pair_up, with_scales_from_stems
-from acutance.data.scene import Scene, looks_like_video
+from acutance.data.scene import DataSet, Scene, looks_like_video
+from acutance.data.septuplets import find_septuplets
 from acutance.data.walk import walk_or_file
 from acutance.errors import UserError
 from acutance.media.pictures import PICTURE_SUFFIXES
@@ -24,22 +25,13 @@ from acutance.media.raw_format import NOTHING_STATED, RawFormat
 from acutance.media.video_reader import VIDEO_SUFFIXES
 
 BUILT_IN = "builtin"
+_BVI_FRAME = re.compile(r"Frame_[0-9]+")
 # Only files inside scikit-image's wheel, so nothing is downloaded.
 _BUILT_IN_SPLITS = {
     "train": "motorcycle_left.png motorcycle_right.png chelsea.png rocket.jpg ihc.png camera.png coins.png brick.png "
     "grass.png gravel.png page.png text.png",
     "val": "astronaut.png coffee.png",
 }
-
-
-@dataclass(frozen=True)
-class DataSet:
-    layout: str
-    splits: dict[str, list[Scene]]
-    """By `train`, `val` or `test`. Scenes outside any split are under `all`."""
-
-    def first_of(self, *splits: str) -> list[Scene]:
-        return next((self.splits[split] for split in splits if split in self.splits), [])
 
 
 def find_data(
@@ -51,6 +43,7 @@ def find_data(
     stills: bool = False,
     simulated: str = "blurred by a simulated camera",
     stated: RawFormat | None = None,
+    check_sizes: bool = True,
 ) -> DataSet:
     """The scenes of a folder, a video, a picture, a list file, or `builtin`.
 
@@ -61,6 +54,7 @@ def find_data(
         stills: for a network that takes single pictures. Numbered pairs are one video only if they look like one.
         simulated: how the layout's description says what becomes of sharp-only data.
         stated: what the user says of the videos. With it, raw YUV and a phone's picture formats are found too.
+        check_sizes: of all pairs. Training turns it off, and checks those that it uses.
     """
     if path == BUILT_IN:
         bundled = Path(skimage.__file__).parent / "data"
@@ -72,10 +66,36 @@ def find_data(
     root = Path(path)
     if not root.exists():
         raise UserError(f"{root} does not exist. Name a data set's folder, a list file, or a video.")
-    if root.is_file() and root.suffix.lower() in LIST_SUFFIXES:
-        listed_scenes, problems = read_list(root)
-        check_pairs(root, listed_scenes, scale, problems)
-        return DataSet("a list of pairs", {"all": listed_scenes})
+    # Without its lists, Vimeo-90k is folders of frames like any others.
+    if (septuplets := find_septuplets(root, need_lists=True)) is not None:
+        splits = septuplets.splits
+        if folders == "photographs":
+            splits = {split: [one for clip in clips for one in clip.pictures()] for split, clips in splits.items()}
+        return DataSet(f"{septuplets.layout}, {simulated}", splits)
+    with problems.together():
+        if root.is_file() and root.suffix.lower() in LIST_SUFFIXES:
+            data = DataSet("a list of pairs", {"all": read_list(root)})
+        else:
+            data = _find_in_tree(root, blur_folder, folders, scale, stills, simulated, stated)
+        if check_sizes and scale is not None:
+            check_pairs([one for split in data.splits.values() for one in split if one.blurred is not None], scale)
+    return data
+
+
+def is_bvi(stems: Iterable[str]) -> bool:
+    """BVI-DVC is known by its frames' names, since its fast motion need not look like video."""
+    return {bool(_BVI_FRAME.fullmatch(stem)) for stem in stems} == {True}
+
+
+def _find_in_tree(
+    root: Path,
+    blur_folder: str,
+    folders: str,
+    scale: int | None,
+    stills: bool,
+    simulated: str,
+    stated: RawFormat | None,
+) -> DataSet:
     entries = with_scales_from_stems(list(_entries(root, stated, sides_in_stems=stills or scale is None)))
     if not entries:
         raise UserError(
@@ -94,10 +114,14 @@ def find_data(
         kind = "LMDB pairs" if any(isinstance(entry.frames, LmdbFrames) for entry in entries) else "pairs"
         return DataSet(f"{kind} of {', '.join(sorted(pairs.sides))}", pairs.splits)
     _refuse_degraded_side(root.resolve())
+    kind = "the sharp side only" if degraded else "sharp only"
+    pictures = (entry.frames for entry in entries if isinstance(entry.frames, PictureFrames))
+    if folders == "auto" and not degraded and is_bvi(name for frames in pictures for name in frames.names):
+        folders, kind = "videos", "frame folders as in BVI-DVC"
     scenes: dict[str, list[Scene]] = defaultdict(list)
     for entry in sharp if degraded else entries:
         scenes[entry.place.split] += _sharp_scenes(entry, folders)
-    return DataSet(f"{'the sharp side' if degraded else 'sharp'} only, {simulated}", dict(scenes))
+    return DataSet(f"{kind}, {simulated}", dict(scenes))
 
 
 def _refuse_degraded_side(root: Path) -> None:
@@ -111,7 +135,7 @@ def _refuse_degraded_side(root: Path) -> None:
 
 
 def _entries(root: Path, stated: RawFormat | None, sides_in_stems: bool) -> Iterator[Entry]:
-    for folder in walk_or_file(root):
+    for folder in walk_or_file(root, skip_runs=True):
         parts = folder.path.relative_to(root).parts
         pictures, videos = (folder.pictures, folder.videos) if stated is None else folder.all_media()
         if "qualitative_datasets" in parts:
@@ -152,4 +176,5 @@ def _sharp_scenes(entry: Entry, folders: str) -> list[Scene]:
     name, frames = entry.place.name, entry.frames
     if not isinstance(frames, PictureFrames) or folders == "videos" or (folders == "auto" and looks_like_video(frames)):
         return [Scene(name, frames)]
-    return [Scene(f"{name}/{path.stem}".lstrip("/"), PictureFrames([path])) for path in frames.paths]
+    photographs = (PictureFrames([file]) for file in frames.files)
+    return [Scene(f"{name}/{one.names[0]}".lstrip("/"), one) for one in photographs]

@@ -4,7 +4,9 @@ import os
 import re
 from pathlib import Path
 
+from acutance.data import problems
 from acutance.data.frames import PictureFrames
+from acutance.data.headers import is_remembered
 from acutance.data.scene import Scene
 from acutance.errors import UserError, listed
 
@@ -13,35 +15,42 @@ MAX_BYTES = 500_000_000
 _WORD = re.compile(r"""(?:"([^"]+)"|'(.+?)'|(\S+))(?=\s|$)""")
 
 
-def read_list(path: Path) -> tuple[list[Scene], list[str]]:
-    """The pairs, and a line about each problem. Paths are relative to the list. `#` starts a line of comment."""
+def read_list(path: Path) -> list[Scene]:
+    """Paths are relative to the list. `#` starts a line of comment."""
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes, so it is not a list of pairs.")
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:
         raise UserError(f"{path} is not text in UTF-8. Save it as UTF-8.") from None
-    folder, pairs, problems = path.parent.resolve(), [], []
+    folder, pairs, faults = path.parent.resolve(), [], []
     for number, line in enumerate(map(str.strip, lines), start=1):
         if not line or line.startswith("#"):
             continue
         words = _words(line)
-        files = [Path(os.path.normpath(folder / word.replace("\\", "/"))) for word in words]
+        files = [os.path.normpath(folder / word.replace("\\", "/")) for word in words]
         if len(files) != 2:
-            problems.append(f"line {number} holds {len(files)} paths, not 2. Quote a path that has spaces")
-        elif missing := [str(file) for file in files if not os.path.isfile(file)]:  # noqa: PTH113 (long names)
-            problems.append(f"line {number}: there is no file {' or '.join(missing)}")
+            faults.append(f"line {number} holds {len(files)} paths, not 2. Quote a path that has spaces")
+        elif missing := [file for file in files if not _exists(file)]:
+            faults.append(f"line {number}: there is no file {' or '.join(missing)}")
         else:
             pairs.append(files)
     if not pairs:
-        raise UserError(f"{path} names no pairs. Each line needs an input's path, then its target's.{listed(problems)}")
+        raise UserError(f"{path} names no pairs. Each line needs an input's path, then its target's.{listed(faults)}")
+    problems.report(f"Some lines of {path} name no pair. Mend or remove them:", faults)
     # Named by what tells the targets apart, so that moving the data set changes no name.
-    common = Path(os.path.commonpath([target.parent for _, target in pairs]))
-    scenes = [
-        Scene("/".join(target.parent.relative_to(common).parts), PictureFrames([target]), PictureFrames([source]))
+    parents = {name: Path(name) for name in {target.rpartition(os.sep)[0] or os.sep for _, target in pairs}}
+    common = Path(os.path.commonpath(list(parents)))
+    names = {name: "/".join(parent.relative_to(common).parts) for name, parent in parents.items()}
+    return [
+        Scene(names[target.rpartition(os.sep)[0] or os.sep], PictureFrames([target]), PictureFrames([source]))
         for source, target in pairs
     ]
-    return scenes, problems
+
+
+def _exists(file: str) -> bool:
+    """One that a resumed run has lost keeps its place, for the loader to replace."""
+    return os.path.isfile(file) or is_remembered(file)  # noqa: PTH113 (long names)
 
 
 def _words(line: str) -> list[str]:

@@ -5,10 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from acutance.data import problems
 from acutance.data.frames import Frames, PictureFrames
+from acutance.data.headers import is_remembered
 from acutance.data.names import DEGRADED, SHARP, Place, is_numbered, same_spelling, without_scale
 from acutance.data.scene import Scene, looks_like_video
-from acutance.errors import UserError, listed
+from acutance.errors import UserError
+
+_UNPAIRED = "Some frames do not pair up. Add what is missing, or remove these:"
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ def pair_up(root: Path, entries: Sequence[Entry], blur_folder: str, scale: int |
         _refuse_scale(root, groups.values(), wanted, sorted(filter(None, offered)))
 
     scenes: dict[str, list[Scene]] = defaultdict(list)
-    problems, used = [], set()
+    used = set()
     for (split, name), sides in groups.items():
         sharp = [entry for entry in sides if entry.place.side in SHARP]
         at_any_scale = [entry for entry in sides if entry.place.side in DEGRADED]
@@ -49,38 +53,38 @@ def pair_up(root: Path, entries: Sequence[Entry], blur_folder: str, scale: int |
             continue  # RealSR has sharp pictures of its own for each scale.
         if not sharp or not degraded:
             lacking = "sharp" if not sharp else "blurred" if wanted == 1 else "low-resolution"
-            problems.append(f"{sides[0].frames.location} has no {lacking} partner")
+            if not any(is_remembered(entry.frames.header_name(0)) for entry in sides):
+                problems.report(_UNPAIRED, [f"{sides[0].frames.location} has no {lacking} partner"])
         elif len(sharp) > 1 or len(degraded) > 1:
             rivals = " and ".join(entry.frames.location for entry in (sharp if len(sharp) > 1 else degraded))
-            problems.append(f"{rivals} are the same side of one video: keep one")
-        elif unmatched := _unmatched(degraded[0].frames, sharp[0].frames):
-            problems += unmatched
-        else:
+            problems.report(_UNPAIRED, [f"{rivals} are the same side of one video: keep one"])
+        elif paired := _scenes(name, degraded[0].frames, sharp[0].frames, stills or wanted > 1):
             used.add(f"{degraded[0].place.side} and {sharp[0].place.side}")
-            scenes[split] += _scenes(name, degraded[0].frames, sharp[0].frames, stills or wanted > 1)
-    check_pairs(root, [scene for split in scenes.values() for scene in split], scale, problems)
+            scenes[split] += paired
     return Pairs(dict(scenes), used)
 
 
-def check_pairs(
-    root: Path | str, scenes: Sequence[Scene], scale: int | None, earlier_problems: Sequence[str] = ()
-) -> None:
-    """List everything that is wrong at once. Sizes are those of each scene's first frame."""
-    problems, advice = list(earlier_problems), "Add what is missing, or remove these:"
-    for scene in scenes if scale is not None else ():
-        assert scene.blurred is not None and scale is not None
-        small, large = scene.blurred.size, scene.sharp.size
-        if scale > 1 and small == large:
-            raise _one_size(scene.blurred, scene.sharp, scale)
-        if small != (large[0] // scale, large[1] // scale):
-            mismatch = f"{scene.blurred.location} is {_size(small)}, but {scene.sharp.location} is {_size(large)}"
-            problems.append(mismatch if scale == 1 else f"{mismatch}, which is not {scale} times that")
-            if scale > 1:
-                advice = (
-                    f"The network's scale is {scale} (--network.scale), and in a list the small picture comes first:"
-                )
-    if problems:
-        raise UserError(f"{root} has frames that do not pair up. {advice}{listed(problems)}")
+def check_pairs(scenes: Sequence[Scene], scale: int) -> None:
+    """Report the pairs whose sizes do not fit. Sizes are those of each scene's first frame."""
+    unfit: list[tuple[Frames, Frames]] = []
+    for scene in scenes:
+        assert scene.blurred is not None
+        with problems.attempt(problems.UNREADABLE):
+            if scene.blurred.size != (scene.sharp.size[0] // scale, scene.sharp.size[1] // scale):
+                unfit.append((scene.blurred, scene.sharp))
+    if unfit and len(unfit) == len(scenes) and all(small.size == large.size for small, large in unfit):
+        with problems.attempt():
+            raise _one_size(*unfit[0], scale)
+        return
+    heading, cause = "The two sides of some pairs differ in size. Replace or remove these:", ""
+    if scale > 1:
+        heading = (
+            f"Some pairs have another scale than the network's, which is {scale} (--network.scale). "
+            "In a list, the small picture comes first. Replace or remove these:"
+        )
+        cause = f", which is not {scale} times that"
+    lines = (f"{a.location} is {_size(a.size)}, but {b.location} is {_size(b.size)}{cause}" for a, b in unfit)
+    problems.report(heading, lines)
 
 
 def with_scales_from_stems(entries: Sequence[Entry]) -> list[Entry]:
@@ -102,8 +106,8 @@ def with_scales_from_stems(entries: Sequence[Entry]) -> list[Entry]:
         if entry.place.side not in DEGRADED or not isinstance(entry.frames, PictureFrames):
             renamed.append(entry)
             continue
-        by_scale: dict[int | None, list[tuple[Path, str]]] = defaultdict(list)
-        for path, name in zip(entry.frames.paths, entry.frames.names, strict=True):
+        by_scale: dict[int | None, list[tuple[str, str]]] = defaultdict(list)
+        for path, name in zip(entry.frames.files, entry.frames.names, strict=True):
             bare, scale = read(entry.place, name)
             by_scale[scale or entry.place.scale].append((path, bare))
         for scale, named in by_scale.items():
@@ -132,21 +136,38 @@ def _one_size(small: Frames, large: Frames, scale: int) -> UserError:
     )
 
 
-def _unmatched(degraded: Frames, sharp: Frames) -> list[str]:
-    problems = []
+def _all_match(degraded: Frames, sharp: Frames) -> bool:
+    """A resumed run goes on without a frame whose partner it has lost."""
+    matched = True
     for mine, other in ((degraded, sharp), (sharp, degraded)):
         theirs = set(map(same_spelling, other.names))
-        lone = [name for name in mine.names if same_spelling(name) not in theirs]
-        problems += [f"{mine.location}: frame {name} has no partner in {other.location}" for name in lone]
+        lone = {index: name for index, name in enumerate(mine.names) if same_spelling(name) not in theirs}
+        lines = [
+            f"{mine.location}: frame {name} has no partner in {other.location}"
+            for index, name in lone.items()
+            if not (isinstance(mine, PictureFrames) and is_remembered(mine.header_name(index)))
+        ]
         if len(set(mine.names)) < len(mine):
-            problems.append(f"{mine.location} has frames whose names differ only in their suffix")
-    return problems
+            lines.append(f"{mine.location} has frames whose names differ only in their suffix")
+        problems.report(_UNPAIRED, lines)
+        matched = matched and not lone
+    return matched
 
 
 def _scenes(name: str, degraded: Frames, sharp: Frames, stills: bool) -> list[Scene]:
+    """Of the pictures that have a partner, so that their problems are listed too."""
     if not (isinstance(degraded, PictureFrames) and isinstance(sharp, PictureFrames)):
-        return [Scene(name, sharp, degraded)]
-    by_name = dict(zip(map(same_spelling, degraded.names), degraded.paths, strict=True))
+        lengths = []
+        for side in (degraded, sharp):
+            with problems.attempt(problems.UNREADABLE):
+                lengths.append(len(side))
+        return [Scene(name, sharp, degraded)] if len(lengths) == 2 and _all_match(degraded, sharp) else []
+    by_name = dict(zip(map(same_spelling, degraded.names), degraded.files, strict=True))
+    if not _all_match(degraded, sharp):
+        paired = [frame for frame in zip(sharp.files, sharp.names, strict=True) if same_spelling(frame[1]) in by_name]
+        if not paired:
+            return []
+        sharp = PictureFrames(*zip(*paired, strict=True))
     whole = Scene(name, sharp, PictureFrames([by_name[same_spelling(frame)] for frame in sharp.names]))
     is_video = looks_like_video(sharp) if stills else is_numbered(sharp.names)
     return [whole] if is_video else whole.pictures()

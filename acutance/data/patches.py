@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from acutance.data import problems
 from acutance.data.augment import SURROUND, Transform, choose_crop, flip_and_turn, vary_scene
 from acutance.data.degradations import Box, Degradation, Levels
 from acutance.data.frames import FrameCache
+from acutance.data.inspection import check_patch
 from acutance.data.pairing import check_pairs
 from acutance.data.scene import Scene
 from acutance.data.shake import mirrored_crop
-from acutance.errors import UserError, listed
 from acutance.media.pixels import to_grey
 
 _CROP_TRIES = 3
@@ -30,6 +31,7 @@ class PatchDataset:
         channels: 1 turns pictures grey.
         transforms: applied in order to each pair of patches.
         vary: for a short run on little data: crops with detail, and a random scale and contrast before degrading.
+        phase: the one that has this patch, for messages.
 
     Example:
         patches = PatchDataset(find_data("photos").splits["all"], GaussianNoise([25]), patch=64)
@@ -46,18 +48,19 @@ class PatchDataset:
         transforms: Sequence[Transform] = (flip_and_turn,),
         vary: bool = False,
         cache_bytes: int = 0,
+        phase: str = "",
     ) -> None:
         self._pictures = single_pictures(scenes, scale)
         self._degradation, self._patch, self._scale, self._channels = degradation, patch, scale, channels
         self._transforms, self._vary = transforms, vary
         self._cache = FrameCache(cache_bytes)
-        self._check_sizes()
+        check_patch((scene.sharp for scene in self._pictures), patch, scale, phase)
 
     def with_patch(self, patch: int) -> Self:
         """The same pictures, and the same memory of decoded ones, cut to another size."""
         other = copy(self)
         other._patch = patch
-        other._check_sizes()
+        check_patch((scene.sharp for scene in self._pictures), patch, self._scale)
         return other
 
     def __len__(self) -> int:
@@ -95,20 +98,10 @@ class PatchDataset:
             sharp, box = to_grey(mirrored_crop(sharp, *around)), Box(SURROUND, SURROUND, side, side)
         return self._degradation(sharp, box, rng), box.of(sharp)
 
-    def _check_sizes(self) -> None:
-        side = self._patch * self._scale
-        sizes = {scene.sharp.location: scene.sharp.size for scene in self._pictures if min(scene.sharp.size) < side}
-        if sizes:
-            problems = [f"{location} is {width}x{height}" for location, (height, width) in sizes.items()]
-            fitting = min(map(min, sizes.values())) // self._scale
-            raise UserError(
-                f"Some pictures are smaller than the patch, which takes {side}x{side} pixels of them. Remove them, or "
-                f"lower --patch to {fitting} or less:{listed(problems)}"
-            )
-
 
 def single_pictures(scenes: Sequence[Scene], scale: int) -> list[Scene]:
     """A scene for each frame, with the sizes of every pair checked."""
     pictures = [picture for scene in scenes for picture in scene.pictures()]
-    check_pairs("The data", [picture for picture in pictures if picture.blurred is not None], scale)
+    with problems.together():
+        check_pairs([picture for picture in pictures if picture.blurred is not None], scale)
     return pictures

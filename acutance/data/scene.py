@@ -1,15 +1,15 @@
-"""One video or photograph of a data set."""
+"""The videos and photographs of a data set."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 from acutance.console import counted
+from acutance.data import problems
 from acutance.data.frames import Frames, PictureFrames
+from acutance.data.headers import verdict
 from acutance.data.names import is_numbered
-from acutance.media.pictures import picture_size, read_picture
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Scene:
     @property
     def span(self) -> range:
         return self.part or range(len(self.sharp))
+
+    @property
+    def sides(self) -> tuple[Frames, ...]:
+        return (self.sharp,) if self.blurred is None else (self.blurred, self.sharp)
 
     @property
     def is_photograph(self) -> bool:
@@ -42,15 +46,25 @@ class Scene:
 
     def name_of(self, index: int) -> str:
         """Where a frame is stored, with both sides of a pair."""
-        return " and ".join(side.name_of(index) for side in (self.blurred, self.sharp) if side is not None)
+        return " and ".join(side.name_of(index) for side in self.sides)
 
     def pictures(self) -> list["Scene"]:
         """A scene for each frame. Picture files then need not share one size."""
-        if not all(isinstance(side, PictureFrames) for side in (self.sharp, self.blurred or self.sharp)):
+        if not all(isinstance(side, PictureFrames) for side in self.sides):
             return [Scene(self.name, self.sharp, self.blurred, range(index, index + 1)) for index in self.span]
         if self.blurred is None:
             return [Scene(self.frame_name(index), _one(self.sharp, index)) for index in self.span]
         return [Scene(self.name, _one(self.sharp, index), _one(self.blurred, index)) for index in self.span]
+
+
+@dataclass(frozen=True)
+class DataSet:
+    layout: str
+    splits: dict[str, list[Scene]]
+    """By `train`, `val` or `test`. Scenes outside any split are under `all`."""
+
+    def first_of(self, *splits: str) -> list[Scene]:
+        return next((self.splits[split] for split in splits if split in self.splits), [])
 
 
 def looks_like_video(frames: PictureFrames) -> bool:
@@ -58,15 +72,23 @@ def looks_like_video(frames: PictureFrames) -> bool:
     if len(frames) < 3 or not is_numbered(frames.names):
         return False
     places = sorted({(len(frames) - 1) * third // 3 for third in range(3)})
-    pairs = [frames.paths[place : place + 2] for place in places]
-    if any(picture_size(path) != frames.size for pair in pairs for path in pair):
-        return False
+    compared = [index for place in places for index in (place, place + 1)]
+    with problems.attempt(problems.UNREADABLE):
+        if len({frames.size_of(index) for index in compared}) > 1:
+            return False
+        return verdict([frames.files[index] for index in compared], lambda: _mostly_alike(frames, places))
+    return True
 
-    def thumbnail(path: Path) -> np.ndarray:
-        return cv2.resize(read_picture(path), (16, 16), interpolation=cv2.INTER_AREA).astype(float)
 
-    changes = [(np.abs(a - b).mean(), np.abs(a - a.mean((0, 1))).mean()) for a, b in (map(thumbnail, p) for p in pairs)]
-    return sum(change <= 0.6 * contrast for change, contrast in changes) > len(changes) / 2
+def _mostly_alike(frames: PictureFrames, places: list[int]) -> bool:
+    def is_like_the_next(place: int) -> bool:
+        pictures = frames.read(range(place, place + 2))
+        a, b = (cv2.resize(pixels, (16, 16), interpolation=cv2.INTER_AREA).astype(float) for pixels in pictures)
+        return bool(np.abs(a - b).mean() <= 0.6 * np.abs(a - a.mean((0, 1))).mean())
+
+    # Two that agree are a majority, and decoding is slow.
+    first, second = map(is_like_the_next, places[:2])
+    return first if first == second else len(places) > 2 and is_like_the_next(places[2])
 
 
 def summarise(scenes: list[Scene]) -> str:
@@ -82,4 +104,4 @@ def summarise(scenes: list[Scene]) -> str:
 
 def _one(frames: Frames, index: int) -> PictureFrames:
     assert isinstance(frames, PictureFrames)
-    return frames if len(frames) == 1 else PictureFrames([frames.paths[index]], [frames.names[index]])
+    return frames if len(frames) == 1 else PictureFrames([frames.files[index]], [frames.names[index]])

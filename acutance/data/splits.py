@@ -5,10 +5,15 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from acutance.data.layouts import DataSet
+from acutance.data import problems
+from acutance.data.headers import note_training
+from acutance.data.inspection import inspect_pictures, inspect_videos
+from acutance.data.layouts import BUILT_IN, DataSet
+from acutance.data.pairing import check_pairs
 from acutance.data.scene import Scene, summarise
 from acutance.errors import UserError
 from acutance.recipes.base import Recipe
+from acutance.recipes.images import ImageRecipe
 
 Finder = Callable[[str], DataSet]
 
@@ -25,32 +30,74 @@ class Splits:
     """What was found and chosen, for the user."""
 
 
-def choose_splits(recipe: Recipe, find: Finder, find_scored: Finder | None = None) -> Splits:
-    """`find_scored` stands in for `find` on data that is only scored."""
-    find_scored = find_scored or find
-    data = find(recipe.data)
-    report = [f"Data: {recipe.data} ({data.layout})"]
-    train = data.first_of("train", "all")
-    validation = data.first_of("val", "test")
-    if not train:
-        raise UserError(f"{recipe.data} has only {' and '.join(data.splits)} data. Name a folder with training data.")
-    if recipe.val_data is not None:
-        separate = find_scored(recipe.val_data)
-        validation = separate.first_of(*SCORED_SPLITS)
-        report.append(f"Validation data: {recipe.val_data} ({separate.layout})")
-    elif not validation and recipe.validate_every:
-        train, validation, held_out = _hold_out(train, recipe.data)
-        report.append(f"Held out for validation: {held_out}")
-    train = train[: recipe.limit_data]
-    validation = validation[: recipe.limit_val] if recipe.validate_every else []
-    test = []
-    if recipe.test_data is not None:
-        separate = find_scored(recipe.test_data)
-        test = separate.first_of("test", *SCORED_SPLITS)
-        report.append(f"Test data: {recipe.test_data} ({separate.layout})")
+def choose_splits(
+    recipe: Recipe,
+    find: Finder,
+    find_scored: Finder | None = None,
+    *,
+    val_frames: int | None = None,
+) -> Splits:
+    """The header of every file that is chosen is read.
+
+    Args:
+        find_scored: stands in for `find` on data that is only scored.
+        val_frames: how much of each video is validated on.
+    """
+
+    def inspect(scenes: list[Scene], max_frames: int | None = None) -> list[Scene]:
+        if isinstance(recipe, ImageRecipe):
+            return inspect_pictures(scenes)  # Their pairs are compared when they are taken apart.
+        sized = inspect_videos(scenes, max_frames)
+        check_pairs([scene for scene in sized if scene.blurred is not None], recipe.scale)
+        return sized
+
+    with problems.together():
+        train, validation, test, report = _choose(recipe, find, find_scored or find)
+        train, validation, test = inspect(train), inspect(validation, val_frames), inspect(test)
+    # The built-in photographs move with the Python environment.
+    if recipe.data != BUILT_IN:
+        note_training(side.header_name(index) for scene in train for side in scene.sides for index in scene.span)
     uses = {"Training": train, "Validating": validation, "Testing": test}
     report += [f"{use} on {summarise(scenes)}" for use, scenes in uses.items() if scenes]
     return Splits(train, validation, test, report)
+
+
+def _choose(
+    recipe: Recipe, find: Finder, find_scored: Finder
+) -> tuple[list[Scene], list[Scene], list[Scene], list[str]]:
+    earlier = problems.count()
+    data = _found(find, recipe.data)
+    # What is left of faulty data may be too little, which is no problem of its own.
+    is_whole = problems.count() == earlier
+    report = [f"Data: {recipe.data} ({data.layout})"]
+    train = data.first_of("train", "all")
+    validation = data.first_of("val", "test")
+    with problems.attempt():
+        if is_whole and not train:
+            held = f"only {' and '.join(data.splits)}" if data.splits else "no"
+            raise UserError(f"{recipe.data} has {held} data. Name a folder with training data.")
+        if recipe.val_data is None and not validation and recipe.validate_every and (is_whole or len(train) > 1):
+            train, validation, held_out = _hold_out(train, recipe.data)
+            report.append(f"Held out for validation: {held_out}")
+    if recipe.val_data is not None:
+        separate = _found(find_scored, recipe.val_data)
+        validation = separate.first_of(*SCORED_SPLITS)
+        report.append(f"Validation data: {recipe.val_data} ({separate.layout})")
+    test = []
+    if recipe.test_data is not None:
+        separate = _found(find_scored, recipe.test_data)
+        test = separate.first_of("test", *SCORED_SPLITS)
+        report.append(f"Test data: {recipe.test_data} ({separate.layout})")
+    return train[: recipe.limit_data], validation[: recipe.limit_val] if recipe.validate_every else [], test, report
+
+
+def _found(find: Finder, path: str) -> DataSet:
+    with problems.attempt():
+        try:
+            return find(path)
+        except OSError as error:
+            raise UserError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
+    return DataSet("", {})
 
 
 def _hold_out(scenes: list[Scene], path: str) -> tuple[list[Scene], list[Scene], str]:
@@ -61,7 +108,10 @@ def _hold_out(scenes: list[Scene], path: str) -> tuple[list[Scene], list[Scene],
         names = ", ".join(scene.label or scene.sharp.names[0] for scene in chosen)
         return [scene for scene in scenes if scene not in chosen], chosen, names
     (only,) = scenes
-    count = len(only.span) // 4
+    try:
+        count = len(only.span) // 4
+    except UserError:
+        return scenes, [], ""  # It is listed with the other files that cannot be read.
     if not count:
         raise UserError(f"{path} is too little to hold any out for validation. Add --val-data or --validate-every 0.")
     parts = only.span[:-count], only.span[-count:]

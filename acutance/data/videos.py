@@ -12,9 +12,9 @@ import ignite.distributed as idist
 import numpy as np
 import torch
 
+from acutance.data import problems
 from acutance.data.scene import Scene
 from acutance.data.shake import CameraPath, film
-from acutance.errors import UserError, listed
 from acutance.media import cuts
 from acutance.media.pixels import Pixels
 
@@ -128,8 +128,8 @@ class VideoLoader:
 
 
 def require_scorable(scenes: Sequence[Scene]) -> None:
-    if small := list({scene.sharp.location: None for scene in scenes if min(scene.sharp.size) < SMALLEST_SIDE}):
-        raise UserError(f"Scoring needs {SMALLEST_SIDE} pixels a side or more. Remove these:{listed(small)}")
+    small = (scene.sharp.location for scene in scenes if min(scene.sharp.size) < SMALLEST_SIDE)
+    problems.report(f"Scoring needs {SMALLEST_SIDE} pixels a side or more. Remove these:", small)
 
 
 def _margin(scene: Scene) -> int:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from acutance.media.raw_video import RAW_SUFFIXES
 from acutance.media.video_reader import VIDEO_SUFFIXES
 
 MAX_ENTRIES = 3_000_000
+_WRITTEN_BY_A_RUN = ("samples", "checkpoints", "tensorboard")
 _OTHER_VIDEOS = (*RAW_SUFFIXES, ".3gp", ".m2ts")
 ALL_VIDEO_SUFFIXES = VIDEO_SUFFIXES + _OTHER_VIDEOS
 MEDIA_SUFFIXES = PICTURE_SUFFIXES + PHONE_SUFFIXES + ALL_VIDEO_SUFFIXES
@@ -49,8 +51,11 @@ class Folder:
         return [path for path in self.files if path.suffix.lower() in suffixes]
 
 
-def walk(root: Path) -> Iterator[Folder]:
-    """Every folder, in natural order. Links are followed, except in circles. Hidden files are passed over."""
+def walk(root: Path, *, skip_runs: bool = False) -> Iterator[Folder]:
+    """Every folder, in natural order. Links are followed, except in circles. Hidden files are passed over.
+
+    `skip_runs` passes over what training writes, too: a run's folder may lie in its own data set, or be it.
+    """
     entries = 0
 
     def visit(folder: Path, above: frozenset[Path]) -> Iterator[Folder]:
@@ -60,11 +65,13 @@ def walk(root: Path) -> Iterator[Folder]:
             return
         with os.scandir(folder) as listing:
             found = [entry for entry in listing if not entry.name.startswith(".") and entry.name != "__MACOSX"]
+        if skip_runs and any(entry.name == "summary.json" for entry in found) and _is_run(folder):
+            found = [entry for entry in found if entry.name not in _WRITTEN_BY_A_RUN]
         entries += len(found)
         if entries > MAX_ENTRIES:
             raise UserError(f"{root} holds more than {MAX_ENTRIES:,} files. Name the data set's own folder.")
         found.sort(key=lambda entry: natural_order(entry.name))
-        yield Folder(folder, [Path(entry) for entry in found if not entry.is_dir()])
+        yield Folder(folder, [folder / entry.name for entry in found if not entry.is_dir()])
         for entry in found:
             if entry.is_dir():
                 yield from visit(Path(entry), above | {real})
@@ -72,6 +79,12 @@ def walk(root: Path) -> Iterator[Folder]:
     return visit(root, frozenset())
 
 
-def walk_or_file(root: Path) -> Iterator[Folder]:
+def walk_or_file(root: Path, *, skip_runs: bool = False) -> Iterator[Folder]:
     """A single file stands as a folder that holds only itself."""
-    return walk(root) if root.is_dir() else iter([Folder(root, [root])])
+    return walk(root, skip_runs=skip_runs) if root.is_dir() else iter([Folder(root, [root])])
+
+
+def _is_run(folder: Path) -> bool:
+    with suppress(OSError), (folder / "summary.json").open("rb") as summary:
+        return b'"acutance-run"' in summary.read(10_000)
+    return False

@@ -55,9 +55,9 @@ def picture_of(image: Image.Image) -> Picture:
     return _with_exif(_decoded(image, io.BytesIO(), deep_colour=False), image)
 
 
-def picture_size(path: Path) -> tuple[int, int]:
+def picture_size(source: Path | IO[bytes], name: str | None = None) -> tuple[int, int]:
     """The upright (height, width), from the header."""
-    with _opened(path, str(path)) as (image, _):
+    with _opened(source, name or str(source)) as (image, _):
         # A PNG's own `getexif` decodes all pixels, in case the data follows them. A TIFF's size is upright already.
         turned = image.format != "TIFF" and is_sideways(Image.Image.getexif(image).get(Base.Orientation, UPRIGHT))
         return (image.width, image.height) if turned else (image.height, image.width)

@@ -10,7 +10,8 @@ from pydantic import Field, model_validator
 
 from acutance.recipes.base import Batch, Recipe
 from acutance.recipes.hytip_sizes import Sizes
-from acutance.recipes.settings import Count, Position, Settings, Span, require_multiple
+from acutance.recipes.settings import Count, Position, Settings, Span
+from acutance.recipes.shapes import Shape, unfit_patches
 
 Term = Literal[
     "intra_rate",
@@ -142,8 +143,23 @@ class HytipRecipe(Recipe):
         return stages
 
     @property
+    def shapes(self) -> list[Shape]:
+        return [
+            Shape((stage.name or str(number)) if self.phases else "", stage.patch, stage.batch)
+            for number, stage in enumerate(self.stages, 1)
+        ]
+
+    @property
     def smallest_target(self) -> int:
         return min(stage.patch for stage in self.stages)
+
+    def misfits(self) -> list[str]:
+        lines = unfit_patches(self.shapes, 64)
+        if self.distortion == "ms-ssim" and self.smallest_target < _MS_SSIM_PATCH:
+            lines.append(f"MS-SSIM has five scales, so it needs a patch of {_MS_SSIM_PATCH} or more. Raise --patch")
+        if self.distortion == "ms-ssim" and (self.val_crop or _MS_SSIM_PATCH) < _MS_SSIM_PATCH:
+            lines.append(f"MS-SSIM has five scales. Raise --val-crop to {_MS_SSIM_PATCH} or more")
+        return lines
 
     def outline(self) -> str:
         count = len(self.stages)
@@ -172,12 +188,6 @@ class HytipRecipe(Recipe):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        for phase in self.stages:
-            require_multiple(phase.patch, 64, "patch")
-        if self.distortion == "ms-ssim" and self.smallest_target < _MS_SSIM_PATCH:
-            raise ValueError(f"MS-SSIM has five scales, so it needs a patch of {_MS_SSIM_PATCH} or more. Raise --patch")
-        if self.distortion == "ms-ssim" and (self.val_crop or _MS_SSIM_PATCH) < _MS_SSIM_PATCH:
-            raise ValueError(f"MS-SSIM has five scales. Raise --val-crop to {_MS_SSIM_PATCH} or more")
         if self.size is not None and not FRAME_SIZE.fullmatch(self.size):
             raise ValueError(f"size is {self.size!r}, but must be a width and a height, such as 1920x1080")
         if self.lambdas and (len(self.lambdas) != 2 or self.lambdas[0] > self.lambdas[1]):

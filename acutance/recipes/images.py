@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from acutance.recipes.base import Batch, Recipe
-from acutance.recipes.settings import Settings, Span, require_multiple
+from acutance.recipes.settings import Settings, Span
+from acutance.recipes.shapes import Shape, unfit_patches
 
 Patch = Annotated[int, Field(ge=4, le=4096)]
 
@@ -56,12 +57,23 @@ class ImageRecipe(Recipe):
         return 1
 
     @property
+    def shapes(self) -> list[Shape]:
+        return [
+            Shape(phase.name or str(number), phase.patch or self.patch, phase.batch or self.batch)
+            for number, phase in enumerate(self.phases, 1)
+        ] or [Shape("", self.patch, self.batch)]
+
+    @property
     def patches(self) -> list[int]:
-        return [phase.patch or self.patch for phase in self.phases] or [self.patch]
+        return [shape.patch for shape in self.shapes]
 
     @property
     def smallest_target(self) -> int:
         return min(self.patches) * self.scale
+
+    def misfits(self) -> list[str]:
+        # What a user's own network needs is known only once it is imported.
+        return [] if self.import_path else unfit_patches(self.shapes, self.multiple)
 
     def outline(self) -> str:
         if not self.phases:
@@ -74,9 +86,6 @@ class ImageRecipe(Recipe):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        # What a user's own network needs is known only once it is imported.
-        for patch in () if self.import_path else self.patches:
-            require_multiple(patch, self.multiple, "patch")
         if self.weight_decay and self.optimizer == "soap":
             raise ValueError("soap has no weight decay. Set weight_decay to 0, or optimizer to adamw")
         return self

@@ -25,6 +25,7 @@ Layer = dict[str, Any]
 """Values by dotted key. Later layers override earlier ones."""
 
 MAX_BYTES = 100_000
+MISFITS = "The recipe does not fit the network:"
 _HEADER = ("base", "version", "experiment")
 
 
@@ -116,6 +117,12 @@ def build_recipe(kind: type[R], layers: Sequence[Layer]) -> R:
         raise UserError(f"{ARGUMENTS} is for a network of your own. Name its class with {IMPORT_PATH}.")
     paths = {key: values[key] for key in kind.PATHS if values[key] not in (None, "builtin")}
     return kind.from_flat(values | {key: str(Path(path).expanduser().resolve()) for key, path in paths.items()})
+
+
+def refuse_misfits(recipe: Recipe) -> None:
+    """For where no check of the data follows, which would list them with its own problems."""
+    if misfits := recipe.misfits():
+        raise UserError(MISFITS + listed(misfits))
 
 
 def to_yaml(recipe: Recipe) -> str:

@@ -31,10 +31,3 @@ class Settings(BaseModel):
             return moved or float(key in self.SPANS)
 
         return self.model_copy(update={key: move(key, value) for key, value in self})
-
-
-def require_multiple(value: int, multiple: int, key: str = "") -> None:
-    if value % multiple:
-        nearest = " or ".join(str(size) for size in (value - value % multiple, value + -value % multiple) if size)
-        subject = f"{key} is {value}: " if key else ""
-        raise ValueError(f"{subject}the network needs a multiple of {multiple}, such as {nearest}")

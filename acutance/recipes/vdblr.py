@@ -2,12 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field
 
 from acutance.recipes.base import Recipe
 from acutance.recipes.own_network import ReplaceableNetwork
-from acutance.recipes.settings import Count, require_multiple
+from acutance.recipes.settings import Count
 from acutance.recipes.shake import CameraSpeeds
+from acutance.recipes.shapes import Shape, unfit_patches
 
 
 class Network(ReplaceableNetwork):
@@ -68,6 +69,10 @@ class VdblrRecipe(Recipe):
         return 3
 
     @property
+    def shapes(self) -> list[Shape]:
+        return [Shape("", self.patch, self.batch)]
+
+    @property
     def patches(self) -> list[int]:
         return [self.patch]
 
@@ -80,9 +85,5 @@ class VdblrRecipe(Recipe):
     def smallest_target(self) -> int:
         return self.patch
 
-    @field_validator("patch")
-    @classmethod
-    def _whole_cells(cls, patch: int, earlier: ValidationInfo) -> int:
-        if earlier.data.get("network", Network()).import_path is None:
-            require_multiple(patch, 4)
-        return patch
+    def misfits(self) -> list[str]:
+        return [] if self.import_path else unfit_patches(self.shapes, 4)

@@ -10,6 +10,7 @@ from ignite.engine import Engine
 
 from acutance import handlers
 from acutance.codec.videos import find_videos
+from acutance.data import problems
 from acutance.data.codec_clips import CodecClips
 from acutance.data.filming import FilmedFrames
 from acutance.data.scene import Scene
@@ -17,7 +18,6 @@ from acutance.data.splits import choose_splits
 from acutance.data.videos import FRAMES_OF_A_PHOTOGRAPH, VideoLoader
 from acutance.engine import TrainingLoader, create_evaluator
 from acutance.engine.soap import SOAP
-from acutance.errors import UserError, listed
 from acutance.inference.evaluation import ScoredLoader
 from acutance.media.raw_format import RawFormat
 from acutance.metrics.per_picture import MeanLoss, MeanValues, metrics_of
@@ -25,6 +25,7 @@ from acutance.metrics.scores import MS_SSIM_SIDE
 from acutance.networks import HyTIP
 from acutance.networks.hytip.cost import describe_macs
 from acutance.recipes.hytip import HytipRecipe
+from acutance.recipes.shapes import largest_patch
 from acutance.runs.codec_phases import check_phases
 from acutance.runs.run import Data, Run
 from acutance.tasks import VideoCoding
@@ -35,8 +36,9 @@ from acutance.weights import load_codec
 def load_clips(recipe: HytipRecipe, cache_bytes: int) -> Data:
     check_phases(recipe)
     stated = RawFormat.from_recipe(recipe)
-    splits = choose_splits(recipe, partial(find_videos, folders=recipe.folders, stated=stated))
-    clips = CodecClips(splits.train, recipe.frames, max(stage.patch for stage in recipe.stages), cache_bytes)
+    find = partial(find_videos, folders=recipe.folders, stated=stated)
+    splits, largest = choose_splits(recipe, find, val_frames=recipe.val_frames), largest_patch(recipe.shapes)
+    clips = CodecClips(splits.train, recipe.frames, largest.patch, cache_bytes, phase=largest.phase)
     length = recipe.val_frames or FRAMES_OF_A_PHOTOGRAPH
     validation = VideoLoader(_as_videos(splits.validation, length), 1, 0, recipe.val_frames, recipe.val_crop)
     test = VideoLoader(_as_videos(splits.test, length), 1, 0)
@@ -47,10 +49,10 @@ def load_clips(recipe: HytipRecipe, cache_bytes: int) -> Data:
 
 
 def _require_five_scales(sizes: Mapping[str, tuple[int, int]]) -> None:
-    if small := [f"{name}: {size[1]}x{size[0]}" for name, size in sizes.items() if min(size) < MS_SSIM_SIDE]:
-        raise UserError(
-            f"--distortion ms-ssim needs frames of {MS_SSIM_SIDE} pixels a side or more. Remove these:{listed(small)}"
-        )
+    problems.report(
+        f"--distortion ms-ssim needs frames of {MS_SSIM_SIDE} pixels a side or more. Remove these:",
+        (f"{name}: {size[1]}x{size[0]}" for name, size in sizes.items() if min(size) < MS_SSIM_SIDE),
+    )
 
 
 def _as_videos(scenes: Sequence[Scene], length: int) -> list[Scene]:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import torch
 
-from acutance.errors import UserError, listed, suggest
+from acutance.data import problems
+from acutance.errors import suggest
 from acutance.networks import HyTIP
 from acutance.recipes.hytip import HytipRecipe, Stage, Term
 
@@ -25,16 +26,15 @@ def check_phases(recipe: HytipRecipe) -> None:
         network = HyTIP(**recipe.network.model_dump())
     parameters = [name for name, _ in network.named_parameters()]
     known = [name for name, _ in network.named_modules() if name] + parameters
-    problems = []
+    lines = []
     for number, stage in enumerate(recipe.stages, 1):
         title = f"phase {stage.name or number}"
         unknown = [name for name in (*stage.learn, *stage.freeze) if name not in known]
-        problems += [f"{title}: there is no module {name}.{suggest(name, known)}" for name in unknown]
+        lines += [f"{title}: there is no module {name}.{suggest(name, known)}" for name in unknown]
         if not unknown and not any(_is_taught(name, stage) for name in parameters):
-            problems.append(f"{title}: {', '.join(stage.loss)} cannot teach anything that learns in it.")
-    if problems:
-        modules = ", ".join(name for name, _ in network.named_children())
-        raise UserError(f"Some phases do not fit the codec, whose modules are {modules}:{listed(problems)}")
+            lines.append(f"{title}: {', '.join(stage.loss)} cannot teach anything that learns in it.")
+    modules = ", ".join(name for name, _ in network.named_children())
+    problems.report(f"Some phases do not fit the codec, whose modules are {modules}:", lines)
 
 
 def _is_taught(parameter: str, stage: Stage) -> bool:

@@ -19,6 +19,7 @@ from acutance.engine import Task, TrainingLoader
 from acutance.engine.soap import SOAP
 from acutance.networks.base import ImageNetwork
 from acutance.recipes.images import ImageRecipe
+from acutance.recipes.shapes import largest_patch
 from acutance.runs.run import Data, Run
 
 
@@ -37,18 +38,21 @@ def load_pictures(
         scale=recipe.scale,
         stills=True,
         simulated=str(training),
+        check_sizes=False,
     )
     splits = choose_splits(recipe, find, partial(find, simulated=str(scoring)))
     if recipe.augment and shuffle_colours not in transforms:
         transforms = (*transforms, shuffle_colours)
     shape: dict[str, Any] = {"scale": recipe.scale, "channels": recipe.channels}
+    largest = largest_patch(recipe.shapes)
     patches = PatchDataset(
         splits.train,
         training,
-        max(recipe.patches),
+        largest.patch,
         transforms=transforms,
         vary=recipe.augment,
         cache_bytes=cache_bytes,
+        phase=largest.phase,
         **shape,
     )
     validation = StillLoader(splits.validation, scoring, max_side=recipe.val_crop, **shape)

@@ -1,11 +1,15 @@
 """Building the network that a recipe names by its import path, and refusing one that the run could not train."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
+from acutance.data import problems
 from acutance.errors import UserError
+from acutance.networks import MTU
 from acutance.networks.base import ImageNetwork
 from acutance.networks.importing import explain, find_class
 from acutance.networks.own import OwnImageNetwork, OwnNetwork, construct
@@ -14,10 +18,12 @@ from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags
 from acutance.recipes.images import ImageRecipe
 from acutance.recipes.own_network import ARGUMENTS, IMPORT_PATH
-from acutance.recipes.settings import require_multiple
+from acutance.recipes.shapes import Shape, unfit_patches
 from acutance.recipes.vdblr import VdblrRecipe
 from acutance.state_dicts import tensors_of
 from acutance.weights import read_own_weights
+
+_MORE_SAMPLES = "Raise --batch, or lower --nproc or --accumulate"
 
 
 def own_network(recipe: ImageRecipe | VdblrRecipe) -> OwnNetwork:
@@ -51,26 +57,67 @@ def own_image_network(recipe: ImageRecipe) -> OwnImageNetwork:
     return network
 
 
-def tried_network(recipe: Recipe) -> OwnNetwork | None:
+def window_of(recipe: VdblrRecipe) -> int:
+    """How many frames the network sees. A user's that cannot be built does not keep the data from being checked."""
+    with problems.attempt():
+        if recipe.import_path:
+            return own_network(recipe).window
+    return MTU.window
+
+
+def tried_network(recipe: Recipe, processes: int = 1) -> OwnNetwork | None:
     """A copy to throw away, that has run as training will run it. None where the network is one of ours."""
     if recipe.import_path is None or not isinstance(recipe, ImageRecipe | VdblrRecipe):
         return None
-    network, name = own_network(recipe), recipe.import_path
-    try:
-        for patch in recipe.patches:
-            require_multiple(patch, network.multiple, "patch")
-    except ValueError as error:
-        raise UserError(f"{name} cannot be trained: {error}. Set --patch.") from None
-    if others := [key for key, value in tensors_of(network).items() if not isinstance(value, Tensor)]:
-        raise UserError(f"A model file holds only tensors, and {others[0]} of {name} is none. Make it a buffer.")
-    side = min(recipe.patches)
-    try:
-        result = try_on(network.train(), side, side, batch=min(2, recipe.batch))
-    except UserError as error:
-        raise UserError(f"In training mode, {error} Mend the network, or change --patch or --batch.") from error
-    if not result.requires_grad:
-        raise UserError(f"{name} has nothing to learn: its result depends on no parameter that needs a gradient.")
+    network, name = own_network(recipe).train(), recipe.import_path
+    with problems.together():
+        problems.report(f"{name} cannot be trained. Set --patch:", unfit_patches(recipe.shapes, network.multiple))
+        problems.report(
+            f"A model file holds only tensors, and these of {name} are none. Make them buffers:",
+            (key for key, value in tensors_of(network).items() if not isinstance(value, Tensor)),
+        )
+        fitting = [shape for shape in recipe.shapes if shape.patch % network.multiple == 0]
+        trials = {(shape.patch, min(2, _fewest(shape, recipe, processes))): shape for shape in fitting}
+        for number, ((_, samples), shape) in enumerate(sorted(trials.items())):
+            # The smallest patch shows whether anything learns. A large one's graph may not fit in memory here.
+            with torch.set_grad_enabled(number == 0), problems.attempt():
+                result = _try_training(network, shape, samples, recipe, processes)
+                if number == 0 and result is not None and not result.requires_grad:
+                    raise UserError(
+                        f"{name} has nothing to learn: its result depends on no parameter that needs a gradient."
+                    )
     return network
+
+
+def notes_on_batch_norm(network: OwnNetwork | None, recipe: Recipe, processes: int) -> list[str]:
+    """Over whole feature maps, it does run on one sample, but as an instance norm."""
+    if network is None or not isinstance(recipe, ImageRecipe | VdblrRecipe):
+        return []
+    is_alone = any(_fewest(shape, recipe, processes) == 1 for shape in recipe.shapes)
+    if is_alone and any(isinstance(module, _BatchNorm) for module in network.modules()):
+        return [f"Note: the batch norms of {network.import_path} will see one sample at a time. {_MORE_SAMPLES}."]
+    return []
+
+
+def _fewest(shape: Shape, recipe: Recipe, processes: int) -> int:
+    """Samples in the smallest part of the smallest share. A process with no share runs one stand-in."""
+    return max(1, shape.batch // processes // recipe.accumulate)
+
+
+def _try_training(network: OwnNetwork, shape: Shape, samples: int, recipe: Recipe, processes: int) -> Tensor | None:
+    try:
+        return try_on(network, shape.patch, shape.patch, batch=samples)
+    except UserError as error:
+        failure = str(error)
+    heading = "In training mode, the network fails. Mend it, or change --patch or --batch:"
+    if samples == 1:
+        with suppress(UserError):
+            try_on(network, shape.patch, shape.patch, batch=2)
+            heading = f"In training mode, the network needs two samples at a time, as batch norm may. {_MORE_SAMPLES}:"
+            split = f"--nproc {processes} and --accumulate {recipe.accumulate}"
+            failure = f"a batch of {shape.batch} with {split} leaves one, and {failure}"
+    problems.report(heading, [shape.about(failure)])
+    return None
 
 
 def require_fit(network: OwnNetwork | None, source: Path | str | None) -> None:

@@ -6,7 +6,7 @@ from acutance.errors import UserError
 from acutance.experiments.d2csr import divergence_weight
 from acutance.recipes.d2csr import D2csrRecipe
 from acutance.recipes.deepdeblur import DeepDeblurRecipe
-from acutance.recipes.reading import build_recipe, named_recipes, parse_layer, read_layers, to_yaml
+from acutance.recipes.reading import build_recipe, named_recipes, parse_layer, read_layers, refuse_misfits, to_yaml
 from acutance.recipes.restormer import RestormerRecipe
 from acutance.runs.resuming import continued, differences
 from acutance.runs.run import Run
@@ -109,4 +109,4 @@ def test_sigma_as_people_type_it(tmp_path, text, sigmas, is_range, scored):
 def test_mistakes(tmp_path, kind, content, message):
     (tmp_path / "r.yaml").write_text(f"base: quick\n{content}")
     with pytest.raises(UserError, match=message):
-        named(kind, tmp_path / "r.yaml")
+        refuse_misfits(named(kind, tmp_path / "r.yaml"))

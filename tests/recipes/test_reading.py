@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acutance.errors import UserError
-from acutance.recipes.reading import build_recipe, parse_layer, read_layers, to_yaml
+from acutance.recipes.reading import build_recipe, parse_layer, read_layers, refuse_misfits, to_yaml
 from acutance.recipes.vdblr import VdblrRecipe
 from acutance.runs.resuming import continued, differences
 
@@ -64,7 +64,7 @@ def test_a_recipe_as_people_save_it(tmp_path, content):
 def test_a_mistake_is_named(tmp_path, content, message):
     (tmp_path / "r.yaml").write_text(content)
     with pytest.raises(UserError) as error:
-        named(tmp_path / "r.yaml")
+        refuse_misfits(named(tmp_path / "r.yaml"))
     assert message in str(error.value)
 
 

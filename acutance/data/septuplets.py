@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from acutance.data.frames import PictureFrames
-from acutance.data.layouts import DataSet
-from acutance.data.scene import Scene
+from acutance.data.scene import DataSet, Scene
 from acutance.errors import UserError
-from acutance.media.pictures import picture_size
 
 _LISTS = {"train": "sep_trainlist.txt", "test": "sep_testlist.txt"}
 _NAMES = [f"im{number}" for number in range(1, 8)]
@@ -16,17 +16,30 @@ _MOST_LIST_BYTES = 50_000_000
 
 
 class _Septuplet(PictureFrames):
-    """Takes its size from the first clip of its group. Its paths are made only when asked for."""
+    """Takes its size from the first clip of its group. Its files' names are made only when asked for."""
 
-    def __init__(self, folder: str, size: tuple[int, int]) -> None:
-        self.location, self.names, self.size = folder, _NAMES, size
+    def __init__(self, folder: str, first: "_Septuplet | None" = None) -> None:
+        self.location, self.names, self._first = folder, _NAMES, first
 
     @property
-    def paths(self) -> Sequence[Path]:  # type: ignore[override]
-        return [Path(self.location, f"{name}.png") for name in _NAMES]
+    def files(self) -> Sequence[str]:  # type: ignore[override]
+        return [f"{self.location}{os.sep}{name}.png" for name in _NAMES]
+
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        return self.size_of(0) if self._first is None else self._first.size
+
+    def __len__(self) -> int:
+        return len(_NAMES)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Septuplet, (self.location, self._first), vars(self).get("size")
+
+    def __setstate__(self, size: tuple[Any, ...]) -> None:
+        self.size = size
 
 
-def find_septuplets(path: Path) -> DataSet | None:
+def find_septuplets(path: Path, *, need_lists: bool = False) -> DataSet | None:
     """`path` is the data set's folder, the one around it, its `sequences`, or one of its lists. None for other data."""
     is_list = path.name in _LISTS.values() and path.is_file()
     roots = [path.parent] if is_list else [path, path / "vimeo_septuplet"]
@@ -35,9 +48,11 @@ def find_septuplets(path: Path) -> DataSet | None:
     root = next((root for root in roots if next(root.glob("sequences/*/*/im7.png"), None)), None)
     if root is None:
         return None
-    clips = _clips(root / "sequences")
     files = {split: root / name for split, name in _LISTS.items() if name == path.name or not is_list}
     lists = {split: _read_names(file) for split, file in files.items() if file.is_file()}
+    if need_lists and not lists:
+        return None
+    clips = _clips(root / "sequences")
     if not lists:
         return DataSet("Vimeo-90k septuplets", {"all": list(clips.values())})
     splits = {split: found for split, names in lists.items() if (found := [clips[n] for n in names if n in clips])}
@@ -56,11 +71,10 @@ def find_septuplets(path: Path) -> DataSet | None:
 def _clips(sequences: Path) -> dict[str, Scene]:
     clips = {}
     for group in _subfolders(sequences):
-        folder = sequences / group
-        if names := _subfolders(folder):
-            size = picture_size(folder / names[0] / "im1.png")
-            for name in names:
-                clips[f"{group}/{name}"] = Scene(f"{group}/{name}", _Septuplet(f"{folder}{os.sep}{name}", size))
+        folder, first = str(sequences / group), None
+        for name in _subfolders(sequences / group):
+            frames = _Septuplet(f"{folder}{os.sep}{name}", first)
+            clips[f"{group}/{name}"], first = Scene(f"{group}/{name}", frames), first or frames
     return clips
 
 

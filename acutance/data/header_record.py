@@ -1,0 +1,75 @@
+"""`headers.json`: what a run has read from its files' headers, so that a resume need not read them again."""
+
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import PositiveInt, TypeAdapter
+
+from acutance.files import write_text
+from acutance.media.video_file import VideoFile
+
+FORMAT, VERSION = "acutance-headers", 1
+
+Size = tuple[int, int]
+"""(height, width)"""
+Header = Size | VideoFile
+
+_ROWS = TypeAdapter(list[tuple[int, int, bool, tuple[PositiveInt, PositiveInt] | dict[str, Any]]])
+_VERDICTS = TypeAdapter(list[tuple[int, bool]])
+_VIDEO = TypeAdapter(VideoFile)
+
+
+class Known(NamedTuple):
+    length: int
+    modified: int
+    """In nanoseconds."""
+    header: Header
+
+
+@dataclass
+class HeaderRecord:
+    files: dict[str, Known] = field(default_factory=dict)
+    training: set[str] = field(default_factory=set)
+    verdicts: dict[str, tuple[int, bool]] = field(default_factory=dict)
+    """By a folder's first picture: a checksum of the files that were compared, and whether they are a video."""
+
+    @classmethod
+    def read(cls, path: Path | None) -> "HeaderRecord":
+        """It is only a cache, so one that is absent, damaged or of another version counts as empty."""
+        record = cls()
+        try:
+            content = json.loads(path.read_bytes()) if path else {}
+            if (content["format"], content["version"]) != (FORMAT, VERSION):
+                return record
+            # Names go round pydantic, which refuses those that are not UTF-8.
+            files, verdicts = content["files"], content["verdicts"]
+            for name, (length, modified, trained, header) in zip(
+                files, _ROWS.validate_python(list(files.values())), strict=True
+            ):
+                read = header if isinstance(header, tuple) else _VIDEO.validate_python(header | {"path": "."})
+                record.files[name] = Known(length, modified, read)
+                if trained:
+                    record.training.add(name)
+            record.verdicts = dict(zip(verdicts, _VERDICTS.validate_python(list(verdicts.values())), strict=True))
+        except (OSError, ValueError, TypeError, KeyError, AttributeError, ArithmeticError, RecursionError):
+            return cls()
+        return record
+
+    def write(self, path: Path) -> None:
+        """A file that says the same already is left alone."""
+        files = {
+            name: (length, modified, name in self.training, _plain(header))
+            for name, (length, modified, header) in sorted(self.files.items())
+        }
+        content = {"format": FORMAT, "version": VERSION, "files": files, "verdicts": self.verdicts}
+        text = json.dumps(content, separators=(",", ":")) + "\n"
+        if not (path.is_file() and path.read_bytes() == text.encode()):
+            write_text(path, text)
+
+
+def _plain(header: Header) -> Any:
+    if isinstance(header, tuple):
+        return header
+    return _VIDEO.dump_python(replace(header, times=list(header.times)), mode="json", exclude={"path"})

@@ -1,0 +1,121 @@
+"""Reading each file's header once in a check, and not at all where an earlier check's record still holds."""
+
+import os
+import stat
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import TypeVar, cast
+
+from acutance.console import Progress
+from acutance.data.header_record import Header, HeaderRecord, Known
+from acutance.errors import UserError
+
+H = TypeVar("H", bound=Header)
+
+
+@dataclass
+class Survey:
+    earlier: HeaderRecord
+    progress: Progress
+    found: HeaderRecord = field(default_factory=HeaderRecord)
+    unreadable: set[str] = field(default_factory=set)
+    """Those that stand in `found` as they are remembered."""
+    remembered: set[str] = field(default_factory=set)
+    """Those to keep in the record, even if they are no longer used."""
+
+    def record(self) -> HeaderRecord:
+        return replace(
+            self.found, files={name: self.earlier.files[name] for name in self.remembered} | self.found.files
+        )
+
+    def warnings(self) -> list[str]:
+        """A line, if the training files are not those of the earlier record."""
+        before, now = self.earlier.training, self.found.training
+        counts = {
+            "added": len(now - before),
+            "removed": len(before - now),
+            "rewritten": sum(self.earlier.files[name][:2] != self.found.files[name][:2] for name in before & now),
+            "no longer readable": len(now & self.unreadable),
+        }
+        if not before or not any(counts.values()):
+            return []
+        changes = ", ".join(f"{count:,} {change}" for change, count in counts.items() if count)
+        return [
+            f"Warning: the training files have changed since this run last started ({changes}). "
+            "From here on, it will differ from a run that was left alone."
+        ]
+
+
+_survey: ContextVar[Survey | None] = ContextVar("survey", default=None)
+
+
+@contextmanager
+def surveying(earlier: HeaderRecord) -> Iterator[Survey]:
+    """Outside such a block, the functions below remember nothing."""
+    survey = Survey(earlier, Progress("Checking the data", None, "file"))
+    token = _survey.set(survey)
+    try:
+        yield survey
+    finally:
+        _survey.reset(token)
+        survey.progress.close()
+
+
+def header(name: str, file: str, read: Callable[[], H]) -> H:
+    """What `read` finds in `file`, which is remembered under `name`."""
+    if (survey := _survey.get()) is None:
+        return read()
+    if name not in survey.found.files:
+        survey.progress.advance()
+        known = survey.earlier.files.get(name)
+        try:
+            stamp = _stamp(file)
+            known = known if known and known[:2] == stamp else Known(*stamp, read())
+        except UserError:
+            if known is None:
+                raise
+            # A requeued job must go on, with every sample in its place. The loader replaces this one.
+            survey.unreadable.add(name)
+        survey.found.files[name] = known
+    return cast("H", survey.found.files[name].header)
+
+
+def verdict(names: Sequence[str], judge: Callable[[], bool]) -> bool:
+    """What `judge` makes of these files' pixels. Their headers must have been read."""
+    if (survey := _survey.get()) is None:
+        return judge()
+    checksum = zlib.crc32(ascii([(name, *survey.found.files[name][:2]) for name in names]).encode())
+    known = survey.earlier.verdicts.get(names[0])
+    try:
+        known = known if known and known[0] == checksum else (checksum, judge())
+    except UserError:
+        if known is None:
+            raise
+    survey.found.verdicts[names[0]] = known
+    return known[1]
+
+
+def is_remembered(name: str) -> bool:
+    """Whether the run has used this file before. If so, the next check will know that too."""
+    if (survey := _survey.get()) is None or name not in survey.earlier.files:
+        return False
+    survey.remembered.add(name)
+    return True
+
+
+def note_training(names: Iterable[str]) -> None:
+    if (survey := _survey.get()) is not None:
+        survey.found.training.update(name for name in names if name in survey.found.files)
+
+
+def _stamp(file: str) -> tuple[int, int]:
+    try:
+        status = os.stat(file)  # noqa: PTH116 (a Path takes longer to make than the call)
+    except OSError as error:
+        raise UserError(f"{file} cannot be read: {error.strerror}. Replace or remove it.") from None
+    if not stat.S_ISREG(status.st_mode) or not status.st_size:
+        raise UserError(f"{file} is {'empty' if stat.S_ISREG(status.st_mode) else 'no file'}. Replace or remove it.")
+    return status.st_size, status.st_mtime_ns

@@ -1,0 +1,79 @@
+"""Reading the header of every file that a run will use, and checking the sizes."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from acutance.data import problems
+from acutance.data.frames import Frames, PictureFrames, VideoFrames
+from acutance.data.scene import Scene
+from acutance.errors import UserError
+
+
+def inspect_videos(scenes: Sequence[Scene], max_frames: int | None = None) -> list[Scene]:
+    """Report what is wrong in scenes whose frames must share a size. Returns those that can be checked further."""
+    sized = []
+    for scene in scenes:
+        with problems.attempt(problems.UNREADABLE):
+            count = scene.span[:max_frames].stop
+            settled = [_settle_size(side, count) for side in scene.sides]
+            sized += [scene] * all(settled)
+    return sized
+
+
+def inspect_pictures(scenes: Sequence[Scene]) -> list[Scene]:
+    """The same where each frame is a sample. A picture file may then have a size of its own."""
+    readable = []
+    for scene in scenes:
+        if not all(isinstance(side, PictureFrames) for side in scene.sides):
+            readable += inspect_videos([scene])
+            continue
+        sizes = [_sizes(side, scene.span) for side in scene.sides]
+        whole = [index for index in scene.span if all(index in side for side in sizes)]
+        if len(whole) == len(scene.span):
+            readable.append(scene)
+        else:
+            readable += [replace(scene, part=range(index, index + 1)) for index in whole]
+    return readable
+
+
+def check_patch(sides: Iterable[Frames], patch: int, scale: int = 1, phase: str = "") -> None:
+    """Report the sharp sides that a patch does not fit into. `phase` is the one that has this patch."""
+    side = patch * scale
+    if small := {frames.location: frames.size for frames in sides if min(frames.size) < side}:
+        fitting = min(map(min, small.values())) // scale
+        problems.report(
+            f"Some pictures are smaller than the patch{f' of phase {phase}' * bool(phase)}, which takes {side}x{side} "
+            f"pixels of them. Remove them, or lower --patch to {fitting} or less:",
+            (f"{location} is {width}x{height}" for location, (height, width) in small.items()),
+        )
+
+
+def _sizes(frames: Frames, span: range) -> dict[int, tuple[int, int]]:
+    """Of the frames that can be read."""
+    if isinstance(frames, VideoFrames):
+        return dict.fromkeys(span, frames.size)
+    sizes = {}
+    for index in span:
+        try:
+            sizes[index] = frames.size_of(index)
+        except UserError as error:
+            problems.report(problems.UNREADABLE, [str(error)])
+    return sizes
+
+
+def _settle_size(frames: Frames, count: int) -> bool:
+    """By the majority, so that an odd first frame is named, and not all the others."""
+    if not (sizes := _sizes(frames, range(count))):
+        return False
+    ((usual, _),) = Counter(sizes.values()).most_common(1)
+    frames.size = height, width = usual
+    problems.report(
+        "Some frames have another size than their video. Resize or remove them:",
+        (
+            f"{frames.file_of(index)} is {size[1]}x{size[0]}, and its video {width}x{height}"
+            for index, size in sizes.items()
+            if size != usual
+        ),
+    )
+    return True

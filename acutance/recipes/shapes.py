@@ -1,0 +1,32 @@
+"""The patch and batch of each phase, for checking them against the network and the data."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Shape(NamedTuple):
+    phase: str
+    """Its name or number. Empty in a recipe without phases."""
+    patch: int
+    batch: int
+
+    def about(self, text: str) -> str:
+        return f"phase {self.phase}: {text}" if self.phase else text
+
+
+def unfit_patches(shapes: Sequence[Shape], multiple: int) -> list[str]:
+    """A line for each patch that is no multiple of `multiple`, with the phases that have it."""
+    phases: dict[int, list[str]] = {}
+    for shape in shapes:
+        if shape.patch % multiple:
+            phases.setdefault(shape.patch, []).append(shape.phase)
+    lines = []
+    for patch, names in phases.items():
+        nearest = " or ".join(str(size) for size in (patch - patch % multiple, patch + -patch % multiple) if size)
+        where = f"phase{'s' * (len(names) > 1)} {', '.join(names)}: " if names[0] else ""
+        lines.append(f"{where}patch is {patch}: the network needs a multiple of {multiple}, such as {nearest}")
+    return lines
+
+
+def largest_patch(shapes: Sequence[Shape]) -> Shape:
+    return max(shapes, key=lambda shape: shape.patch)
