@@ -43,6 +43,19 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def duration(text: str) -> float:
+    """Seconds, from `3h50m` and the like, or from a clock time with all its fields, as SLURM prints it."""
+    number = r"([0-9]{1,9}(?:\.[0-9]+)?)"
+    units = rf"(?:{number}d)?(?:{number}h)?(?:{number}m(?:in)?)?(?:{number}s)?"
+    clock = r"(?:([0-9]{1,4})-)?([0-9]{1,6}):([0-5][0-9]):([0-5][0-9])"
+    words = text.lower().replace(" ", "")
+    match = re.fullmatch(units, words) or re.fullmatch(clock, words)
+    fields = zip(match.groups("0") if match else (), (86400, 3600, 60, 1), strict=False)
+    if not 0 < (seconds := sum(float(count) * unit for count, unit in fields)) < 10**9:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 3h50m, 90m, 45s or 3:50:00")
+    return seconds
+
+
 def device_name(text: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,2})?", text):
         raise UserError(f"--device is {text!r}, but must be auto, cpu, cuda or cuda:N.")
@@ -57,7 +70,7 @@ def add_process_flags(parser: Parser) -> None:
     add_device_flag(parser)
     parser.add_argument("--nproc", type=positive, metavar="N", help="processes on this machine, one for each GPU")
     parser.add_argument(
-        "--timeout", type=positive, default=1800, metavar="SECONDS", help="how long a process waits for the others"
+        "--timeout", type=positive, default=1800, metavar="SECONDS", help="how long to wait for a process that is stuck"
     )
 
 

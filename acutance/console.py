@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,15 @@ def is_first_process() -> bool:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def spelled_duration(seconds: float) -> str:
+    """In its two largest units."""
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = dropwhile(lambda part: not part[0], [(days, "d"), (hours, "h"), (minutes, "min"), (seconds, "s")])
+    return " ".join(f"{count:,} {unit}" for count, unit in islice(parts, 2)) or "0 s"
 
 
 def plain(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The two kinds of failure that end a command with a message instead of a traceback."""
+"""What ends a command with a message instead of a traceback."""
 
 import difflib
 from collections.abc import Iterable, Sequence
@@ -21,6 +21,14 @@ class DamagedFile(UserError):
 
 class RunFailed(Exception):
     """The input was fine, but the work could not go on. Exit status 1."""
+
+
+class Diverged(RunFailed):
+    """Going on from the last checkpoint with the same settings would end the same way."""
+
+
+class Stopped(SystemExit):
+    """The run was asked to stop. The exit status is 128 + the signal, or 0 if its time was up."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

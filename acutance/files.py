@@ -1,5 +1,6 @@
 """Writing a file so that it is either whole or absent, and putting names in order."""
 
+import errno
 import os
 import re
 from collections.abc import Iterator
@@ -22,12 +23,28 @@ def whole_file(path: Path, *, sync: bool = True) -> Iterator[Path]:
     try:
         yield partial
         if sync:
-            _sync(partial)
+            sync_to_disk(partial)
         partial.replace(path)
         if sync:
-            _sync(path.parent)
+            sync_to_disk(path.parent)
+    except OSError as error:
+        # A failed write, unlike a failed open, does not say which file it was.
+        if error.filename is None and is_out_of_space(error):
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path, *patterns: str) -> None:
+    """What `whole_file` leaves behind when its process is killed."""
+    for pattern in patterns:
+        for path in folder.glob(f".partial-{pattern}"):
+            path.unlink(missing_ok=True)
+
+
+def is_out_of_space(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -40,7 +57,7 @@ def natural_order(name: object) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(name)))]
 
 
-def _sync(path: Path) -> None:
+def sync_to_disk(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

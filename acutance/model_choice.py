@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from acutance.errors import UserError
-from acutance.handlers.checkpoint import stored_checkpoints
+from acutance.handlers.checkpoint_folder import stored_checkpoints
 from acutance.networks import MTU, MSResNet, RestorationNetwork
 from acutance.networks.mtu.network import MAX_RADIUS
 

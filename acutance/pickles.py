@@ -7,6 +7,7 @@ their names to stand-ins that only take note of a type, a shape and bytes.
 import pickle
 import re
 import warnings
+import zipfile
 from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,7 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from acutance.errors import UserError
+from acutance.errors import DamagedFile
 
 
 def read_pickled(path: Path, remedy: str) -> dict[str, Any]:
@@ -30,10 +31,23 @@ def read_pickled(path: Path, remedy: str) -> dict[str, Any]:
             continue
         if isinstance(content, dict):
             return content
-    raise UserError(
+    raise DamagedFile(
         f"{path} cannot be read: it is damaged, cut short, another kind of file, or holds Python "
-        f"objects, which are never loaded. {remedy}"
+        f"objects, which are never loaded. {remedy}",
+        path,
     )
+
+
+def require_checksums(path: Path, remedy: str) -> None:
+    """torch writes a checksum for each tensor but never reads it, and so loads changed bytes as weights."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            # Where `set_crc32_options` has turned them off, all are 0.
+            is_whole = not any(entry.CRC for entry in archive.infolist()) or archive.testzip() is None
+    except Exception:  # A damaged archive can raise anything.
+        is_whole = False
+    if not is_whole:
+        raise DamagedFile(f"{path} is damaged: its content does not match its checksums. {remedy}", path)
 
 
 def _read_with_torch(path: Path) -> Any:

@@ -1,6 +1,7 @@
 """Saving and loading models: our model files, our checkpoints, and the authors' checkpoints. None can run code."""
 
 import json
+import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -12,12 +13,12 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from acutance.errors import UserError, listed
+from acutance.errors import DamagedFile, UserError, listed
 from acutance.files import whole_file
 from acutance.networks import ARCHITECTURES, HyTIP, RestorationNetwork
 from acutance.networks.importing import NetworkName
 from acutance.own_weights import OwnWeights
-from acutance.pickles import read_pickled
+from acutance.pickles import read_pickled, require_checksums
 from acutance.state_dicts import check_fit, load_tensors, tensors_of
 
 MODEL_FORMAT, MODEL_VERSION = "acutance-model", 1
@@ -125,6 +126,8 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is a folder. Name one of the .pt files in a run's checkpoints folder.")
     remedy = "Copy it again, or remove it to go on from an earlier checkpoint."
     content = {} if path.suffix == ".safetensors" else _read_torch_file(path, remedy)
+    if zipfile.is_zipfile(path):
+        require_checksums(path, remedy)
     if content.get("format") != CHECKPOINT_FORMAT:
         raise UserError(f"{path} is not a training checkpoint. To start from a model's weights, use --init.")
     _check_checkpoint(content, path, _TRAINING_STATE)
@@ -138,6 +141,8 @@ def _read(path: Path) -> tuple[Mapping[str, Any] | None, Mapping[str, Any]]:
     content = _read_torch_file(path)
     if content.get("format") != CHECKPOINT_FORMAT:
         return None, content
+    if zipfile.is_zipfile(path):
+        require_checksums(path, "Copy it again, or name another checkpoint.")
     _check_checkpoint(content, path, ("network", "modules"))
     modules = content.get("averaged") or content["modules"]
     if "network" not in modules:
@@ -229,7 +234,7 @@ def _read_torch_file(path: Path, remedy: str = "Copy it again, or save the state
 
 def _require_file(path: Path) -> None:
     if not path.is_file():
-        raise UserError(f"{path} does not exist. Name a run folder, a model file or a checkpoint.")
+        raise DamagedFile(f"{path} does not exist. Name a run folder, a model file or a checkpoint.", path)
 
 
 def _check_checkpoint(content: Mapping[str, Any], path: Path, needed: tuple[str, ...]) -> None:

@@ -26,6 +26,28 @@ def to_device(batch: Any, device: torch.device) -> Any:
     return batch
 
 
+def split(batch: Any, parts: int) -> list[Any]:
+    """At most `parts` batches of nearly equal size. Tensors and lists of names are cut, and all else is repeated."""
+    samples = count_samples(batch)
+    parts = min(parts, samples)
+    if parts <= 1:
+        return [batch]
+    return [_cut(batch, slice(samples * at // parts, samples * (at + 1) // parts), samples) for at in range(parts)]
+
+
+def _cut(batch: Any, part: slice, samples: int) -> Any:
+    if isinstance(batch, Tensor):
+        return batch[part] if batch.shape[:1] == (samples,) else batch
+    if isinstance(batch, Mapping):
+        return {key: _cut(value, part, samples) for key, value in batch.items()}
+    if isinstance(batch, tuple | list):
+        if len(batch) == samples and all(isinstance(value, str) for value in batch):
+            return batch[part]
+        cut = [_cut(value, part, samples) for value in batch]
+        return batch._make(cut) if hasattr(batch, "_make") else type(batch)(cut)
+    return batch
+
+
 def count_samples(batch: Any) -> int:
     """The length of the batch's first tensor, or 0 if it has none."""
     if isinstance(batch, Tensor):

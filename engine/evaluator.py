@@ -63,7 +63,7 @@ def create_evaluator(
     evaluator = Engine(predict)
     evaluator.logger = QUIET_LOGGER
     evaluator.add_event_handler(Events.STARTED, start)
-    evaluator.add_event_handler(Events.COMPLETED, finish)
+    evaluator.add_event_handler(Events.COMPLETED | Events.TERMINATE, finish)
     for name, metric in (metrics or {}).items():
         metric.attach(evaluator, name)
     return evaluator

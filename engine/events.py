@@ -12,5 +12,7 @@ class TrainerEvents(EventEnum):
     """`state.validation` holds new scores."""
     PHASE_STARTED = "phase_started"
     """`state.phase` names the phase whose batch is about to be loaded: its first, or the first after a resume."""
+    BETWEEN_STEPS = "between_steps"
+    """Before each batch is loaded, when every handler of the step and the epoch before has run."""
     SUSPENDED = "suspended"
     """The run stops unfinished, to be resumed. Fired in place of `COMPLETED` after `terminate(skip_completed=True)`."""

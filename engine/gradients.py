@@ -30,28 +30,39 @@ class GradientBuffer:
             for run, parameter in zip(self._gradients.split(sizes), every, strict=True)
         )
         self._views = {name: [next(views) for _ in group] for name, group in parameters.items()}
+        self._used = [False] * len(every)
 
-    def compute(
-        self, losses: Mapping[str, Tensor], values: Tensor, samples: int, scale: float
-    ) -> tuple[dict[str, dict[Tensor, Tensor]], Tensor]:
-        """Each optimiser's gradient by weight, and `values`, both as means over all processes' `samples`.
-
-        A weight that no process used has no gradient, so that its optimiser leaves it alone.
-        """
+    def clear(self) -> None:
         self._flat.zero_()
-        exists = []
+        self._used = [False] * len(self._used)
+
+    def add(self, losses: Mapping[str, Tensor], values: Tensor, share: float, scale: float) -> None:
+        """Take the gradients of a part that holds `share` of this process's samples."""
+        used = []
         for index, (name, loss) in enumerate(losses.items(), start=1):
             scaled = loss if scale == 1 else loss * scale
             taken = torch.autograd.grad(
                 scaled, self._parameters[name], retain_graph=index < len(losses), allow_unused=True
             )
-            exists += [gradient is not None for gradient in taken]
+            used += [gradient is not None for gradient in taken]
             for view, gradient in zip(self._views[name], taken, strict=True):
                 if gradient is not None:
-                    view.copy_(gradient.to_dense() if gradient.is_sparse else gradient)
-        self._values.copy_(values)
+                    view.add_(gradient.to_dense() if gradient.is_sparse else gradient, alpha=share)
+        self._values.add_(values, alpha=share)
+        self._used = [before or now for before, now in zip(self._used, used, strict=True)]
+
+    def own_values(self) -> Tensor:
+        """Valid until `average`."""
+        return self._values
+
+    def average(self, samples: int, scale: float) -> tuple[dict[str, dict[Tensor, Tensor]], Tensor]:
+        """Each optimiser's gradient by weight, and the values, both as means over all processes' `samples`.
+
+        A weight that no process used has no gradient, so that its optimiser leaves it alone.
+        """
+        exists = self._used
         if idist.get_world_size() > 1:
-            exists = self._average(exists, samples)
+            exists = self._reduce(exists, samples)
         if scale != 1:
             self._gradients.div_(scale)
         found = iter(exists)
@@ -65,7 +76,7 @@ class GradientBuffer:
         # Any NaN or infinity survives a sum, and summing is far quicker than testing each element.
         return self._gradients.sum().isfinite()
 
-    def _average(self, exists: list[bool], samples: int) -> list[bool]:
+    def _reduce(self, exists: list[bool], samples: int) -> list[bool]:
         self._exists.copy_(torch.tensor(exists), non_blocking=True)
         self._samples.fill_(1)
         if samples:

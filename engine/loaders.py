@@ -1,21 +1,21 @@
 """Loaders that share a data set among processes, so that their number changes no result."""
 
 import itertools
-import random
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import ignite.distributed as idist
 import numpy as np
-import torch
-from torch.utils.data import DataLoader, Dataset, default_collate
+from torch.utils.data import default_collate
 
 from acutance.engine.batches import StandIn
-from acutance.errors import UserError
+from acutance.engine.random_state import generators_seeded
+from acutance.engine.workers import load
+from acutance.errors import DamagedFile, UserError, listed
 
-_ORDER, _SAMPLE = 0, 1
+_ORDER, _SAMPLE, _SPARE = 0, 1, 2
+_SPARES = 200
 
 
 def steps_per_epoch(samples: int, batch_size: int) -> int:
@@ -46,12 +46,24 @@ class TrainingLoader:
         if batch_size < 1 or len(dataset) < 1:
             raise ValueError(f"cannot make batches of {batch_size} from {len(dataset)} samples")
         self._batches = _Batches(dataset, batch_size, seed)
-        self._workers = workers
+        self._dataset, self._workers = dataset, workers
         self._step = 0
+        self._indices: list[int] = []
+        self.damaged: list[DamagedFile] = []
+        """The files that others stood in for, in this process's last batch."""
         self._stream: Iterator[Any] | None = None
 
     def __len__(self) -> int:
         return self._batches.epoch_length
+
+    @property
+    def samples(self) -> int:
+        return len(self._dataset)
+
+    def names(self) -> list[str]:
+        """Of the samples in this process's last batch, from the data set's `name_of(index)` if it has one."""
+        name_of = getattr(self._dataset, "name_of", "sample {}".format)
+        return [name_of(index) for index in self._indices] if self._batches.places else []
 
     def seek(self, step: int) -> None:
         """Make the next batch the one that follows `step` finished batches."""
@@ -65,8 +77,8 @@ class TrainingLoader:
     def __iter__(self) -> Iterator[Any]:
         while True:
             # One stream serves all epochs, so that workers neither restart nor run dry between them.
-            self._stream = self._stream or _load(self._batches, itertools.count(self._step), self._workers)
-            batch = next(self._stream)
+            self._stream = self._stream or load(self._batches, itertools.count(self._step), self._workers)
+            batch, self._indices, self.damaged = next(self._stream)
             self._step += 1
             yield batch if self._batches.places else StandIn(batch)
             if self._step % len(self) == 0:
@@ -86,7 +98,13 @@ class EvaluationLoader:
     def __iter__(self) -> Iterator[Any]:
         mine = range(idist.get_rank(), len(self._dataset), idist.get_world_size())
         batches = [mine[start : start + self._batch_size] for start in range(0, len(mine), self._batch_size)]
-        return _load(_Collated(self._dataset), batches, self._workers)
+        return load(partial(_collated, self._dataset), batches, self._workers)
+
+
+class _Drawn(NamedTuple):
+    batch: Any
+    indices: list[int]
+    damaged: list[DamagedFile]
 
 
 class _Batches:
@@ -98,76 +116,33 @@ class _Batches:
         self.places = share_of(batch_size, idist.get_rank(), idist.get_world_size())
         self._epoch, self._order = -1, np.empty(0, np.int64)
 
-    def __getitem__(self, step: int) -> Any:
+    def __call__(self, step: int) -> _Drawn:
+        damaged: list[DamagedFile] = []
+        indices, samples = zip(*(self._sample(step, place, damaged) for place in self.places or [0]), strict=True)
+        return _Drawn(default_collate(list(samples)), list(indices), damaged)
+
+    def _sample(self, step: int, place: int, damaged: list[DamagedFile]) -> tuple[int, Any]:
+        for index in self._candidates(step, place):
+            rng = np.random.default_rng([self._seed, _SAMPLE, step, place])
+            try:
+                if hasattr(self._dataset, "draw"):
+                    return index, self._dataset.draw(index, rng)
+                with generators_seeded(int(rng.integers(2**32))):
+                    return index, self._dataset[index]
+            except DamagedFile as error:
+                damaged.append(error.with_traceback(None))
+        messages = list(dict.fromkeys(map(str, damaged)))
+        raise UserError(f"{1 + _SPARES} samples in a row could not be read. Is the data still there?{listed(messages)}")
+
+    def _candidates(self, step: int, place: int) -> Iterator[int]:
+        """The sample of this place, then those that stand in for a damaged one."""
         epoch, position = divmod(step, self.epoch_length)
         if epoch != self._epoch:
             self._epoch = epoch
             self._order = np.random.default_rng([self._seed, _ORDER, epoch]).permutation(len(self._dataset))
-        samples = []
-        for place in self.places or [0]:
-            index = int(self._order[(position * self._batch_size + place) % len(self._order)])
-            rng = np.random.default_rng([self._seed, _SAMPLE, step, place])
-            if hasattr(self._dataset, "draw"):
-                samples.append(self._dataset.draw(index, rng))
-            else:
-                with _global_generators_seeded(int(rng.integers(2**32))):
-                    samples.append(self._dataset[index])
-        return default_collate(samples)
+        yield int(self._order[(position * self._batch_size + place) % len(self._order)])
+        yield from np.random.default_rng([self._seed, _SPARE, step, place]).choice(self._order, _SPARES).tolist()
 
 
-class _Collated:
-    def __init__(self, dataset: Any) -> None:
-        self._dataset = dataset
-
-    def __getitem__(self, indices: range) -> Any:
-        return default_collate([self._dataset[index] for index in indices])
-
-
-class _ErrorsAsValues(Dataset[Any]):
-    """A DataLoader would wrap a worker's message for the user in a traceback."""
-
-    def __init__(self, batches: _Batches | _Collated) -> None:
-        self._batches = batches
-
-    def __getitem__(self, key: Any) -> Any:
-        try:
-            return self._batches[key]
-        except UserError as error:
-            return error
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch
-
-
-def _load(batches: _Batches | _Collated, keys: Iterable[Any], workers: int) -> Iterator[Any]:
-    loader = DataLoader(
-        _ErrorsAsValues(batches),
-        batch_size=None,
-        sampler=keys,
-        collate_fn=_unchanged,
-        num_workers=workers,
-        pin_memory=torch.cuda.is_initialized(),
-        # Launched processes would otherwise spawn their workers too, each importing torch again.
-        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
-        # Without its own generator, a DataLoader draws from the global one.
-        generator=torch.Generator(),
-    )
-    for batch in loader:
-        if isinstance(batch, UserError):
-            raise batch
-        yield batch
-
-
-@contextmanager
-def _global_generators_seeded(seed: int) -> Iterator[None]:
-    python_state, numpy_state, torch_state = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.default_generator.manual_seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
-        torch.set_rng_state(torch_state)
+def _collated(dataset: Any, indices: range) -> Any:
+    return default_collate([dataset[index] for index in indices])

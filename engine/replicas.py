@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain
-from typing import Any
 
 import ignite.distributed as idist
 import torch
@@ -34,12 +33,3 @@ def copy_from_first_process(tensors: Iterable[Tensor]) -> None:
         dist.broadcast(flat, src=0)
         for tensor, values in zip(alike, flat.split([tensor.numel() for tensor in alike]), strict=True):
             tensor.copy_(values.view(tensor.shape))
-
-
-def gather(items: list[Any]) -> list[Any]:
-    """Every process's items, joined in the order of the processes."""
-    if idist.get_world_size() == 1:
-        return items
-    parts: list[Any] = [None] * idist.get_world_size()
-    dist.all_gather_object(parts, items)
-    return list(chain.from_iterable(parts))

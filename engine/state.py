@@ -32,6 +32,8 @@ class PendingUpdate:
     """Scalars to log. Handlers may add their own."""
     skipped: str | None = None
     """Why no optimiser will step."""
+    own_loss: Tensor | None = None
+    """On this process's samples alone. It differs between processes, so it is for messages and not for decisions."""
 
     def skip(self, reason: str) -> None:
         self.skipped = self.skipped or reason
@@ -61,6 +63,12 @@ class TrainerState(State):
         self.validation: dict[str, float] = {}
         self.updates = 0
         self.skipped_updates = 0
+        self.diverging = False
+        """The last step's updates were skipped as bad, so the weights may be past saving."""
+        self.stop_request: BaseException | None = None
+        """One process sets this, even in a signal handler. All then suspend the run after the step, and raise it."""
+        self.stopped_by: BaseException | None = None
+        """The request that all processes have agreed on."""
         self.notes: dict[str, Any] = {}
         """Plain values that every checkpoint carries, such as the recipe."""
         self.stateful: dict[str, Stateful] = {}

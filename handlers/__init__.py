@@ -2,6 +2,7 @@
 
 from acutance.handlers.best_checkpoints import BestCheckpoints
 from acutance.handlers.checkpoint import resume
+from acutance.handlers.graceful_stop import GracefulStop
 from acutance.handlers.gradient_clipping import GradientClipping
 from acutance.handlers.image_logger import ImageLogger
 from acutance.handlers.latest_checkpoint import LatestCheckpoint
@@ -20,6 +21,7 @@ from acutance.handlers.validation import Validation
 
 __all__ = [
     "BestCheckpoints",
+    "GracefulStop",
     "GradientClipping",
     "ImageLogger",
     "LatestCheckpoint",

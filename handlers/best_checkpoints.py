@@ -39,6 +39,7 @@ class BestCheckpoints:
         self._ranking = Checkpoint(
             {}, self._saver, score_function=Checkpoint.get_default_score_fn(score, self._sign), n_saved=keep
         )
+        self._ranked_before_resume: list[str] = []
         self.best: dict[str, float] | None = None
         """The best so far, as in `{"step": 400, "psnr": 31.2}`."""
 
@@ -48,12 +49,15 @@ class BestCheckpoints:
         evaluator.add_event_handler(Events.COMPLETED, self._rank, trainer)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self.best, "kept": self._ranking.state_dict()["_saved"]}
+        kept = self._ranking.state_dict()["_saved"]
+        return {"best": self.best, "kept": kept, "outranked": sorted(self._saver.outranked)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.best = state["best"]
         # These names will be deleted one day, so a checkpoint may not point them out of the folder.
         self._ranking.load_state_dict({"_saved": [(priority, Path(name).name) for priority, name in state["kept"]]})
+        self._saver.outranked = {Path(name).name for name in state.get("outranked", ())}
+        self._ranked_before_resume = [name for _, name in state["kept"]]
 
     def _rank(self, evaluator: Engine, trainer: Engine) -> None:
         if self._score not in evaluator.state.metrics:
@@ -62,14 +66,19 @@ class BestCheckpoints:
         score, step = float(evaluator.state.metrics[self._score]), trainer.state.iteration
         if not math.isfinite(score):
             return
-        if self.best is None or self._sign * score > self._sign * self.best[self._score]:
+        is_repeat = any(name.startswith(f"best-{step:07d}-") for name in self._ranked_before_resume)
+        self._ranked_before_resume = []
+        if not is_repeat and (self.best is None or self._sign * score > self._sign * self.best[self._score]):
             self.best = {"step": step, self._score: score}
             self.best |= {name: float(evaluator.state.metrics[name]) for name in self._also}
-            if self._model_file is not None and idist.get_rank() == 0:
-                write_model(trainer, Path(self._model_file))
-        name = "".join(letter if letter.isalnum() else "_" for letter in self._score)
-        self._ranking.filename_pattern = f"best-{step:07d}-{name}{score:.4f}.pt"
-        self._ranking(evaluator)
+        # A run that goes on from a best checkpoint makes its validation again, and finishes what followed it.
+        if not is_repeat:
+            name = "".join(letter if letter.isalnum() else "_" for letter in self._score)
+            self._ranking.filename_pattern = f"best-{step:07d}-{name}{score:.4f}.pt"
+            self._ranking(evaluator)
+        if self._model_file is not None and idist.get_rank() == 0 and self.best and self.best["step"] == step:
+            write_model(trainer, Path(self._model_file))
+        self._saver.delete_outranked()
 
 
 class _WriteThenDelete(BaseSaveHandler):
@@ -79,15 +88,18 @@ class _WriteThenDelete(BaseSaveHandler):
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._outranked: set[str] = set()
+        self.outranked: set[str] = set()
 
     def remove(self, filename: str) -> None:
-        self._outranked.add(filename)
+        self.outranked.add(filename)
 
     def __call__(self, checkpoint: Mapping[str, Any], filename: str, metadata: Mapping[str, Any] | None = None) -> None:
-        outranked, self._outranked = self._outranked - {filename}, set()
+        self.outranked.discard(filename)
         if idist.get_rank() == 0:
             # Taken only now, so that the best list inside it includes this file.
             write_checkpoint(snapshot(self.trainer), self._folder / filename)
-            for name in outranked:
-                (self._folder / name).unlink(missing_ok=True)
+
+    def delete_outranked(self) -> None:
+        for name in self.outranked if idist.get_rank() == 0 else ():
+            (self._folder / name).unlink(missing_ok=True)
+        self.outranked = set()

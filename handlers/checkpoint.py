@@ -1,17 +1,20 @@
 """What a checkpoint holds, how it is written, and how a trainer goes on from one."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import ignite.distributed as idist
 import torch
 from ignite.engine import Engine
 
 from acutance import weights
 from acutance.engine import state_of
+from acutance.engine.random_state import random_state
+from acutance.engine.replicas import device_of
 from acutance.errors import UserError
 from acutance.files import whole_file
+from acutance.handlers.checkpoint_folder import newest_whole
 
 
 def snapshot(trainer: Engine) -> dict[str, Any]:
@@ -31,6 +34,7 @@ def snapshot(trainer: Engine) -> dict[str, Any]:
         "optimizers": {name: optimizer.state_dict() for name, optimizer in state.optimizers.items()},
         "loss_scale": state.loss_scale.state_dict() if state.loss_scale else None,
         "handlers": {name: dict(handler.state_dict()) for name, handler in state.stateful.items()},
+        "random": random_state(device_of(state.task.modules)),
         "notes": state.notes,
     }
 
@@ -44,40 +48,34 @@ def write_model(trainer: Engine, path: Path) -> None:
 
 def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
     with whole_file(path) as partial, partial.open("wb") as file:
-        torch.save(checkpoint, file)
-
-
-def latest_checkpoints(folder: Path) -> dict[int, Path]:
-    """What `LatestCheckpoint` has written to `folder`, by step, oldest first."""
-    return _by_step(folder, r"latest-([0-9]+)\.pt")
-
-
-def stored_checkpoints(folder: Path) -> dict[int, Path]:
-    """The same, with what `BestCheckpoints` has written."""
-    return dict(sorted((_by_step(folder, r"best-([0-9]+)-.*\.pt") | latest_checkpoints(folder)).items()))
-
-
-def _by_step(folder: Path, pattern: str) -> dict[int, Path]:
-    found = ((re.fullmatch(pattern, path.name), path) for path in folder.glob("*.pt"))
-    return dict(sorted((int(match[1]), path) for match, path in found if match))
+        try:
+            torch.save(checkpoint, file)
+        except RuntimeError as error:
+            # After a failed write, torch fails again as it closes the archive, which hides the cause.
+            if isinstance(error.__context__, OSError):
+                raise error.__context__ from None
+            raise
 
 
 def resume(trainer: Engine, source: str | Path, *, handlers: bool = True) -> int:
     """Have the trainer's next run go on from a checkpoint, and return its step.
 
-    `source` is a `.pt` file, or a folder whose latest checkpoint is taken. A folder that has none gives 0, so the
-    same script starts a run and continues it. With `handlers=False`, best lists and logs start afresh.
+    `source` is a `.pt` file, or a folder whose latest whole checkpoint is taken. A folder that has none gives 0, so
+    the same script starts a run and continues it. With `handlers=False`, best lists and logs start afresh.
 
     Example:
         step = resume(trainer, "out/checkpoints")
     """
     path = Path(source)
     if path.suffix != ".pt" or path.is_dir():
-        stored = latest_checkpoints(path)
-        if not stored:
+        if (found := newest_whole(path)) is None:
             return 0
-        path = stored[max(stored)]
-    checkpoint = weights.read_checkpoint(path)
+        newest, checkpoint = found
+        path = newest.path
+        if idist.get_rank() == 0:
+            newest.set_damaged_aside()
+    else:
+        checkpoint = weights.read_checkpoint(path)
     state = state_of(trainer)
     for kind, mine in (("modules", state.task.modules), ("optimizers", state.optimizers)):
         if set(checkpoint[kind]) != set(mine):
@@ -96,6 +94,7 @@ def resume(trainer: Engine, source: str | Path, *, handlers: bool = True) -> int
         "epoch_length": checkpoint["epoch_length"],
         "handlers": checkpoint["handlers"],
         "same_run": handlers,
+        "random": checkpoint.get("random"),
         "optimizers": postponed,
     }
     return int(checkpoint["step"])

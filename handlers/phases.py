@@ -74,6 +74,11 @@ class Phases:
         trainer.add_event_handler(Events.GET_BATCH_STARTED, self._advance)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._check_terms)
 
+    @property
+    def starts(self) -> list[int]:
+        """The batches done before each phase."""
+        return self._starts
+
     def state_dict(self) -> dict[str, Any]:
         return {"optimizers_from": self._optimizers_from}
 
@@ -89,6 +94,8 @@ class Phases:
         self._entered, self._usual_loader = None, self._state.dataloader
 
     def _advance(self, trainer: Engine) -> None:
+        if trainer.should_terminate:
+            return
         step = trainer.state.iteration
         index = bisect_right(self._starts, step) - 1
         is_new = index != self._entered

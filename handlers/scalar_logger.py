@@ -10,7 +10,9 @@ import ignite.distributed as idist
 from ignite.engine import Engine, Events
 from tensorboardX import SummaryWriter
 
-from acutance.engine import TrainerEvents, state_of
+from acutance.engine import TrainerEvents, TrainerState, state_of
+from acutance.engine.writer import Writer
+from acutance.files import sync_to_disk
 
 
 class ScalarLogger:
@@ -27,12 +29,14 @@ class ScalarLogger:
     def __init__(self, writer: SummaryWriter | None = None, path: str | Path | None = None) -> None:
         self._writer, self._path = writer, None if path is None else Path(path)
         self._sums: dict[str, list[float]] = {}
+        self._resumed_settings: dict[str, float] = {}
         self._began = self._waited = 0.0
 
     def attach(self, trainer: Engine, event: Any = Events.ITERATION_COMPLETED) -> None:
         if idist.get_rank() != 0:
             return
-        state_of(trainer).remember("log", self)
+        self._state = state_of(trainer)
+        self._state.remember("log", self)
         trainer.add_event_handler(Events.GET_BATCH_STARTED, self._start_clock)
         trainer.add_event_handler(Events.GET_BATCH_COMPLETED, self._note_wait)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._add_step)
@@ -43,10 +47,18 @@ class ScalarLogger:
             trainer.add_event_handler(Events.COMPLETED | TrainerEvents.SUSPENDED, self._writer.flush)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"sums": self._sums, "bytes": self._file_size()}
+        """Syncs the logs too, so that after a power cut they reach as far as the checkpoint."""
+        if self._path is not None and self._path.exists():
+            sync_to_disk(self._path)
+        events = self._writer.sizes() if isinstance(self._writer, Writer) else None
+        # A run that resumes at its last step has a line to write, but no step that would set these.
+        settings = self._resumed_settings | _settings_of(self._state)
+        return {"sums": self._sums, "settings": settings, "bytes": self._file_size(), "events": events}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._sums = dict(state["sums"])
+        self._sums, self._resumed_settings = dict(state["sums"]), state.get("settings", {})
+        if isinstance(self._writer, Writer) and state.get("events") is not None:
+            self._writer.rewind(state["events"])
         if self._path is not None and self._file_size() > state["bytes"]:
             os.truncate(self._path, state["bytes"])
 
@@ -60,6 +72,7 @@ class ScalarLogger:
         self._waited = time.perf_counter() - self._began
 
     def _add_step(self, trainer: Engine) -> None:
+        self._resumed_settings = {}
         values = {f"train/{name}": value for name, value in state_of(trainer).output.items()}
         values |= {"time/step": time.perf_counter() - self._began, "time/data": self._waited}
         for name, value in values.items():
@@ -70,18 +83,9 @@ class ScalarLogger:
     def _log_training(self, trainer: Engine) -> None:
         if not self._sums:
             return
-        state = state_of(trainer)
-        values = {name: total / count for name, (total, count) in self._sums.items()}
+        means = {name: total / count for name, (total, count) in self._sums.items()}
         self._sums = {}
-        for index, (name, optimizer) in enumerate(state.optimizers.items()):
-            values[f"lr/{name}" if index else "lr"] = float(optimizer.param_groups[0]["lr"])
-        values |= {f"weight/{term}": weight for term, weight in state.loss_weights.items()}
-        values["train/skipped"] = state.skipped_updates
-        if state.phase_index is not None:
-            values["phase"] = state.phase_index + 1
-        if state.loss_scale is not None:
-            values["loss_scale"] = state.loss_scale.scale
-        self._write(trainer, values)
+        self._write(trainer, means | self._resumed_settings | _settings_of(state_of(trainer)))
 
     def _log_validation(self, trainer: Engine) -> None:
         self._write(trainer, {f"val/{name}": value for name, value in state_of(trainer).validation.items()})
@@ -99,3 +103,17 @@ class ScalarLogger:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(line) + "\n")
+
+
+def _settings_of(state: TrainerState) -> dict[str, float]:
+    values = {
+        f"lr/{name}" if index else "lr": float(optimizer.param_groups[0]["lr"])
+        for index, (name, optimizer) in enumerate(state.optimizers.items())
+    }
+    values |= {f"weight/{term}": float(weight) for term, weight in state.loss_weights.items()}
+    values["train/skipped"] = state.skipped_updates
+    if state.phase_index is not None:
+        values["phase"] = state.phase_index + 1
+    if state.loss_scale is not None:
+        values["loss_scale"] = state.loss_scale.scale
+    return values

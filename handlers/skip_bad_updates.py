@@ -1,15 +1,24 @@
 import math
+from collections.abc import Mapping
+from typing import Any
 
-from ignite.engine import Engine
+from ignite.engine import Engine, Events
 
-from acutance.engine import TrainerEvents, state_of
-from acutance.errors import RunFailed
+from acutance.console import counted, record, say
+from acutance.engine import TrainerEvents, TrainerState, TrainingLoader, state_of
+from acutance.engine.contact import gather
+from acutance.errors import Diverged
+
+_MOST_SHOWN = 10
+_MOST_NAMES = 16
 
 
 class SkipBadUpdates:
     """Skips an update whose loss or gradient is not finite, or whose loss is above `max_loss`, before any step.
 
-    `state.skipped_updates` counts them. After `patience` in a row the run fails, since it has stopped learning.
+    `state.skipped_updates` counts them, and each such step gets a line with the loss term and the samples. The run
+    fails after `patience` updates in a row, or as many steps in a row that each had one that was not finite. Until it
+    recovers, `state.diverging` keeps `LatestCheckpoint` from replacing the last good checkpoint.
 
     Example:
         SkipBadUpdates(max_loss=10_000).attach(trainer)
@@ -18,21 +27,92 @@ class SkipBadUpdates:
     def __init__(self, max_loss: float | None = None, patience: int | None = 100) -> None:
         self._max_loss = math.inf if max_loss is None else max_loss
         self._patience = patience
-        self._in_a_row = 0
+        self._updates_in_a_row = self._steps_in_a_row = self._lines = 0
+        self._beginning: str | None = None
+        """Describes the first skip of the present run of them."""
+        self._start_step()
 
     def attach(self, trainer: Engine) -> None:
+        self._state = state_of(trainer)
+        self._state.remember("skips", self)
+        trainer.add_event_handler(Events.ITERATION_STARTED, self._start_step)
         trainer.add_event_handler(TrainerEvents.GRADIENTS_READY, self._check)
+        trainer.add_event_handler(Events.ITERATION_COMPLETED, self._end_step)
 
-    def _check(self, trainer: Engine) -> None:
-        update = state_of(trainer).update
+    def state_dict(self) -> dict[str, Any]:
+        counts = {"updates": self._updates_in_a_row, "steps": self._steps_in_a_row}
+        return {**counts, "beginning": self._beginning, "diverging": self._state.diverging}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._updates_in_a_row, self._steps_in_a_row = state["updates"], state["steps"]
+        self._beginning, self._state.diverging = state["beginning"], state["diverging"]
+
+    def _start_step(self) -> None:
+        self._updates = self._skipped = self._bad = 0
+        self._had_non_finite = False
+        self._diagnosis = ""
+
+    def _check(self) -> None:
+        update = self._state.update
         loss = update.loss.item()
-        if not math.isfinite(loss) or loss > self._max_loss:
-            update.skip(f"the loss is {loss:.4g}")
-        elif not update.gradients_finite:
-            update.skip("a gradient is not finite")
-        self._in_a_row = self._in_a_row + 1 if update.skipped else 0
-        if self._in_a_row == self._patience:
-            raise RunFailed(
-                f"Training has diverged: {self._in_a_row} updates in a row were skipped, the last at step "
-                f"{trainer.state.iteration} because {update.skipped}. Try a lower learning rate, or fp32."
-            )
+        is_bad = self._is_bad(loss) or not (update.skipped or update.gradients_finite)
+        reason = _blame(self._state) if self._is_bad(loss) else update.skipped or "a gradient is not finite"
+        self._updates += 1
+        if not (is_bad or update.skipped):
+            self._updates_in_a_row = 0
+            return
+        update.skip(reason)
+        self._had_non_finite |= is_bad and not (math.isfinite(loss) and update.gradients_finite)
+        self._updates_in_a_row += 1
+        self._skipped += 1
+        self._bad += is_bad
+        self._diagnosis = self._diagnosis or f"step {self._state.iteration:,}: {reason}{self._suspects()}"
+        self._beginning = self._beginning or self._diagnosis
+        if self._updates_in_a_row == self._patience:
+            self._fail(f"{self._updates_in_a_row} updates in a row were skipped")
+
+    def _end_step(self) -> None:
+        self._steps_in_a_row = self._steps_in_a_row + 1 if self._had_non_finite else 0
+        if self._skipped:
+            self._lines += 1
+            line = f"Skipped {counted(self._skipped, 'update')} at {self._diagnosis}"
+            (say if self._lines <= _MOST_SHOWN else record)(line)
+            if self._lines == _MOST_SHOWN:
+                say("Further skips are only counted here. A run's train.log lists them all.")
+        if self._steps_in_a_row == self._patience:
+            self._fail(f"{self._steps_in_a_row} steps in a row had an update that was not finite")
+        if not (self._steps_in_a_row or self._updates_in_a_row):
+            self._beginning = None
+        # Only what ends in recovery or failure, so that checkpoints never stop for good.
+        is_stuck = self._had_non_finite or 0 < self._bad == self._updates
+        self._state.diverging = is_stuck and self._patience is not None
+
+    def _is_bad(self, loss: float) -> bool:
+        return not math.isfinite(loss) or loss > self._max_loss
+
+    def _suspects(self) -> str:
+        """The samples of the processes whose own loss was bad, or else of all."""
+        loader, own_loss = self._state.dataloader, self._state.update.own_loss
+        names = loader.names() if isinstance(loader, TrainingLoader) else []
+        is_suspect = own_loss is not None and self._is_bad(own_loss.item())
+        everyone = gather([(name, is_suspect) for name in names])
+        names = list(dict.fromkeys([name for name, suspect in everyone if suspect] or [name for name, _ in everyone]))
+        more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+        return f". Samples: {'; '.join(names[:_MOST_NAMES])}{more}" if names else ""
+
+    def _fail(self, what: str) -> None:
+        raise Diverged(
+            f"Training has diverged: {what}.\n  The first, at {self._beginning}\n  The last, at {self._diagnosis}\n"
+            "If the samples are sound, try a lower learning rate, gradient clipping, or fp32."
+        )
+
+
+def _blame(state: TrainerState) -> str:
+    """Names the terms that are not finite, or else the one that adds most."""
+    values = {key.removeprefix("loss/"): value for key, value in state.update.values.items() if key.startswith("loss/")}
+    weights = {term: state.loss_weights.get(term, 1.0) for term in values}
+    terms = {term: weights[term] * value.item() for term, value in values.items() if weights[term]}
+    blamed = [term for term, value in terms.items() if not math.isfinite(value)]
+    blamed = blamed or sorted(terms, key=terms.__getitem__)[-1:]
+    parts = "".join(f", its term {term} is {terms[term]:.4g}" for term in blamed)
+    return f"the loss is {state.update.loss.item():.4g}{parts}"

@@ -1,17 +1,20 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
 from ignite.engine import Engine, Events
 
-from acutance.engine import TrainerEvents, state_of
+from acutance.engine import TrainerEvents, TrainerState, state_of
+from acutance.engine.contact import largest
+from acutance.errors import DamagedFile, UserError
 
 
 class Validation:
     """Runs `evaluator` over `loader` at `event`, and also before the first step and at the end, once a step at most.
 
     Scores land in `trainer.state.validation`, and `VALIDATION_COMPLETED` is fired. Every process takes part: an
-    `EvaluationLoader` gives each its share.
+    `EvaluationLoader` gives each its share, and they wait for the slowest without a time limit. When the run is asked
+    to stop, the validation is dropped, and made after the resume.
 
     Example:
         Validation(evaluator, loader).attach(trainer, Events.ITERATION_COMPLETED(every=1000))
@@ -21,31 +24,60 @@ class Validation:
         self._evaluator, self._loader = evaluator, loader
         self._at_start, self._at_end = at_start, at_end
         self._last_step: int | None = None
+        self._unfinished = False
 
     def attach(self, trainer: Engine, event: Any = Events.EPOCH_COMPLETED) -> None:
         state_of(trainer).remember("validation", self)
         trainer.add_event_handler(Events.STARTED, self._start)
-        trainer.add_event_handler(event, self._validate)
+        trainer.add_event_handler(event, self._validate_once)
         if self._at_end:
-            trainer.add_event_handler(Events.COMPLETED, self._validate)
+            trainer.add_event_handler(Events.COMPLETED, self._validate_once)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"last_step": self._last_step}
+        return {"last_step": self._last_step, "unfinished": self._unfinished}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._last_step = state["last_step"]
+        self._last_step, self._unfinished = state["last_step"], state.get("unfinished", False)
 
     def _start(self, trainer: Engine) -> None:
-        if self._at_start and (self._last_step is None or trainer.state.iteration == 0):
+        if self._unfinished:
+            self._validate(trainer)
+        elif self._at_start and (self._last_step is None or trainer.state.iteration == 0):
+            self._validate_once(trainer)
+
+    def _validate_once(self, trainer: Engine) -> None:
+        if self._last_step != trainer.state.iteration:
             self._validate(trainer)
 
     def _validate(self, trainer: Engine) -> None:
-        if self._last_step == trainer.state.iteration:
+        state = state_of(trainer)
+        self._last_step, self._unfinished = state.iteration, True
+        try:
+            # An iterator, because Ignite refuses a loader of length 0, and a process may have no share.
+            metrics = self._evaluator.run(self._batches(state)).metrics
+        except _Dropped:
+            self._evaluator.fire_event(Events.TERMINATE)
             return
-        self._last_step = trainer.state.iteration
-        # An iterator, because Ignite refuses a loader of length 0, and a process may have no share.
-        metrics = self._evaluator.run(iter(self._loader)).metrics
-        state_of(trainer).validation = {
-            name: float(value) for name, value in metrics.items() if isinstance(value, Real)
-        }
+        self._unfinished = False
+        state.validation = {name: float(value) for name, value in metrics.items() if isinstance(value, Real)}
         trainer.fire_event(TrainerEvents.VALIDATION_COMPLETED)
+
+    def _batches(self, state: TrainerState) -> Iterator[Any]:
+        is_whole = False
+        try:
+            for batch in self._loader:
+                if state.stop_request is not None:
+                    break
+                yield batch
+            else:
+                is_whole = True
+        except DamagedFile as error:
+            state.stop_request = UserError(
+                f"{error}\nScores without this file would not compare with the run's others. Put a good copy there."
+            )
+        if any(largest([not is_whole])):
+            raise _Dropped
+
+
+class _Dropped(BaseException):
+    """Not an `Exception`, which Ignite would hand to the evaluator's handlers twice."""

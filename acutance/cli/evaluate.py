@@ -15,9 +15,9 @@ from acutance.cli.scored_data import scored_data
 from acutance.cli.scores import scorer_from, table
 from acutance.console import Progress, is_first_process, say
 from acutance.engine import launch
+from acutance.engine.contact import gather
 from acutance.engine.hardware import choose_device, own_device
 from acutance.engine.precision import usable_precision
-from acutance.engine.replicas import gather
 from acutance.handlers import ResultSaver
 from acutance.inference.evaluation import Report, ScoredLoader, TiledRestoration, evaluate
 from acutance.inference.tiler import Tiler

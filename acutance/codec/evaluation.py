@@ -9,7 +9,8 @@ import ignite.distributed as idist
 from acutance.codec.container import HEADER_BYTES, UNIT_OVERHEAD
 from acutance.codec.stream import Encoder
 from acutance.data.scene import Scene
-from acutance.engine.replicas import device_of, gather
+from acutance.engine.contact import gather
+from acutance.engine.replicas import device_of
 from acutance.inference.evaluation import mean_of
 from acutance.media.pixels import Pixels, to_tensor
 from acutance.metrics.scorer import Scorer

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from acutance.data.stills import StillLoader
 from acutance.data.videos import VideoLoader
 from acutance.engine import Prediction, create_evaluator
-from acutance.engine.replicas import gather
+from acutance.engine.contact import gather
 from acutance.files import natural_order
 from acutance.inference.tiler import Grid, Tiler
 from acutance.media.bicubic import enlarge

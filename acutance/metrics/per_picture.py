@@ -12,6 +12,7 @@ import torch
 from ignite.metrics import Metric
 from torch import Tensor
 
+from acutance.engine.contact import gather, wait_for_all
 from acutance.metrics.perceptual import PerceptualDistance
 from acutance.metrics.protocols import PROTOCOLS
 from acutance.metrics.scorer import Scorer
@@ -24,6 +25,7 @@ class _Mean(Metric):
         self._total, self._pictures = 0.0, 0
 
     def _totals(self) -> list[float]:
+        wait_for_all()
         mine = torch.tensor([self._total, self._pictures], dtype=torch.float64)
         return torch.as_tensor(idist.all_reduce(mine)).tolist()
 
@@ -111,9 +113,7 @@ class MeanValues(Metric):
 
     def compute(self) -> dict[str, float]:
         # Processes score different videos, and so need not have seen the same names.
-        shares = [(self._totals, self._samples)] * idist.get_world_size()
-        if len(shares) > 1:
-            torch.distributed.all_gather_object(shares, shares[0])
+        shares = gather([(self._totals, self._samples)])
         names = sorted({name for _, samples in shares for name in samples})
         return {name: sum(own[name] for own, _ in shares) / sum(own[name] for _, own in shares) for name in names}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from acutance.command_line import Parser, add_process_flags, positive
+from acutance.command_line import Parser, add_process_flags, duration, positive
 from acutance.recipes.base import Recipe
 from acutance.recipes.own_network import ARGUMENTS, IMPORT_PATH
 from acutance.recipes.reading import Layer, keys_of, named_recipes
@@ -23,9 +23,11 @@ class Flags:
     device: str
     timeout: float
     stop_at: int | None
+    stop_after: float | None
     resume: Path | None
     restart: bool
     print_config: bool
+    dry_run: bool
 
 
 def parse_flags(kind: type[Recipe], argv: Sequence[str] | None) -> Flags:
@@ -35,9 +37,11 @@ def parse_flags(kind: type[Recipe], argv: Sequence[str] | None) -> Flags:
     add("--out", type=Path, metavar="DIR", help=f"the run folder (default: runs/{kind.experiment}-<recipe>)")
     add_process_flags(parser)
     add("--stop-at", type=positive, metavar="N", help="checkpoint and exit after step N, leaving schedules as they are")
+    add("--stop-after", type=duration, metavar="TIME", help="the same after this long, such as 3h50m")
     add("--resume", type=Path, metavar="CHECKPOINT", help="go on from this checkpoint, in a new --out")
     add("--restart", action="store_true", help="move the folder's run aside and start again")
     add("--print-config", action="store_true", help="print the resolved recipe and stop")
+    add("--dry-run", action="store_true", help="check all, try each phase, and print the memory and time needed")
 
     keys, group = keys_of(kind), parser.add_argument_group("recipe keys")
     for key, field in keys.items():

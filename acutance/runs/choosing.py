@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from acutance.errors import UserError, listed
-from acutance.handlers.checkpoint import latest_checkpoints
 from acutance.own_weights import OwnWeights
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags
@@ -23,7 +22,8 @@ def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
     Its import path comes from the flags or from `--recipe`, and never from a model, a checkpoint or the run folder.
     """
     if flags.resume is not None and flags.recipe is None:
-        layers = [_checkpoint_layer(kind, flags)]
+        outlived = has_outlived_its_source(flags)
+        layers = read_layers(kind, str(folder / "recipe.yaml")) if outlived else [_checkpoint_layer(kind, flags)]
         if (stored := build_recipe(kind, layers).import_path) and IMPORT_PATH not in flags.overrides:
             raise UserError(
                 f"{flags.resume} holds a network that is not one of ours, and a file never chooses what is imported. "
@@ -35,7 +35,7 @@ def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
     if recipe.init is None or flags.resume is not None:
         return recipe
 
-    if not flags.restart and latest_checkpoints(folder / "checkpoints") and folder.read_summary():
+    if not flags.restart and folder.has_checkpoints() and folder.read_summary():
         # The run has its own weights by now, and the model that it started from may be gone.
         sizes = {key: value for key, value in _stored_recipe(kind, folder).flat().items() if key.startswith("network.")}
     else:
@@ -56,6 +56,14 @@ def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
     if conflicts:
         raise UserError(f"--init {recipe.init} does not fit the recipe. Set these keys to match:{listed(conflicts)}")
     return recipe
+
+
+def has_outlived_its_source(flags: Flags) -> bool:
+    """Whether a run has checkpoints of its own, and the one that `--resume` names has been pruned since."""
+    if flags.resume is None or flags.resume.exists() or flags.restart:
+        return False
+    folder = RunFolder(flags.out)
+    return folder.has_checkpoints() and (folder.read_summary() or {}).get("resumed_from") == str(flags.resume.resolve())
 
 
 def _sizes_of_model(recipe: Recipe, path: Path) -> Layer:

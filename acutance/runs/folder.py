@@ -1,7 +1,9 @@
 """A run's folder: its files, its lock and its summary."""
 
+import errno
 import fcntl
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,8 +11,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from acutance.console import say
 from acutance.errors import UserError
-from acutance.files import write_text
+from acutance.files import remove_partial_files, write_text
+from acutance.handlers.checkpoint_folder import latest_checkpoints
 
 RUN_FORMAT, RUN_VERSION = "acutance-run", 1
 # The summary marks a folder as a run, so it is written first and moved last.
@@ -58,6 +62,22 @@ class RunFolder:
         summary = self.read_summary() or {"format": RUN_FORMAT, "version": RUN_VERSION}
         write_text(self / "summary.json", json.dumps(summary | values, indent=2) + "\n")
 
+    def has_checkpoints(self) -> bool:
+        return bool(latest_checkpoints(self / "checkpoints"))
+
+    def nearest_existing(self) -> Path:
+        return next(path for path in (self.path.resolve(), *self.path.resolve().parents) if path.exists())
+
+    def require_writable(self) -> None:
+        if not ((nearest := self.nearest_existing()).is_dir() and os.access(nearest, os.W_OK)):
+            raise UserError(f"{nearest} is not a folder that you can write to. Choose another --out.")
+        if self.read_summary() is None:
+            self.require_room()
+
+    def remove_partial_files(self) -> None:
+        remove_partial_files(self.path, *_ENTRIES)
+        remove_partial_files(self / "samples", "*.png")
+
     def require_room(self) -> None:
         """A new run may share its folder with other files, but not replace any."""
         taken = [entry for entry in _ENTRIES if (self / entry).exists()]
@@ -82,4 +102,8 @@ class RunFolder:
                 fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except (BlockingIOError, PermissionError):
                 raise UserError(f"Another run is using {self.path}. Wait for it, or choose another --out.") from None
+            except OSError as error:
+                if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                    raise
+                say(f"Warning: the file system of {self.path} has no locks. See that no other run uses this folder.")
             yield

@@ -4,8 +4,11 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from acutance.errors import Diverged
+from acutance.handlers.checkpoint_folder import latest_checkpoints
 from acutance.metrics.scorer import describe_protocol
 from acutance.recipes.base import Recipe
+from acutance.recipes.flags import Flags
 from acutance.runs.folder import RunFolder
 
 
@@ -28,6 +31,8 @@ def describe_run(summary: Mapping[str, Any]) -> list[str]:
             lines.append(
                 "No validation has beaten the first weights, which stay the best. Train longer, or lower --lr."
             )
+    if skipped := summary.get("skipped_updates"):
+        lines.append(f"Skipped updates: {skipped:,}. train.log says why.")
     if test := summary.get("test"):
         lines.append(f"Test: {_describe(test, test.get('input'), summary)}")
     return lines
@@ -38,14 +43,32 @@ def network_flag(recipe: Recipe) -> list[str]:
     return ["--network", recipe.import_path] if recipe.import_path else []
 
 
-def final_report(folder: RunFolder, recipe: Recipe) -> str:
+def final_report(folder: RunFolder, recipe: Recipe, flags: Flags) -> str:
     summary = folder.read_summary() or {}
     lines = describe_run(summary)
     if not summary["finished"]:
-        lines.append("To go on, run the same command without --stop-at.")
+        reached = flags.stop_at is not None and flags.stop_at <= summary["step"]
+        drop = [flag for flag, given in (("--stop-at", reached), ("--restart", flags.restart)) if given]
+        lines.append(f"To go on, run the same command{' without ' * bool(drop)}{' and '.join(drop)}.")
     if (folder / "samples").is_dir():
         lines.append(f"Pictures: {folder / 'samples'}")
     path = shlex.quote(str(folder.path))
     command = " ".join(["acutance", recipe.COMMAND, path, recipe.EXAMPLE, *network_flag(recipe)])
     lines += ["Next:", f"  tensorboard --logdir {path}", f"  {command}"]
     return "\n".join(lines)
+
+
+def failure_report(error: Exception, folder: RunFolder, flags: Flags) -> str:
+    """The error, and what is left of the run."""
+    text, stored = str(error), latest_checkpoints(folder / "checkpoints")
+    if isinstance(error, OSError):
+        what = error.filename or f"to {folder.path}"
+        text = f"Cannot write {what}: the disk is full ({error.strerror}). Free some space."
+    if not stored:
+        return text
+    last = stored[max(stored)]
+    if isinstance(error, Diverged):
+        remedy = f"To go on from it with other settings, add --resume {shlex.quote(str(last))} and a new --out."
+    else:
+        remedy = f"To go on, run the same command{' without --restart' * flags.restart}."
+    return f"{text}\nThe last good checkpoint is untouched: {last}\n{remedy}"

@@ -9,7 +9,6 @@ from pathlib import Path
 from textwrap import indent
 from typing import Any, Generic, TypeVar
 
-import ignite.distributed as idist
 import torch
 from ignite.engine import Engine, Events
 from tensorboardX import SummaryWriter
@@ -18,8 +17,9 @@ from torch.optim import Optimizer
 from acutance import handlers
 from acutance.console import is_first_process, say
 from acutance.engine import Task, TrainerEvents, TrainingLoader, create_trainer, create_writer, state_of
+from acutance.engine.contact import from_first_process
 from acutance.engine.hardware import own_device
-from acutance.handlers.checkpoint import latest_checkpoints
+from acutance.handlers.checkpoint_folder import Newest
 from acutance.handlers.schedules import Schedule
 from acutance.inference.evaluation import Restoration, ScoredLoader, evaluate, score_input
 from acutance.metrics.scorer import Scorer
@@ -53,6 +53,10 @@ class Run(Generic[R]):
     flags: Flags
     workers: int
     scorer: Scorer
+    checkpoint: Newest | None
+    """The folder's own, to go on from."""
+    deadline: float | None
+    """When to stop, as `time.time` counts."""
 
     @property
     def device(self) -> torch.device:
@@ -60,7 +64,7 @@ class Run(Generic[R]):
 
     def prepare(self, network: Network) -> None:
         """Give the network the weights of `--init`, and move it to this process's device."""
-        if self.recipe.init is not None and self._checkpoint() is None:
+        if self.recipe.init is not None and not (self.checkpoint or self.flags.resume):
             _load_first_weights(network, Path(self.recipe.init))
         if isinstance(network, OwnNetwork):
             notes = notes_on(network, self.recipe, self.flags)
@@ -70,7 +74,12 @@ class Run(Generic[R]):
 
     def create_trainer(self, task: Task, optimizers: Optimizer | Mapping[str, Optimizer]) -> Engine:
         recipe = self.recipe
-        return create_trainer(task, optimizers, precision=recipe.precision, seed=recipe.seed)
+        return create_trainer(
+            task, optimizers, precision=recipe.precision, seed=recipe.seed, accumulate=recipe.accumulate
+        )
+
+    def training_loader(self) -> TrainingLoader:
+        return TrainingLoader(self.data.train, self.recipe.batch, seed=self.recipe.seed, workers=self.workers)
 
     def learning_rate(self) -> Schedule:
         schedule = self.recipe.schedule
@@ -84,7 +93,7 @@ class Run(Generic[R]):
         return handlers.warm_up(schedule.warmup, then=decay)
 
     def create_writer(self) -> SummaryWriter:
-        step = max(latest_checkpoints(self.folder / "checkpoints"), default=0)
+        step = self.checkpoint.step if self.checkpoint else 0
         writer = create_writer(self.folder / "tensorboard", step)
         # Indented, so that TensorBoard shows it as text and not as Markdown.
         writer.add_text("recipe", indent(to_yaml(self.recipe), "    "), step + 1 if step else 0)
@@ -96,41 +105,42 @@ class Run(Generic[R]):
             handlers.ResultSaver(self.folder / "samples" / f"{split}-results", every).attach(evaluator)
 
     def fit(self, trainer: Engine, best: handlers.BestCheckpoints) -> None:
-        """Train from the folder's latest checkpoint to the end or to `--stop-at`, keeping checkpoints and summary."""
-        recipe, folder = self.recipe, self.folder
-        state_of(trainer).notes["recipe"] = to_yaml(recipe)
-        if (checkpoint := self._checkpoint()) is not None:
-            step = handlers.resume(trainer, checkpoint, handlers=checkpoint != self.flags.resume)
-            say(f"Going on from step {step:,}")
-        # Rank 0 writes to the folder from here on, so the others must have read it.
-        idist.barrier()
-        if self.data.validation is not None:
+        """Train from the checkpoint to the end or to a stop, keeping checkpoints and summary."""
+        recipe, folder, state = self.recipe, self.folder, state_of(trainer)
+        state.notes["recipe"] = to_yaml(recipe)
+        if (source := self.checkpoint.path if self.checkpoint else self.flags.resume) is not None:
+            say(f"Going on from step {handlers.resume(trainer, source, handlers=self.checkpoint is not None):,}")
+        summary = from_first_process(folder.read_summary() if is_first_process() else None)
+        if self.data.validation is not None and set(summary["input"] or ()) != set(self.scorer.metrics):
             self._summarise(input=self._score_input(self.data.validation), data=self.data.report)
 
-        saving = Events.ITERATION_COMPLETED(every=recipe.checkpoint_every)
-        latest = handlers.LatestCheckpoint(folder / "checkpoints", kept(recipe.keep_last), folder / "last.safetensors")
-        latest.attach(trainer, saving)
-        began = time.monotonic() - (folder.read_summary() or {}).get("seconds", 0)
+        latest = handlers.LatestCheckpoint(
+            folder / "checkpoints",
+            kept(recipe.keep_last),
+            folder / "last.safetensors",
+            minutes=recipe.checkpoint_minutes,
+        )
+        latest.attach(trainer, Events.ITERATION_COMPLETED(every=recipe.checkpoint_every))
+        began = time.monotonic() - summary["seconds"]
+        after_saving = TrainerEvents.BETWEEN_STEPS(event_filter=lambda engine, step: step == latest.step)
 
-        @trainer.on(saving | TrainerEvents.VALIDATION_COMPLETED | TrainerEvents.SUSPENDED | Events.COMPLETED)
+        @trainer.on(after_saving | TrainerEvents.VALIDATION_COMPLETED | TrainerEvents.SUSPENDED | Events.COMPLETED)
         def summarise() -> None:
-            self._summarise(step=trainer.state.iteration, best=best.best, seconds=round(time.monotonic() - began, 1))
+            seconds = round(time.monotonic() - began, 1)
+            self._summarise(
+                step=state.iteration, best=best.best, seconds=seconds, skipped_updates=state.skipped_updates
+            )
 
         @trainer.on(Events.STARTED | Events.ITERATION_COMPLETED)
         def stop_where_asked() -> None:
-            if self.flags.stop_at and self.flags.stop_at <= trainer.state.iteration < (recipe.steps or 0):
+            if self.flags.stop_at and self.flags.stop_at <= state.iteration < (recipe.steps or 0):
                 trainer.terminate(skip_completed=True)
 
-        loader = TrainingLoader(self.data.train, recipe.batch, seed=recipe.seed, workers=self.workers)
-        if trainer.run(loader, max_iters=recipe.steps).iteration == recipe.steps:
+        trainer.run(self.training_loader(), max_iters=recipe.steps)
+        if state.iteration == recipe.steps and state.stopped_by is None:
             if self.data.test is not None:
-                idist.barrier()
                 self._summarise(test=self._score_best(self.data.test))
             self._summarise(finished=True, ended=datetime.now(UTC).isoformat(timespec="seconds"))
-
-    def _checkpoint(self) -> Path | None:
-        own = latest_checkpoints(self.folder / "checkpoints")
-        return own[max(own)] if own else self.flags.resume
 
     def _describe_compute(self, network: Any) -> str:
         count = count_own_macs if isinstance(network, OwnNetwork) else count_macs

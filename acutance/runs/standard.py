@@ -1,5 +1,6 @@
 """The handlers that every experiment has, as its recipe sets them."""
 
+import time
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from tensorboardX import SummaryWriter
 from acutance import handlers
 from acutance.engine import Task, create_evaluator
 from acutance.metrics.per_picture import MeanLoss, MeanValues, PictureCount, metrics_of
+from acutance.runs.dry_run import dry_run
 from acutance.runs.run import Run, kept
 from acutance.tasks.image import Loss
 
@@ -26,6 +28,10 @@ def fit_with_standard_handlers(run: Run[Any], trainer: Engine, task: Task) -> No
         metrics["loss"] = MeanLoss({"lpips": recipe.lpips.loss_weight})
     evaluator = create_evaluator(task, metrics, precision=recipe.precision)
     _attach_optimisation(run, trainer, evaluator)
+    if run.flags.dry_run:
+        dry_run(run, trainer, evaluator)
+        return
+    handlers.GracefulStop(run.deadline and run.deadline - time.time()).attach(trainer)
     with run.create_writer() as writer:
         _attach_logs(run, trainer, evaluator, writer)
         if run.data.validation is not None:

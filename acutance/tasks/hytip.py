@@ -84,7 +84,8 @@ class VideoCoding:
                 values[f"bpp/{name.removesuffix('_rate')}"].append(_per_pixel(bits.detach(), frame))
                 if name in wanted:
                     terms[name].append(_per_pixel(bits, frame))
-            for name in outcome.pictures.keys() & set(wanted):
+            # Not in a set's order, which differs between interpreters and would change how gradients round.
+            for name in filter(wanted.__contains__, outcome.pictures):
                 terms[name].append(weight * self._distortion(outcome.pictures[name], frame, quality))
             result = list(outcome.pictures.values())[-1]
             values[f"psnr/frame_{position:02d}"].append(psnr(result.detach().clamp(0, 1), frame).mean())

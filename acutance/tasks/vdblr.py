@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import count
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from torch.nn import functional as F
 from acutance.engine import Context, Update
 from acutance.inference.evaluation import Restoration
 from acutance.media.pixels import to_tensor
+from acutance.networks.base import State
 from acutance.networks.mtu.motion import CELL, classes_of, warp
 from acutance.networks.mtu.network import MTU
 from acutance.tasks.image import Loss
@@ -49,8 +51,12 @@ class VideoDeblurring(Restoration):
     def updates(self, batch: Mapping[str, Tensor], context: Context) -> Iterator[Update]:
         dtype = self.network.head.weight.dtype
         blurred, sharp = to_tensor(batch["input"]).to(dtype), to_tensor(batch["target"]).to(dtype)
-        radius, last, state = self.network.radius, blurred.shape[1] - 1, None
-        for time, target in enumerate(sharp.unbind(1)):
+        radius, last = self.network.radius, blurred.shape[1] - 1
+        state: State | None = None
+
+        # A function and not a loop, whose variables would hold the graph while other parts of the batch are computed.
+        def update_at(time: int, target: Tensor) -> Update:
+            nonlocal state
             window = torch.stack([blurred[:, min(max(time + offset, 0), last)] for offset in range(-2, 3)], dim=1)
             trace = self.network.trace(window, state, sides=self._side_loss, scores=self._motion_loss)
             state = trace.state
@@ -69,7 +75,9 @@ class VideoDeblurring(Restoration):
                 logits = trace.scores.permute(0, 2, 3, 1).flatten(0, 2)
                 classes = classes_of(shifts["teacher flow"], radius).flatten()
                 losses["motion"] = {"motion": F.cross_entropy(logits, classes)}
-            yield Update(losses, pictures=partial(_pictures, shown, shifts, window[:, 1]))
+            return Update(losses, pictures=partial(_pictures, shown, shifts, window[:, 1]))
+
+        return map(update_at, count(), sharp.unbind(1))
 
 
 def frame_distance(result: Tensor, target: Tensor) -> Tensor:

@@ -1,0 +1,153 @@
+"""One step: all the updates that a task makes of one batch."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from ignite import distributed as idist
+from ignite.engine import Engine
+from torch import Tensor
+from torch.optim import Optimizer
+
+from acutance.engine.batches import StandIn, count_samples, split, to_device
+from acutance.engine.events import TrainerEvents
+from acutance.engine.gradients import GradientBuffer
+from acutance.engine.precision import autocast
+from acutance.engine.random_state import seed_generators
+from acutance.engine.replicas import copy_from_first_process, device_of
+from acutance.engine.state import PendingUpdate, TrainerState, state_of
+from acutance.engine.task import Context, Update
+
+_Gradients = dict[str, dict[Tensor, Tensor]]
+_Part = tuple[Iterator[Update], float]
+"""The updates of a part of the batch, and its share of the samples."""
+
+
+class Step:
+    """To accumulate, the parts' generators advance in lockstep, so that each sees the weights that the whole would."""
+
+    def __init__(self, precision: str, seed: int | None, accumulate: int) -> None:
+        self._precision, self._seed, self._accumulate = precision, seed, accumulate
+        self._buffers: dict[tuple[str, ...], tuple[object, GradientBuffer]] = {}
+
+    def __call__(self, trainer: Engine, batch: Any) -> dict[str, float]:
+        state = state_of(trainer)
+        device = device_of(state.task.modules)
+        context = Context(state.iteration - 1, state.loss_weights, state.settings)
+        if self._seed is not None:
+            entropy = np.random.SeedSequence([self._seed, context.step, idist.get_rank()])
+            seed_generators(int(entropy.generate_state(1)[0]), device)
+        batch, samples = (batch.batch, 0) if isinstance(batch, StandIn) else (batch, count_samples(batch) or 1)
+        pieces = split(to_device(batch, device), self._accumulate)
+        shares = [count_samples(piece) / count_samples(batch) for piece in pieces] if len(pieces) > 1 else [1.0]
+        parts = [(iter(state.task.updates(piece, context)), share) for piece, share in zip(pieces, shares, strict=True)]
+        statistics = list(state.task.modules.buffers())
+
+        applied: dict[str, list[Tensor]] = defaultdict(list)
+        skipped: dict[str, list[Tensor]] = defaultdict(list)
+        while True:
+            before = [tensor.clone() for tensor in statistics]
+            if (gradients := self._prepare(state, parts, samples)) is None:
+                break
+            _apply(trainer, gradients)
+            if state.update.skipped:
+                # A bad batch has already passed through any running statistics.
+                for tensor, earlier in zip(statistics, before, strict=True):
+                    tensor.copy_(earlier)
+            for name, value in state.update.values.items():
+                (skipped if state.update.skipped else applied)[name].append(value)
+        copy_from_first_process(statistics)
+
+        logged = applied or skipped
+        means = [torch.stack(values).mean() for values in logged.values()]
+        return dict(zip(logged, torch.stack(means).tolist() if means else [], strict=True))
+
+    def _prepare(self, state: TrainerState, parts: Sequence[_Part], samples: int) -> _Gradients | None:
+        """The next update's averaged gradients, described to handlers in `state.update`. None after the last."""
+        taken = [self._take(state, *part, is_first=index == 0) for index, part in enumerate(parts)]
+        if any(other != taken[0] for other in taken):
+            raise ValueError("to accumulate, every part of a batch must make the same updates, with the same terms")
+        if taken[0] is None:
+            return None
+        buffer, names = taken[0]
+        own_loss = buffer.own_values()[0].clone()
+        gradients, means = buffer.average(samples, _scale(state))
+        state.update = PendingUpdate(
+            loss=means[0],
+            gradients={name: list(by_weight.values()) for name, by_weight in gradients.items()},
+            gradients_finite=buffer.finite(),
+            values=dict(zip(names, means, strict=True)),
+            own_loss=own_loss,
+        )
+        return gradients
+
+    def _take(
+        self, state: TrainerState, updates: Iterator[Update], share: float, *, is_first: bool
+    ) -> tuple[GradientBuffer, list[str]] | None:
+        """Add one part's next update to its buffer. Returns that, and the names of the values in it."""
+        device = device_of(state.task.modules)
+        with autocast(self._precision, device):
+            update = next(updates, None)
+        if update is None:
+            return None
+        losses = {name: _weighted_sum(named, state.loss_weights) for name, named in update.losses.items()}
+        values = {
+            "loss": torch.stack([loss.detach().to(device) for loss in losses.values()]).sum(),
+            **{f"loss/{term}": value for named in update.losses.values() for term, value in named.items()},
+            **update.values,
+        }
+        learning = {
+            name: weights
+            for name, loss in losses.items()
+            if loss.requires_grad and (weights := [w for w in _weights(state.optimizers[name]) if w.requires_grad])
+        }
+        local = torch.stack([value.detach().float().reshape(()) for value in values.values()])
+        buffer = self._buffer(learning, local)
+        if is_first:
+            buffer.clear()
+            state.pictures = update.pictures or state.pictures
+        buffer.add({name: losses[name] for name in learning}, local, share, _scale(state))
+        return buffer, list(values)
+
+    def _buffer(self, learning: Mapping[str, Sequence[Tensor]], values: Tensor) -> GradientBuffer:
+        layout = (len(values), values.device, [(id(w), w.dtype) for weights in learning.values() for w in weights])
+        if tuple(learning) not in self._buffers or self._buffers[tuple(learning)][0] != layout:
+            self._buffers[tuple(learning)] = layout, GradientBuffer(learning, len(values), like=values)
+        return self._buffers[tuple(learning)][1]
+
+
+def _apply(trainer: Engine, gradients: _Gradients) -> None:
+    state = state_of(trainer)
+    state.updates += 1
+    if state.loss_scale is not None:
+        overflowed = not state.update.gradients_finite
+        if state.update.loss.isfinite():
+            state.loss_scale.observe(overflowed)
+        if overflowed:
+            state.update.skip("fp16 overflow")
+    trainer.fire_event(TrainerEvents.GRADIENTS_READY)
+    if state.update.skipped:
+        state.skipped_updates += 1
+        return
+    for name, by_weight in gradients.items():
+        for weight in _weights(state.optimizers[name]):
+            gradient = by_weight.get(weight)
+            weight.grad = None if gradient is None else gradient.to(weight.dtype)
+        state.optimizers[name].step()
+    trainer.fire_event(TrainerEvents.UPDATE_COMPLETED)
+
+
+def _scale(state: TrainerState) -> float:
+    return state.loss_scale.scale if state.loss_scale else 1.0
+
+
+def _weighted_sum(terms: Mapping[str, Tensor], weights: Mapping[str, float]) -> Tensor:
+    """A term of weight 0 is left out, so that it costs no backward pass and its NaN spoils nothing."""
+    weighted = [weights.get(name, 1.0) * term for name, term in terms.items() if weights.get(name, 1.0) != 0]
+    return sum(weighted[1:], start=weighted[0]).reshape(()) if weighted else torch.zeros(())
+
+
+def _weights(optimizer: Optimizer) -> list[Tensor]:
+    return [weight for group in optimizer.param_groups for weight in group["params"]]

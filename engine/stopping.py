@@ -1,0 +1,54 @@
+"""Stopping between two steps, on all processes at once, when one of them asks to."""
+
+from ignite.engine import Engine, Events
+
+from acutance.engine.contact import gather, largest
+from acutance.engine.damage import DamageReport
+from acutance.engine.events import TrainerEvents
+from acutance.engine.loaders import TrainingLoader
+from acutance.engine.state import state_of
+from acutance.errors import Stopped
+
+
+class Stopping:
+    """Every trainer has one. It costs a step one small reduction, in which processes also wait for each other."""
+
+    def attach(self, trainer: Engine) -> None:
+        trainer.add_event_handler(Events.STARTED, self._start)
+        trainer.add_event_handler(Events.GET_BATCH_STARTED, self._between_steps)
+        trainer.add_event_handler(Events.TERMINATE, self._announce_suspension)
+
+    def _start(self, trainer: Engine) -> None:
+        state = state_of(trainer)
+        state.stop_request = state.stopped_by = None
+        self._damage = DamageReport()
+        for ending in (Events.COMPLETED, TrainerEvents.SUSPENDED):
+            # Added only now, so that it runs after the handlers that write checkpoints.
+            if trainer.has_event_handler(self._close, ending):
+                trainer.remove_event_handler(self._close, ending)
+            trainer.add_event_handler(ending, self._close)
+
+    def _between_steps(self, trainer: Engine) -> None:
+        trainer.fire_event(TrainerEvents.BETWEEN_STEPS)
+        self._agree(trainer)
+        if state_of(trainer).stopped_by is not None:
+            trainer.terminate(skip_completed=True)
+
+    def _announce_suspension(self, trainer: Engine) -> None:
+        if trainer.should_terminate == "skip_completed":
+            trainer.fire_event(TrainerEvents.SUSPENDED)
+
+    def _close(self, trainer: Engine) -> None:
+        self._agree(trainer)
+        reason = state_of(trainer).stopped_by
+        if reason is not None and not (isinstance(reason, Stopped) and reason.code == 0):
+            raise reason
+
+    def _agree(self, trainer: Engine) -> None:
+        state = state_of(trainer)
+        loader = state.dataloader if isinstance(state.dataloader, TrainingLoader) else None
+        damaged = self._damage.news(loader)
+        if not any(largest([state.stop_request is not None, bool(damaged)])):
+            return
+        reasons = [state.stopped_by, *gather([state.stop_request]), self._damage.add(gather(damaged), loader)]
+        state.stopped_by = next((reason for reason in reasons if reason is not None), None)
