@@ -116,10 +116,13 @@ class ClipDataset:
     def _check(self) -> None:
         short = [s for s in self._scenes if not s.is_photograph and len(s.span) < self._frames + _AHEAD]
         fitting = min((len(scene.span) for scene in short), default=0) - _AHEAD
+        remedy = f"Remove them, or lower --frames to {fitting}" if fitting > 0 else "Remove them"
+        if any(len(scene.sharp) == 1 for scene in short):
+            remedy += " (pairs from a list, or whose names are not one numbered series, are separate pictures)"
         with problems.together():
             problems.report(
                 f"Some videos are shorter than a clip, which takes {self._frames + _AHEAD} frames (--frames, and "
-                f"{_AHEAD} more). Remove them{f', or lower --frames to {fitting}' * (fitting > 0)}:",
+                f"{_AHEAD} more). {remedy}:",
                 (f"{scene.sharp.location} has {counted(len(scene.span), 'frame')} to train on" for scene in short),
             )
             check_patch((scene.sharp for scene in self._scenes), self._patch)

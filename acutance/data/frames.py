@@ -7,7 +7,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from acutance.errors import DamagedFile, UserError
 from acutance.files import natural_order
 from acutance.media.pictures import load_picture, picture_size, read_picture
 from acutance.media.pixels import Levels, Pixels
+from acutance.media.plain_headers import HEADER_BYTES, plain_size
 from acutance.media.raw_format import NOTHING_STATED, RawFormat
 from acutance.media.video_file import VideoFile, inspect_video
 
@@ -131,7 +132,7 @@ class PictureFrames(Frames):
 
     def size_of(self, index: int) -> tuple[int, int]:
         file = self.files[index]
-        return header(file, file, lambda: picture_size(Path(file)))
+        return header(file, file, lambda: picture_size(file))
 
     def file_of(self, index: int) -> str:
         return self.files[index]
@@ -185,7 +186,6 @@ class LmdbFrames(Frames):
     """One video of a REDS database: raw 720x1280 BGR bytes (the MTU authors'), or encoded pictures (BasicSR's)."""
 
     _RAW_SHAPE = (720, 1280, 3)
-    _HEADER_BYTES = 4000
 
     def __init__(self, path: Path, video: str, keys: Sequence[str]) -> None:
         self._path, self._keys, self._video = path, keys, video
@@ -222,13 +222,12 @@ class LmdbFrames(Frames):
                 yield read_picture(io.BytesIO(value), self._as_picture(index))
 
     def _read_size(self, index: int) -> tuple[int, int]:
-        length, start = self._value(index, self._HEADER_BYTES)
+        length, start = self._value(index, HEADER_BYTES)
         if length == math.prod(self._RAW_SHAPE):
             return self._RAW_SHAPE[:2]
-        # A PNG's first page mostly holds its header, which spares reading the whole database.
-        if start.startswith(b"\x89PNG"):
-            with suppress(UserError):
-                return picture_size(io.BytesIO(start))
+        # A value's first page mostly holds its header, which spares reading the whole database.
+        if (size := plain_size(start)) and min(size):
+            return size
         return picture_size(io.BytesIO(self._value(index)[1]), self._as_picture(index))
 
     def _value(self, index: int, most: int | None = None) -> tuple[int, bytes]:

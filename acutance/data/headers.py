@@ -2,9 +2,10 @@
 
 import os
 import stat
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
@@ -12,6 +13,7 @@ from typing import TypeVar, cast
 from acutance.console import Progress
 from acutance.data.header_record import Header, HeaderRecord, Known
 from acutance.errors import UserError
+from acutance.media.plain_headers import HEADER_BYTES
 
 H = TypeVar("H", bound=Header)
 
@@ -25,6 +27,15 @@ class Survey:
     """Those that stand in `found` as they are remembered."""
     remembered: set[str] = field(default_factory=set)
     """Those to keep in the record, even if they are no longer used."""
+    _files: int = 0
+    _shown: tuple[int, float] = (0, 0)
+
+    def count_file(self) -> None:
+        """Showing progress takes as long as reading a header, so it is not done for each."""
+        self._files += 1
+        if (now := time.monotonic()) > self._shown[1] + 0.1:
+            self.progress.advance(self._files - self._shown[0])
+            self._shown = self._files, now
 
     def record(self) -> HeaderRecord:
         return replace(
@@ -69,7 +80,7 @@ def header(name: str, file: str, read: Callable[[], H]) -> H:
     if (survey := _survey.get()) is None:
         return read()
     if name not in survey.found.files:
-        survey.progress.advance()
+        survey.count_file()
         known = survey.earlier.files.get(name)
         try:
             stamp = _stamp(file)
@@ -81,6 +92,20 @@ def header(name: str, file: str, read: Callable[[], H]) -> H:
             survey.unreadable.add(name)
         survey.found.files[name] = known
     return cast("H", survey.found.files[name].header)
+
+
+def read_ahead(files: Iterable[str]) -> None:
+    """Ask the disk for these pictures' headers all at once, since waiting for each in turn is slow."""
+    if (survey := _survey.get()) is None or not hasattr(os, "posix_fadvise"):
+        return
+    for file in files:
+        if file not in survey.earlier.files and file not in survey.found.files:
+            with suppress(OSError):
+                descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
+                try:
+                    os.posix_fadvise(descriptor, 0, HEADER_BYTES, os.POSIX_FADV_WILLNEED)
+                finally:
+                    os.close(descriptor)
 
 
 def verdict(names: Sequence[str], judge: Callable[[], bool]) -> bool:

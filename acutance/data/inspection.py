@@ -1,19 +1,22 @@
 """Reading the header of every file that a run will use, and checking the sizes."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from acutance.data import problems
 from acutance.data.frames import Frames, PictureFrames, VideoFrames
+from acutance.data.headers import read_ahead
 from acutance.data.scene import Scene
 from acutance.errors import UserError
+
+_FILES_AHEAD = 500
 
 
 def inspect_videos(scenes: Sequence[Scene], max_frames: int | None = None) -> list[Scene]:
     """Report what is wrong in scenes whose frames must share a size. Returns those that can be checked further."""
     sized = []
-    for scene in scenes:
+    for scene in _reading_ahead(scenes, max_frames):
         with problems.attempt(problems.UNREADABLE):
             count = scene.span[:max_frames].stop
             settled = [_settle_size(side, count) for side in scene.sides]
@@ -24,7 +27,7 @@ def inspect_videos(scenes: Sequence[Scene], max_frames: int | None = None) -> li
 def inspect_pictures(scenes: Sequence[Scene]) -> list[Scene]:
     """The same where each frame is a sample. A picture file may then have a size of its own."""
     readable = []
-    for scene in scenes:
+    for scene in _reading_ahead(scenes):
         if not all(isinstance(side, PictureFrames) for side in scene.sides):
             readable += inspect_videos([scene])
             continue
@@ -47,6 +50,17 @@ def check_patch(sides: Iterable[Frames], patch: int, scale: int = 1, phase: str 
             f"pixels of them. Remove them, or lower --patch to {fitting} or less:",
             (f"{location} is {width}x{height}" for location, (height, width) in small.items()),
         )
+
+
+def _reading_ahead(scenes: Sequence[Scene], max_frames: int | None = None) -> Iterator[Scene]:
+    waiting, files = [], list[str]()
+    for number, scene in enumerate(scenes, 1):
+        waiting.append(scene)
+        files += (file for side in scene.sides if isinstance(side, PictureFrames) for file in side.files[:max_frames])
+        if len(files) >= _FILES_AHEAD or number == len(scenes):
+            read_ahead(files)
+            yield from waiting
+            waiting, files = [], []
 
 
 def _sizes(frames: Frames, span: range) -> dict[int, tuple[int, int]]:

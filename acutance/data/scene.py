@@ -1,5 +1,6 @@
 """The videos and photographs of a data set."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import cv2
@@ -81,14 +82,19 @@ def looks_like_video(frames: PictureFrames) -> bool:
 
 
 def _mostly_alike(frames: PictureFrames, places: list[int]) -> bool:
-    def is_like_the_next(place: int) -> bool:
-        pictures = frames.read(range(place, place + 2))
-        a, b = (cv2.resize(pixels, (16, 16), interpolation=cv2.INTER_AREA).astype(float) for pixels in pictures)
-        return bool(np.abs(a - b).mean() <= 0.6 * np.abs(a - a.mean((0, 1))).mean())
+    def thumbnail(index: int) -> np.ndarray:
+        pixels = next(frames.read(range(index, index + 1)))
+        return cv2.resize(pixels, (16, 16), interpolation=cv2.INTER_AREA).astype(float)
+
+    def votes(firsts: list[int]) -> list[bool]:
+        with ThreadPoolExecutor() as threads:
+            small = list(threads.map(thumbnail, (index for first in firsts for index in (first, first + 1))))
+        pairs = zip(small[::2], small[1::2], strict=True)
+        return [bool(np.abs(a - b).mean() <= 0.6 * np.abs(a - a.mean((0, 1))).mean()) for a, b in pairs]
 
     # Two that agree are a majority, and decoding is slow.
-    first, second = map(is_like_the_next, places[:2])
-    return first if first == second else len(places) > 2 and is_like_the_next(places[2])
+    one, other = votes(places[:2])
+    return one if one == other else any(votes(places[2:]))
 
 
 def summarise(scenes: list[Scene]) -> str:

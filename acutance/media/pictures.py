@@ -4,7 +4,7 @@ import io
 import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -19,6 +19,7 @@ from acutance.errors import UserError
 from acutance.media.orientation import UPRIGHT, is_sideways, upright
 from acutance.media.picture import Picture
 from acutance.media.pixels import Levels, Pixels, to_bytes, to_rgb
+from acutance.media.plain_headers import HEADER_BYTES, plain_size
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 PHONE_SUFFIXES = (".heic", ".heif", ".avif", ".jfif")
@@ -55,8 +56,13 @@ def picture_of(image: Image.Image) -> Picture:
     return _with_exif(_decoded(image, io.BytesIO(), deep_colour=False), image)
 
 
-def picture_size(source: Path | IO[bytes], name: str | None = None) -> tuple[int, int]:
+def picture_size(source: Path | str | IO[bytes], name: str | None = None) -> tuple[int, int]:
     """The upright (height, width), from the header."""
+    if isinstance(source, Path | str):
+        with suppress(OSError), open(source, "rb", buffering=0) as file:  # noqa: PTH123 (a Path is slow to make)
+            if (size := plain_size(file.read(HEADER_BYTES))) and 0 < size[0] * size[1] <= MAX_PIXELS:
+                return size
+        source = Path(source)
     with _opened(source, name or str(source)) as (image, _):
         # A PNG's own `getexif` decodes all pixels, in case the data follows them. A TIFF's size is upright already.
         turned = image.format != "TIFF" and is_sideways(Image.Image.getexif(image).get(Base.Orientation, UPRIGHT))

@@ -2,13 +2,13 @@ import pickle
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from acutance.codec.sources import RawFormat, open_source
 from acutance.codec.videos import find_videos
 from acutance.data.layouts import find_data
 from acutance.errors import UserError
 from acutance.media.colour import BT709
+from acutance.media.pictures import picture_size
 from support import SHARED, acutance, needs_shared, panning, photographs, save_frames, save_picture, save_video
 
 CLIPS = ("00001/0001", "00001/0002", "00002/0001")
@@ -72,8 +72,8 @@ def test_absent_septuplets_are_counted_and_tested_ones_are_not_trained_on(vimeo)
 def test_only_one_septuplet_of_a_group_is_opened(vimeo, monkeypatch):
     for number in range(3, 200):
         (vimeo / f"sequences/00001/{number:04d}").mkdir()
-    opened, real = [], Image.open
-    monkeypatch.setattr(Image, "open", lambda path, **options: opened.append(path) or real(path, **options))
+    opened = []
+    monkeypatch.setattr("acutance.data.frames.picture_size", lambda path: opened.append(path) or picture_size(path))
     scenes = find_videos(str(vimeo)).splits["all"]
     assert {(scene.sharp.size, len(scene.span)) for scene in scenes} == {((16, 24), 7)}
     assert (len(scenes), len(opened)) == (200, 2)

@@ -253,6 +253,7 @@ def save_mixed_data():
 
 def forbid_opening(monkeypatch):
     monkeypatch.setattr(Image, "open", lambda *_, **__: pytest.fail("a picture was opened"))
+    monkeypatch.delattr("acutance.data.frames.picture_size")
     monkeypatch.setattr(av, "open", lambda *_, **__: pytest.fail("a video was opened"))
 
 
