@@ -1,16 +1,19 @@
 """A text file with one `input target` pair of paths a line."""
 
+import csv
 import os
 import re
+import unicodedata
 from pathlib import Path
 
+from acutance.console import counted
 from acutance.data import problems
 from acutance.data.frames import PictureFrames
 from acutance.data.headers import is_remembered
 from acutance.data.scene import Scene
 from acutance.errors import UserError, listed
 
-LIST_SUFFIXES = (".txt", ".list", ".lst", ".tsv", "")
+LIST_SUFFIXES = (".txt", ".list", ".lst", ".tsv", ".csv", "")
 MAX_BYTES = 500_000_000
 _WORD = re.compile(r"""(?:"([^"]+)"|'(.+?)'|(\S+))(?=\s|$)""")
 
@@ -28,13 +31,13 @@ def read_list(path: Path) -> list[Scene]:
         if not line or line.startswith("#"):
             continue
         words = _words(line)
-        files = [os.path.normpath(folder / word.replace("\\", "/")) for word in words]
-        if len(files) != 2:
-            faults.append(f"line {number} holds {len(files)} paths, not 2. Quote a path that has spaces")
-        elif missing := [file for file in files if not _exists(file)]:
-            faults.append(f"line {number}: there is no file {' or '.join(missing)}")
+        if pair := _pair(folder, words) or _pair(folder, _cells(line, ",")) or _pair(folder, _cells(line, ";")):
+            pairs.append(pair)
+        elif len(words) != 2:
+            faults.append(f"line {number} holds {counted(len(words), 'path')}, not 2. Quote a path that has spaces")
         else:
-            pairs.append(files)
+            missing = [_joined(folder, word) for word in words if _find(folder, word) is None]
+            faults.append(f"line {number}: there is no file {' or '.join(missing)}")
     if not pairs:
         raise UserError(f"{path} names no pairs. Each line needs an input's path, then its target's.{listed(faults)}")
     problems.report(f"Some lines of {path} name no pair. Mend or remove them:", faults)
@@ -48,9 +51,29 @@ def read_list(path: Path) -> list[Scene]:
     ]
 
 
-def _exists(file: str) -> bool:
-    """One that a resumed run has lost keeps its place, for the loader to replace."""
-    return os.path.isfile(file) or is_remembered(file)  # noqa: PTH113 (long names)
+def _pair(folder: Path, words: list[str]) -> tuple[str, str] | None:
+    if len(words) == 2 and (source := _find(folder, words[0])) and (target := _find(folder, words[1])):
+        return source, target
+    return None
+
+
+def _find(folder: Path, word: str) -> str | None:
+    """macOS spells accents in another way. A file that a resumed run has lost keeps its place, to be replaced."""
+    spellings = word, unicodedata.normalize("NFC", word), unicodedata.normalize("NFD", word)
+    files = (_joined(folder, spelling) for spelling in spellings)
+    return next((file for file in files if os.path.isfile(file) or is_remembered(file)), None)  # noqa: PTH113 (long names)
+
+
+def _joined(folder: Path, word: str) -> str:
+    return os.path.normpath(os.path.join(folder, word.replace("\\", "/")))  # noqa: PTH118 (a Path is slow to make)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """As a spreadsheet saves them."""
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    except csv.Error:
+        return []
 
 
 def _words(line: str) -> list[str]:

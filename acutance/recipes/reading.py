@@ -116,7 +116,14 @@ def build_recipe(kind: type[R], layers: Sequence[Layer]) -> R:
     if values.get(ARGUMENTS) and not recipe.import_path:
         raise UserError(f"{ARGUMENTS} is for a network of your own. Name its class with {IMPORT_PATH}.")
     paths = {key: values[key] for key in kind.PATHS if values[key] not in (None, "builtin")}
-    return kind.from_flat(values | {key: str(Path(path).expanduser().resolve()) for key, path in paths.items()})
+    return kind.from_flat(values | {key: _resolved(key, path) for key, path in paths.items()})
+
+
+def _resolved(key: str, path: str) -> str:
+    try:
+        return str(Path(path).expanduser().resolve())
+    except UnicodeEncodeError:
+        raise UserError(f"{key} is {path!a}, which this locale cannot spell. Set LC_ALL=C.UTF-8.") from None
 
 
 def refuse_misfits(recipe: Recipe) -> None:

@@ -75,6 +75,8 @@ LINES = "small/a.png large/a.png\nsmall/b.png large/b.png\n'small/c d.png' \"lar
         LINES.replace("g l", "g \t l").replace("' ", "'\t").strip().encode(),
         LINES.replace("' \"", "\t").replace("'", "").replace('"', "").replace("/", "\\").encode(),
         LINES.replace("small/", "./large/../small/").replace("g l", "g   l").encode(),
+        LINES.replace("g l", "g,l").replace("' ", "',").replace("'", '"').encode(),
+        LINES.replace("g l", "g; l").replace("' \"", ";").replace("'", "").replace('"', "").encode(),
     ],
 )
 def test_a_list_file_as_people_save_it(tmp_path, content):
@@ -102,6 +104,13 @@ def test_a_list_files_problems_are_named_together(tmp_path, content, message):
     (tmp_path / "pairs.txt").write_bytes(content)
     with pytest.raises(UserError, match=f"(?s){message}"):
         find_data(str(tmp_path / "pairs.txt"), scale=2, stills=True)
+
+
+@pytest.mark.parametrize(("stored", "written"), [("caf\xe9", "cafe\u0301"), ("cafe\u0301", "caf\xe9")])
+def test_a_list_may_spell_accents_in_the_other_way(tmp_path, stored, written):
+    save_pairs(tmp_path, "large/{name}.png", "small/{name}.png", names=("a", "b", stored), scales=[2])
+    (tmp_path / "pairs.txt").write_text(LINES.replace("c d", written), encoding="utf-8")
+    assert_true_pairs(tmp_path / "pairs.txt", 2)
 
 
 @pytest.mark.parametrize("scale", [2, 4])

@@ -1,3 +1,5 @@
+from dataclasses import fields
+
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -23,7 +25,7 @@ def stored(recipe, epoch_length=10):
 
 
 def rates(recipe, steps):
-    schedule = Run(recipe, *[None] * 5).learning_rate()
+    schedule = Run(recipe, *[None] * (len(fields(Run)) - 1)).learning_rate()
     return [recipe.lr * schedule(step) for step in steps]
 
 

@@ -25,6 +25,8 @@ def stored(recipe):
         CLEAN.encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "  \n\n").replace(": ", ":   ").rstrip().encode(),
+        CLEAN.replace("2e-4", "'2E-4'  # quoted").replace("off", "False").replace("\n", "\r").encode(),
         (
             "---\n# a note\nschedule:\n" + CLEAN.replace("network:\n  ", "network.").replace("val_data", "val-data")
         ).encode(),
