@@ -5,7 +5,7 @@ import os
 import re
 import socket
 import zlib
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import timedelta
 
 import torch.distributed as dist
@@ -27,6 +27,11 @@ class Place:
     @property
     def is_one_machine(self) -> bool:
         return self.local_processes == self.processes or self.host in (_LOOPBACK, "localhost", "::1")
+
+    def as_environment(self) -> dict[str, str]:
+        """As torchrun sets it."""
+        names = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+        return dict(zip(names, map(str, astuple(self)), strict=True))
 
     def open_store(self, timeout: timedelta) -> dist.Store:
         if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":

@@ -56,7 +56,7 @@ def met(
 
 
 def _prepare_process(place: Place, backend: str) -> None:
-    os.environ.update(RANK=str(place.rank), LOCAL_RANK=str(place.local_rank), WORLD_SIZE=str(place.processes))
+    os.environ.update(place.as_environment())
     if place.is_one_machine and sys.platform == "linux":
         os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
     if backend == "gloo":

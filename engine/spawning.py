@@ -111,7 +111,7 @@ def _child(work: Path, place: Place, backend: str, timeout: float, reporter: Con
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     threading.Thread(target=_exit_with_parent, args=(work.parent,), daemon=True).start()
-    os.environ.update(RANK=str(place.rank), LOCAL_WORLD_SIZE=str(place.processes))
+    os.environ.update(place.as_environment())
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(max(1, usable_cores() // place.processes))
 

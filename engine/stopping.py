@@ -22,24 +22,34 @@ class Stopping:
         state = state_of(trainer)
         state.stop_request = state.stopped_by = None
         self._damage = DamageReport()
-        for ending in (Events.COMPLETED, TrainerEvents.SUSPENDED):
-            # Added only now, so that it runs after the handlers that write checkpoints.
-            if trainer.has_event_handler(self._close, ending):
-                trainer.remove_event_handler(self._close, ending)
-            trainer.add_event_handler(ending, self._close)
+        # Added only now, so that they run after the handlers that validate and write checkpoints.
+        for event, handler in (
+            (Events.EPOCH_COMPLETED, self._suspend_if_agreed),
+            (Events.COMPLETED, self._close),
+            (TrainerEvents.SUSPENDED, self._close),
+        ):
+            if trainer.has_event_handler(handler, event):
+                trainer.remove_event_handler(handler, event)
+            trainer.add_event_handler(event, handler)
 
     def _between_steps(self, trainer: Engine) -> None:
         trainer.fire_event(TrainerEvents.BETWEEN_STEPS)
         self._agree(trainer)
+        self._suspend_if_agreed(trainer)
+
+    def _suspend_if_agreed(self, trainer: Engine) -> None:
         if state_of(trainer).stopped_by is not None:
             trainer.terminate(skip_completed=True)
 
     def _announce_suspension(self, trainer: Engine) -> None:
+        self._suspend_if_agreed(trainer)
         if trainer.should_terminate == "skip_completed":
             trainer.fire_event(TrainerEvents.SUSPENDED)
 
     def _close(self, trainer: Engine) -> None:
         self._agree(trainer)
+        if isinstance(trainer.state.dataloader, TrainingLoader):
+            trainer.state.dataloader.close()
         reason = state_of(trainer).stopped_by
         if reason is not None and not (isinstance(reason, Stopped) and reason.code == 0):
             raise reason

@@ -41,9 +41,11 @@ class GracefulStop:
             (Events.ITERATION_STARTED, self._start_timer),
             (Events.COMPLETED, self._release),
             (TrainerEvents.SUSPENDED, self._release),
-            (Events.EXCEPTION_RAISED, self._release_and_raise),
         ):
             self._undo.enter_context(trainer.add_event_handler(event, handler))
+        # Never removed: Ignite swallows exceptions once this event has had a handler, unless one raises them again.
+        if not trainer.has_event_handler(self._release_and_raise):
+            trainer.add_event_handler(Events.EXCEPTION_RAISED, self._release_and_raise)
 
     def _answer(self, number: int) -> None:
         self._state.stop_request = Stopped(128 + number)

@@ -114,5 +114,5 @@ def _blame(state: TrainerState) -> str:
     terms = {term: weights[term] * value.item() for term, value in values.items() if weights[term]}
     blamed = [term for term, value in terms.items() if not math.isfinite(value)]
     blamed = blamed or sorted(terms, key=terms.__getitem__)[-1:]
-    parts = "".join(f", its term {term} is {terms[term]:.4g}" for term in blamed)
-    return f"the loss is {state.update.loss.item():.4g}{parts}"
+    parts = ", ".join(f"loss/{term} {terms[term]:.4g}" for term in blamed)
+    return f"the loss is {state.update.loss.item():.4g} ({parts})"

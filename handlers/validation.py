@@ -2,10 +2,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
+import ignite.distributed as idist
 from ignite.engine import Engine, Events
 
 from acutance.engine import TrainerEvents, TrainerState, state_of
-from acutance.engine.contact import largest
+from acutance.engine.contact import gather
+from acutance.engine.random_state import random_state, set_random_state
+from acutance.engine.replicas import device_of
 from acutance.errors import DamagedFile, UserError
 
 
@@ -24,7 +27,8 @@ class Validation:
         self._evaluator, self._loader = evaluator, loader
         self._at_start, self._at_end = at_start, at_end
         self._last_step: int | None = None
-        self._unfinished = False
+        self._unfinished: Mapping[str, Any] | None = None
+        """The random state with which a validation began that has not ended."""
 
     def attach(self, trainer: Engine, event: Any = Events.EPOCH_COMPLETED) -> None:
         state_of(trainer).remember("validation", self)
@@ -37,10 +41,12 @@ class Validation:
         return {"last_step": self._last_step, "unfinished": self._unfinished}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._last_step, self._unfinished = state["last_step"], state.get("unfinished", False)
+        self._last_step, self._unfinished = state["last_step"], state.get("unfinished")
 
     def _start(self, trainer: Engine) -> None:
-        if self._unfinished:
+        if self._unfinished is not None:
+            if idist.get_rank() == 0:
+                set_random_state(self._unfinished, device_of(state_of(trainer).task.modules))
             self._validate(trainer)
         elif self._at_start and (self._last_step is None or trainer.state.iteration == 0):
             self._validate_once(trainer)
@@ -51,14 +57,14 @@ class Validation:
 
     def _validate(self, trainer: Engine) -> None:
         state = state_of(trainer)
-        self._last_step, self._unfinished = state.iteration, True
+        self._last_step, self._unfinished = state.iteration, random_state(device_of(state.task.modules))
         try:
             # An iterator, because Ignite refuses a loader of length 0, and a process may have no share.
             metrics = self._evaluator.run(self._batches(state)).metrics
         except _Dropped:
             self._evaluator.fire_event(Events.TERMINATE)
             return
-        self._unfinished = False
+        self._unfinished = None
         state.validation = {name: float(value) for name, value in metrics.items() if isinstance(value, Real)}
         trainer.fire_event(TrainerEvents.VALIDATION_COMPLETED)
 
@@ -75,7 +81,8 @@ class Validation:
             state.stop_request = UserError(
                 f"{error}\nScores without this file would not compare with the run's others. Put a good copy there."
             )
-        if any(largest([not is_whole])):
+        if reasons := gather([] if is_whole else [state.stop_request]):
+            state.stopped_by = reasons[0]
             raise _Dropped
 
 

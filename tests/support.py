@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from fractions import Fraction
@@ -47,6 +48,11 @@ def python(*words, cwd=None, status=0, env=None):
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=600, env=os.environ | (env or {}))
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 def read_log(run):

@@ -1,4 +1,5 @@
 import re
+import subprocess
 
 import pytest
 import torch
@@ -72,6 +73,13 @@ def test_the_python_page(identity_model, tmp_path, monkeypatch):
     save_picture(tmp_path / "blurred.png", panning(1)[0])
     exec(*examples("python.md"), {})
     assert (tmp_path / "restored.png").read_bytes() == (tmp_path / "blurred.png").read_bytes()
+
+
+@pytest.mark.parametrize(("status", "requeued"), [(138, "requeue 7\n"), (0, ""), (1, "")])
+def test_the_job_script_requeues_only_when_its_time_is_up(status, requeued):
+    slurm = f'srun() {{ return {status}; }}; scontrol() {{ echo "$@"; }}; SLURM_JOB_ID=7\n'
+    done = subprocess.run(["bash", "-c", slurm + examples("clusters.md", "bash")[0]], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (status, requeued)
 
 
 def test_links_lead_somewhere():

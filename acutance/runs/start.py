@@ -16,7 +16,7 @@ from acutance.errors import RunFailed, Stopped, UserError
 from acutance.files import is_out_of_space
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import parse_flags
-from acutance.recipes.reading import to_yaml
+from acutance.recipes.reading import refuse_misfits, to_yaml
 from acutance.runs.choosing import asked_recipe
 from acutance.runs.folder import RunFolder
 from acutance.runs.planning import plan_run
@@ -42,6 +42,7 @@ def start(
         folder = RunFolder(flags.out)
         if flags.print_config:
             recipe = asked_recipe(kind, flags, folder)
+            refuse_misfits(recipe)
             print(to_yaml(recipe.scaled(1, digits=0 if recipe.steps else 3)), end="")
             return
         stack.enter_context(joined_job(flags.nproc, flags.device, flags.timeout))

@@ -1,77 +1,116 @@
-import textwrap
+import multiprocessing
+import os
+import select
 
 import pytest
 import torch
 
+import launched
 from acutance.engine import launch
+from acutance.engine.cluster import first_host, place_in_job
 from acutance.engine.hardware import choose_device
-from acutance.errors import UserError
-from support import python
+from acutance.errors import RunFailed, UserError
+from support import free_port
 
-PRELUDE = """
-import os, time, torch, ignite.distributed as idist
-from torch import nn
-from torch.nn import functional as F
-from acutance.engine import *
-from acutance.handlers import *
-from acutance.command_line import exit_status
-from acutance.errors import UserError
-"""
-
-
-def run_script(folder, main, nproc, status=0):
-    ending = (
-        f"\nif __name__ == '__main__':\n    with exit_status():\n        launch(main, nproc={nproc}, device='cpu')\n"
-    )
-    (folder / "script.py").write_text(PRELUDE + textwrap.dedent(main) + ending)
-    return python("script.py", cwd=folder, status=status)
+pytestmark = pytest.mark.usefixtures("quick_processes")
 
 
 def test_unseeded_processes_with_their_own_data_hold_one_network(tmp_path):
-    main = """
-    class Branching(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.common, self.rare = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3)), nn.Linear(3, 3)
-
-        def forward(self, x):
-            return self.rare(self.common(x)) if idist.get_rank() == 1 else self.common(x)
-
-    def main():
-        network = Branching()
-        trainer = create_trainer(Supervised(network, {"l1": F.l1_loss}), torch.optim.Adam(network.parameters()))
-        SkipBadUpdates().attach(trainer)
-        data = torch.rand(4, 2, 5, 3)
-        if idist.get_rank() == 2:
-            data[1] = torch.nan
-        assert trainer.run(list(data)).skipped_updates == 1
-        torch.save(network.state_dict(), f"{idist.get_rank()}.pt")
-    """
-    run_script(tmp_path, main, 3)
+    launch(launched.train_unseeded, tmp_path, nproc=3, device="cpu")
     first, *others = (torch.load(tmp_path / f"{rank}.pt") for rank in range(3))
     for other in others:
         torch.testing.assert_close(other, first, atol=0, rtol=0)
 
 
+def test_a_nan_on_one_process_stops_all_and_names_its_sample_alone():
+    with pytest.raises(RunFailed, match=r"last, at step 3: the loss is nan \(loss/l1 nan\)\. Samples: sample \d\n"):
+        launch(launched.diverge_on_one, nproc=3, device="cpu")
+
+
 @pytest.mark.parametrize(
-    ("failure", "status", "message"),
+    ("failure", "kind", "message"),
     [
-        ("raise UserError('b.png is damaged')", 2, "error: b.png is damaged\n"),
-        ("1 / 0", 1, "ZeroDivisionError"),
-        ("os.kill(os.getpid(), 9)", 1, "process 1 ended with status -9"),
+        ("mistake", UserError, "^b.png is damaged$"),
+        ("bug", RunFailed, "(?s)^process 1 failed.*ZeroDivisionError"),
+        ("kill", RunFailed, r"^process 1 ended with status -9 \(Killed\)"),
     ],
 )
-def test_one_failure_ends_all_and_is_the_one_shown(tmp_path, failure, status, message):
-    main = f"def main():\n    if idist.get_rank() == 1:\n        {failure}\n    idist.barrier()\n    time.sleep(600)\n"
-    errors = run_script(tmp_path, main, 2, status).stderr
-    assert errors == message if status == 2 else message in errors
+def test_one_failure_ends_all_leaves_no_orphan_and_is_the_one_shown(tmp_path, failure, kind, message):
+    os.mkfifo(tmp_path / "alive")
+    alive = os.open(tmp_path / "alive", os.O_RDONLY | os.O_NONBLOCK)
+    with pytest.raises(kind, match=message):
+        launch(launched.fail_on_one, tmp_path, failure, nproc=2, device="cpu")
+    assert select.select([alive], [], [], 30)[0]
+    assert os.read(alive, 1) == b""
+    os.close(alive)
+
+
+def test_a_signal_to_one_process_stops_all_after_the_same_step(tmp_path):
+    with pytest.raises(SystemExit) as stop:
+        launch(launched.signal_one, tmp_path, nproc=3, device="cpu")
+    assert stop.value.code == 138
+    assert max(tmp_path.iterdir()).name == "latest-0000004.pt"
+
+
+def test_many_damaged_files_on_one_process_stop_all():
+    with pytest.raises(UserError, match="files of the training data are damaged"):
+        launch(launched.lose_files_on_one, nproc=2, device="cpu")
+
+
+def test_long_work_on_one_process_does_not_trip_the_timeout():
+    assert launch(launched.be_slow_on_one, 3.5, nproc=2, device="cpu", timeout=3) is None
+
+
+@pytest.mark.parametrize(
+    ("main", "message"), [(launched.hang_on_one, "waited over 1 s"), (launched.freeze_one, "silent for 1 s")]
+)
+def test_a_stuck_or_frozen_process_trips_it(main, message):
+    with pytest.raises(RunFailed, match=message):
+        launch(main, nproc=2, device="cpu", timeout=1)
+
+
+def test_one_machine_listens_on_loopback_alone(tmp_path):
+    launch(launched.write_listening_addresses, tmp_path, nproc=2, device="cpu")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(
+        ["0-of-2", "1-of-2"], "127.0.0.1"
+    )
+
+
+def test_so_does_srun_on_one_node(tmp_path):
+    job = {"SLURM_JOB_ID": "7", "SLURM_STEP_NUM_TASKS": "2", "SLURM_STEP_NUM_NODES": "1"}
+    job |= {"SLURM_STEP_NODELIST": "localhost", "MASTER_PORT": str(free_port())}
+    places = [{"SLURM_PROCID": rank, "SLURM_LOCALID": rank} for rank in "01"]
+    context = multiprocessing.get_context("spawn")
+    tasks = [context.Process(target=launched.under_srun, args=(job | place, tmp_path)) for place in places]
+    for task in tasks:
+        task.start()
+    for task in tasks:
+        task.join(120)
+    assert [task.exitcode for task in tasks] == [0, 0]
+    assert [path.read_text() for path in tmp_path.glob("?-of-2")] == ["127.0.0.1"] * 2
+
+
+@pytest.mark.parametrize(
+    ("hosts", "first"),
+    [("a", "a"), ("a1,b2", "a1"), ("gpu[03-05,07],big1", "gpu03"), ("r[1-2]n[08,9]", "r1n08"), ("x,y[1-2]", "x")],
+)
+def test_the_first_of_slurms_hosts(hosts, first):
+    assert first_host(hosts) == first
 
 
 def test_an_allocation_alone_does_not_mean_srun(monkeypatch):
-    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    for name, value in {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_NTASKS": "8"}.items():
+        monkeypatch.setenv(name, value)
     calls = []
     launch(calls.append, "ran")
     assert calls == ["ran"]
+
+
+def test_half_an_environment_is_explained(monkeypatch):
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(UserError, match="lacks MASTER_ADDR"):
+        place_in_job()
 
 
 def test_too_few_gpus(monkeypatch):

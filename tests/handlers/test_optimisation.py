@@ -86,5 +86,5 @@ def test_a_run_of_bad_gradients_fails():
     trainer, network = small_trainer()
     network[0].weight.register_hook(lambda gradient: gradient * torch.nan)
     handlers.SkipBadUpdates(patience=3).attach(trainer)
-    with pytest.raises(RunFailed, match="step 3 because a gradient is not finite"):
+    with pytest.raises(RunFailed, match="last, at step 3: a gradient is not finite"):
         trainer.run(pairs(9))

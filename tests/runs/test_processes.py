@@ -1,10 +1,14 @@
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE, STDOUT, Popen
 
 import pytest
 import torch
 
 from acutance.weights import load_model
-from support import ROOT, TINY, flat, printed_json, python, read_log, train
+from run_differences import logged_step
+from support import ROOT, TINY, flat, free_port, logged, printed_json, python, read_log, read_summary, train
 
 SCRIPT = ROOT / "experiments/vdblr.py"
 FLAGS = ["--steps", 1, "--batch", 5, "--recipe", "mtu2", "--network.blocks", 1]
@@ -35,11 +39,24 @@ def test_three_and_eight_processes_at_once_each_equal_one(alone, tmp_path, quick
         assert_same_run(tmp_path / nproc, alone)
 
 
-def test_under_torchrun(alone, tmp_path):
-    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", 2]
-    done = python(*torchrun, SCRIPT, *TINY, *FLAGS, "--out", tmp_path, env={"GLOO_SOCKET_IFNAME": "lo"})
-    assert done.stdout.count("Finished") == 1
-    assert_same_run(tmp_path, alone)
+def test_two_torchrun_nodes_stop_together_and_go_on_with_other_processes(tmp_path, quick_processes):
+    flags = ["--steps", 10**6, "--batch", 2, "--log-every", 1, "--validate-every", 0, "--out", tmp_path]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes", 2, "--nproc-per-node", 1]
+    torchrun += ["--master-addr", "127.0.0.1", "--master-port", free_port()]
+    commands = ([*torchrun, "--node-rank", rank, SCRIPT, *TINY, *flags] for rank in range(2))
+    nodes = [Popen(map(str, command), stdout=PIPE, stderr=STDOUT, text=True) for command in commands]
+    try:
+        while not logged_step(tmp_path) and all(node.poll() is None for node in nodes):
+            time.sleep(0.05)
+    finally:
+        nodes[1].terminate()
+    first, second = (node.communicate(timeout=120)[0] for node in nodes)
+    assert (first.count("Unfinished"), second.count("Unfinished")) == (1, 0), first + second
+
+    end = read_summary(tmp_path)["step"] + 1
+    assert train(tmp_path, *flags, "--stop-at", end, "--nproc", 3) == 0
+    assert train(tmp_path / "alone", *flags[:-2], "--stop-at", end) == 0
+    assert logged(tmp_path, "train/loss") == pytest.approx(logged(tmp_path / "alone", "train/loss"), rel=1e-3)
 
 
 def test_evaluate_on_three_processes_equals_one(alone, capfd):

@@ -39,7 +39,7 @@ def finished(tmp_path_factory):
 def test_the_run_folder(finished):
     assert {path.name for path in finished.glob("[!.]*")} == {
         *("recipe.yaml", "log.jsonl", "train.log", "tensorboard", "samples", "checkpoints"),
-        *("best.safetensors", "last.safetensors", "summary.json"),
+        *("best.safetensors", "last.safetensors", "summary.json", "headers.json"),
     }
     summary, log = read_summary(finished), read_log(finished)
     scores = {line["step"]: line["val/psnr"] for line in log if "val/psnr" in line}
