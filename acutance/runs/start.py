@@ -46,7 +46,12 @@ def start(
             print(to_yaml(recipe.scaled(1, digits=0 if recipe.steps else 3)), end="")
             return
         stack.enter_context(joined_job(flags.nproc, flags.device, flags.timeout))
-        run = _made_by_first_process(lambda: plan_run(kind, run_kind, load_data, flags, began, stack))
+        try:
+            run = _made_by_first_process(lambda: plan_run(kind, run_kind, load_data, flags, began, stack))
+        except OSError as error:
+            if not is_out_of_space(error):
+                raise
+            raise RunFailed(failure_report(error, folder, flags)) from None
         if run is None:
             return
         with ExitStack() if flags.dry_run else _reported(run):

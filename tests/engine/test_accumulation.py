@@ -1,4 +1,5 @@
 import weakref
+from copy import deepcopy
 
 import pytest
 import torch
@@ -47,6 +48,21 @@ def test_recurrent_updates_equal_a_bare_loop_on_the_whole_batch(samples, parts):
         optimizer.step()
     torch.testing.assert_close(flat(task.modules), flat(bare.modules), atol=1e-12, rtol=0)
     assert logged == pytest.approx(torch.stack(losses).mean().item())
+
+
+def test_vdblr_in_parts_equals_the_whole_batch():
+    """In float64, since choosing a motion and Adam's first steps both magnify fp32's rounding."""
+    torch.manual_seed(0)
+    frames = torch.rand(2, 8, 4, 3, 16, 16, dtype=torch.float64)
+    batch = {"input": frames[0], "target": frames[1], "flow": 4 * torch.randn(8, 4, 2, 4, 4)}
+    network, moved = MTU(2, 4, 1, 1).double(), []
+    for parts in (1, 4):
+        task = VideoDeblurring(deepcopy(network))
+        optimizers = {name: torch.optim.Adam(group, 1e-3) for name, group in task.parameter_groups().items()}
+        assert create_trainer(task, optimizers, accumulate=parts).run([batch]).updates == 4
+        moved.append(flat(task.modules) - flat(network))
+    assert moved[0].abs().max() > 1e-3
+    torch.testing.assert_close(*moved, atol=1e-10, rtol=0)
 
 
 def test_parts_that_fall_out_of_step_are_an_error():

@@ -74,11 +74,13 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_says_so(alone, tmp_path, caps
     try:
         with befalling(lambda step: resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1])) if step == 5 else None):
             assert train(tmp_path, *FLAGS) == 1
+        # As a requeued job finds it.
+        assert train(tmp_path, *FLAGS) == 1
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     errors = capsys.readouterr().err
-    assert "the disk is full" in errors
-    assert f"untouched: {tmp_path}/checkpoints/latest-0000003.pt" in errors
+    assert errors.count("the disk is full") == 2
+    assert errors.count(f"untouched: {tmp_path}/checkpoints/latest-0000003.pt") == 2
     assert train(tmp_path, *FLAGS) == 0
     assert differences(tmp_path, alone) == []
 
