@@ -26,6 +26,14 @@ class RunFailed(Exception):
 class Diverged(RunFailed):
     """Going on from the last checkpoint with the same settings would end the same way."""
 
+    def __init__(self, message: str, first_step: int) -> None:
+        super().__init__(message, first_step)
+        self.first_step = first_step
+        """Where the skips began. The step before it may have spoilt the weights."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
 
 class Stopped(SystemExit):
     """The run was asked to stop. The exit status is 128 + the signal, or 0 if its time was up."""

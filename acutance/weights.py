@@ -56,7 +56,15 @@ def save_model(network: nn.Module, path: Path, step: int, tensors: Mapping[str, 
     }
     tensors = {key: value.cpu().contiguous().clone() for key, value in (tensors or tensors_of(network)).items()}
     with whole_file(path) as unfinished:
-        unfinished.write_bytes(safetensors.torch.save(tensors, metadata))
+        unfinished.write_bytes(_with_sorted_header(safetensors.torch.save(tensors, metadata)))
+
+
+def _with_sorted_header(content: bytes) -> bytes:
+    """safetensors writes the metadata in a random order, which would give equal models different checksums."""
+    length = int.from_bytes(content[:8], "little")
+    header = json.dumps(json.loads(content[8 : 8 + length]), sort_keys=True, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    return b"".join([len(header).to_bytes(8, "little"), header, memoryview(content)[8 + length :]])
 
 
 def load_model(source: Path, network: NetworkName | None = None) -> RestorationNetwork:

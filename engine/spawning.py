@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
+from tqdm import tqdm
 
 from acutance.engine.cluster import Place
 from acutance.engine.contact import ContactLost
@@ -111,6 +112,8 @@ def _child(work: Path, place: Place, backend: str, timeout: float, reporter: Con
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     threading.Thread(target=_exit_with_parent, args=(work.parent,), daemon=True).start()
+    # Its own lock is a named semaphore, which Python reports as leaked after a sudden exit.
+    tqdm.set_lock(threading.RLock())
     os.environ.update(place.as_environment())
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(max(1, usable_cores() // place.processes))

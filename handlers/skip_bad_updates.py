@@ -18,16 +18,19 @@ class SkipBadUpdates:
 
     `state.skipped_updates` counts them, and each such step gets a line with the loss term and the samples. The run
     fails after `patience` updates in a row, or as many steps in a row that each had one that was not finite. Until it
-    recovers, `state.diverging` keeps `LatestCheckpoint` from replacing the last good checkpoint.
+    recovers, `state.diverging` keeps `LatestCheckpoint` from replacing the last good checkpoint. With
+    `final_patience`, a run also fails if it comes to its end after that many such steps.
 
     Example:
         SkipBadUpdates(max_loss=10_000).attach(trainer)
     """
 
-    def __init__(self, max_loss: float | None = None, patience: int | None = 100) -> None:
+    def __init__(
+        self, max_loss: float | None = None, patience: int | None = 100, *, final_patience: int | None = None
+    ) -> None:
         self._max_loss = math.inf if max_loss is None else max_loss
-        self._patience = patience
-        self._updates_in_a_row = self._steps_in_a_row = self._lines = 0
+        self._patience, self._final_patience = patience, final_patience
+        self._updates_in_a_row = self._steps_in_a_row = self._lines = self._first_step = 0
         self._beginning: str | None = None
         """Describes the first skip of the present run of them."""
         self._start_step()
@@ -38,14 +41,16 @@ class SkipBadUpdates:
         trainer.add_event_handler(Events.ITERATION_STARTED, self._start_step)
         trainer.add_event_handler(TrainerEvents.GRADIENTS_READY, self._check)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._end_step)
+        trainer.add_event_handler(Events.COMPLETED, self._end_run)
 
     def state_dict(self) -> dict[str, Any]:
-        counts = {"updates": self._updates_in_a_row, "steps": self._steps_in_a_row}
+        counts = {"updates": self._updates_in_a_row, "steps": self._steps_in_a_row, "first_step": self._first_step}
         return {**counts, "beginning": self._beginning, "diverging": self._state.diverging}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._updates_in_a_row, self._steps_in_a_row = state["updates"], state["steps"]
-        self._beginning, self._state.diverging = state["beginning"], state["diverging"]
+        self._beginning, self._first_step = state["beginning"], state["first_step"]
+        self._state.diverging = state["diverging"]
 
     def _start_step(self) -> None:
         self._updates = self._skipped = self._bad = 0
@@ -67,7 +72,8 @@ class SkipBadUpdates:
         self._skipped += 1
         self._bad += is_bad
         self._diagnosis = self._diagnosis or f"step {self._state.iteration:,}: {reason}{self._suspects()}"
-        self._beginning = self._beginning or self._diagnosis
+        if self._beginning is None:
+            self._beginning, self._first_step = self._diagnosis, self._state.iteration
         if self._updates_in_a_row == self._patience:
             self._fail(f"{self._updates_in_a_row} updates in a row were skipped")
 
@@ -87,6 +93,11 @@ class SkipBadUpdates:
         is_stuck = self._had_non_finite or 0 < self._bad == self._updates
         self._state.diverging = is_stuck and self._patience is not None
 
+    def _end_run(self) -> None:
+        steps = self._state.iteration - self._first_step + 1
+        if self._state.diverging and steps >= (self._final_patience or math.inf):
+            self._fail(f"each of the last {steps} steps had a bad update")
+
     def _is_bad(self, loss: float) -> bool:
         return not math.isfinite(loss) or loss > self._max_loss
 
@@ -101,9 +112,11 @@ class SkipBadUpdates:
         return f". Samples: {'; '.join(names[:_MOST_NAMES])}{more}" if names else ""
 
     def _fail(self, what: str) -> None:
+        last = f"  The last, at {self._diagnosis}\n" if self._diagnosis else ""
         raise Diverged(
-            f"Training has diverged: {what}.\n  The first, at {self._beginning}\n  The last, at {self._diagnosis}\n"
-            "If the samples are sound, try a lower learning rate, gradient clipping, or fp32."
+            f"Training has diverged: {what}.\n  The first, at {self._beginning}\n{last}"
+            "If the samples are sound, try a lower learning rate, gradient clipping, or fp32.",
+            self._first_step,
         )
 
 

@@ -78,8 +78,9 @@ class Validation:
             else:
                 is_whole = True
         except DamagedFile as error:
+            cause = str(error).removesuffix(" Replace or remove it.")
             state.stop_request = UserError(
-                f"{error}\nScores without this file would not compare with the run's others. Put a good copy there."
+                f"{cause}\nScores without this file would not compare with the run's others. Put a good copy there."
             )
         if reasons := gather([] if is_whole else [state.stop_request]):
             state.stopped_by = reasons[0]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,7 @@ def differences(run: Path, other: Path) -> list[str]:
 
 
 def _models(run: Path) -> dict[str, Any]:
-    from safetensors.torch import load_file
-
-    return {path.name: load_file(path) for path in run.glob("*.safetensors")}
+    return {path.name: sha256(path.read_bytes()).hexdigest() for path in run.glob("*.safetensors")}
 
 
 def _checkpoints(run: Path) -> dict[str, Any]:

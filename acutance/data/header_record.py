@@ -1,4 +1,4 @@
-"""`headers.json`: what a run has read from its files' headers, so that a resume need not read them again."""
+"""`headers.json`: what a run has read from its files' headers, and which scenes it validates on."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -18,6 +18,7 @@ Header = Size | VideoFile
 
 _ROWS = TypeAdapter(list[tuple[int, int, bool, tuple[PositiveInt, PositiveInt] | dict[str, Any]]])
 _VERDICTS = TypeAdapter(list[tuple[int, bool]])
+_COUNTS = TypeAdapter(list[PositiveInt])
 _VIDEO = TypeAdapter(VideoFile)
 
 
@@ -34,6 +35,10 @@ class HeaderRecord:
     training: set[str] = field(default_factory=set)
     verdicts: dict[str, tuple[int, bool]] = field(default_factory=dict)
     """By a folder's first picture: a checksum of the files that were compared, and whether they are a video."""
+    held_out: list[str] = field(default_factory=list)
+    """The labels of the scenes that were taken from the training data."""
+    validation: dict[str, int] = field(default_factory=dict)
+    """Each scene's frames, by its label."""
 
     @classmethod
     def read(cls, path: Path | None) -> "HeaderRecord":
@@ -53,6 +58,8 @@ class HeaderRecord:
                 if trained:
                     record.training.add(name)
             record.verdicts = dict(zip(verdicts, _VERDICTS.validate_python(list(verdicts.values())), strict=True))
+            record.held_out, scenes = list(map(str, content["held_out"])), content["validation"]
+            record.validation = dict(zip(scenes, _COUNTS.validate_python(list(scenes.values())), strict=True))
         except (OSError, ValueError, TypeError, KeyError, AttributeError, ArithmeticError, RecursionError):
             return cls()
         return record
@@ -64,6 +71,7 @@ class HeaderRecord:
             for name, (length, modified, header) in sorted(self.files.items())
         }
         content = {"format": FORMAT, "version": VERSION, "files": files, "verdicts": self.verdicts}
+        content |= {"held_out": self.held_out, "validation": self.validation}
         text = json.dumps(content, separators=(",", ":")) + "\n"
         if not (path.is_file() and path.read_bytes() == text.encode()):
             write_text(path, text)

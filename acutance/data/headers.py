@@ -42,6 +42,17 @@ class Survey:
             self.found, files={name: self.earlier.files[name] for name in self.remembered} | self.found.files
         )
 
+    def validation_changes(self) -> list[str]:
+        """Of the scenes that the run has been validating on."""
+        before, now = self.earlier.validation, self.found.validation
+        lost = [f"{label} is gone" for label in before if label not in now]
+        resized = [
+            f"{label} had {frames:,} frames, and has {now[label]:,}"
+            for label, frames in before.items()
+            if now.get(label, frames) != frames
+        ]
+        return lost + resized + [f"{label} is new" for label in now if before and label not in before]
+
     def warnings(self) -> list[str]:
         """A line, if the training files are not those of the earlier record."""
         before, now = self.earlier.training, self.found.training
@@ -134,6 +145,20 @@ def is_remembered(name: str) -> bool:
 def note_training(names: Iterable[str]) -> None:
     if (survey := _survey.get()) is not None:
         survey.found.training.update(name for name in names if name in survey.found.files)
+
+
+def held_out(labels: Sequence[str], fresh_choice: list[str]) -> list[str]:
+    """The run's earlier choice among `labels`, so that files that come and go do not move it."""
+    if (survey := _survey.get()) is None:
+        return fresh_choice
+    earlier = survey.earlier.held_out
+    survey.found.held_out = earlier if earlier and set(earlier) <= set(labels) else fresh_choice
+    return survey.found.held_out
+
+
+def note_validation(frames_by_label: dict[str, int]) -> None:
+    if (survey := _survey.get()) is not None:
+        survey.found.validation = frames_by_label
 
 
 def _stamp(file: str) -> tuple[int, int]:

@@ -33,11 +33,8 @@ def read_list(path: Path) -> list[Scene]:
         words = _words(line)
         if pair := _pair(folder, words) or _pair(folder, _cells(line, ",")) or _pair(folder, _cells(line, ";")):
             pairs.append(pair)
-        elif len(words) != 2:
-            faults.append(f"line {number} holds {counted(len(words), 'path')}, not 2. Quote a path that has spaces")
         else:
-            missing = [_joined(folder, word) for word in words if _find(folder, word) is None]
-            faults.append(f"line {number}: there is no file {' or '.join(missing)}")
+            faults.append(_fault(folder, line, number))
     if not pairs:
         raise UserError(f"{path} names no pairs. Each line needs an input's path, then its target's.{listed(faults)}")
     problems.report(f"Some lines of {path} name no pair. Mend or remove them:", faults)
@@ -49,6 +46,16 @@ def read_list(path: Path) -> list[Scene]:
         Scene(names[target.rpartition(os.sep)[0] or os.sep], PictureFrames([target]), PictureFrames([source]))
         for source, target in pairs
     ]
+
+
+def _fault(folder: Path, line: str, number: int) -> str:
+    """Under the separator that finds the most files."""
+    readings = [words for words in (_words(line), _cells(line, ","), _cells(line, ";")) if len(words) == 2]
+    if not readings:
+        return f"line {number} holds {counted(len(_words(line)), 'path')}, not 2. Quote a path that has spaces"
+    missing = min(([word for word in words if _find(folder, word) is None] for words in readings), key=len)
+    hint = ". If these are column titles, start the line with #" * (number == 1 and len(missing) == 2)
+    return f"line {number}: there is no file {' or '.join(_joined(folder, word) for word in missing)}{hint}"
 
 
 def _pair(folder: Path, words: list[str]) -> tuple[str, str] | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from acutance.data import problems
-from acutance.data.headers import note_training
+from acutance.data.headers import held_out, note_training, note_validation
 from acutance.data.inspection import inspect_pictures, inspect_videos
 from acutance.data.layouts import BUILT_IN, DataSet
 from acutance.data.pairing import check_pairs
@@ -57,6 +57,7 @@ def choose_splits(
     # The built-in photographs move with the Python environment.
     if recipe.data != BUILT_IN:
         note_training(side.header_name(index) for scene in train for side in scene.sides for index in scene.span)
+    note_validation({scene.label: len(scene.span) for scene in validation})
     uses = {"Training": train, "Validating": validation, "Testing": test}
     report += [f"{use} on {summarise(scenes)}" for use, scenes in uses.items() if scenes]
     return Splits(train, validation, test, report)
@@ -77,8 +78,8 @@ def _choose(
             held = f"only {' and '.join(data.splits)}" if data.splits else "no"
             raise UserError(f"{recipe.data} has {held} data. Name a folder with training data.")
         if recipe.val_data is None and not validation and recipe.validate_every and (is_whole or len(train) > 1):
-            train, validation, held_out = _hold_out(train, recipe.data)
-            report.append(f"Held out for validation: {held_out}")
+            train, validation, names = _hold_out(train, recipe.data)
+            report.append(f"Held out for validation: {names}")
     if recipe.val_data is not None:
         separate = _found(find_scored, recipe.val_data)
         validation = separate.first_of(*SCORED_SPLITS)
@@ -104,7 +105,9 @@ def _hold_out(scenes: list[Scene], path: str) -> tuple[list[Scene], list[Scene],
     """A tenth of the scenes, chosen by name and not by seed, so that runs on one data set can be compared."""
     if len(scenes) > 1:
         count = min(max(1, round(len(scenes) / 10)), _MOST_HELD_OUT)
-        chosen = sorted(scenes, key=lambda scene: zlib.crc32(os.fsencode(scene.label)))[:count]
+        ranked = sorted(scenes, key=lambda scene: zlib.crc32(os.fsencode(scene.label)))
+        labels = [scene.label for scene in ranked]
+        chosen = [ranked[labels.index(label)] for label in held_out(labels, labels[:count])]
         names = ", ".join(scene.label or scene.sharp.names[0] for scene in chosen)
         return [scene for scene in scenes if scene not in chosen], chosen, names
     (only,) = scenes

@@ -15,7 +15,7 @@ from acutance.engine.hardware import choose_device
 from acutance.engine.launch import cores_of_a_process, count_processes
 from acutance.engine.loaders import steps_per_epoch
 from acutance.engine.precision import usable_precision
-from acutance.errors import UserError
+from acutance.errors import UserError, listed
 from acutance.files import write_text
 from acutance.handlers.checkpoint_folder import Newest, newest_whole
 from acutance.metrics.scorer import Scorer
@@ -67,6 +67,12 @@ def plan_run(
             return None
         newest = _newest_checkpoint(folder, summary)
         require_fit(checked.own_network, newest.path if newest else None)
+        if newest is not None and checked.validation_changes:
+            raise UserError(
+                "The validation data has changed, so scores would not compare with the run's others. Put it back as "
+                f"it was, or go on with --resume {shlex.quote(str(newest.path))} and a new --out, or add --restart."
+                f"{listed(checked.validation_changes)}"
+            )
     settled = {"precision": precision if recipe.precision == "auto" else recipe.precision}
     recipe = recipe.model_copy(update=settled).scaled(1, digits=0)
 

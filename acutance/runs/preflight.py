@@ -1,7 +1,7 @@
 """The check before the first step: the recipe against the network and the data."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -28,6 +28,8 @@ class Checked:
     own_network: OwnNetwork | None
     """A copy to throw away, where the recipe names a user's network."""
     headers: HeaderRecord = field(default_factory=HeaderRecord, repr=False)
+    validation_changes: Sequence[str] = ()
+    """Since the run that is being resumed last started."""
 
     def record(self, path: Path) -> None:
         """Store what was read from the files' headers, for the next `check`."""
@@ -49,7 +51,8 @@ def check(recipe: R, load_data: Callable[[R], Data], processes: int, record: Pat
         scorer = _checked_scorer(recipe, data)
     assert data is not None
     notes = _large_batches(recipe, len(data.train)) + notes_on_batch_norm(own, recipe, processes) + survey.warnings()
-    return Checked(replace(data, report=data.report + notes), scorer, own, survey.record())
+    changes = survey.validation_changes()
+    return Checked(replace(data, report=data.report + notes), scorer, own, survey.record(), changes)
 
 
 def _lpips_misfits(recipe: Recipe) -> list[str]:

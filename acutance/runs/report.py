@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from acutance.errors import Diverged
-from acutance.handlers.checkpoint_folder import latest_checkpoints
+from acutance.handlers.checkpoint_folder import latest_checkpoints, stored_checkpoints
 from acutance.metrics.scorer import describe_protocol
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags
@@ -60,15 +60,27 @@ def final_report(folder: RunFolder, recipe: Recipe, flags: Flags) -> str:
 
 def failure_report(error: Exception, folder: RunFolder, flags: Flags) -> str:
     """The error, and what is left of the run."""
+    if isinstance(error, Diverged):
+        return f"{error}\n{_way_back(error, folder)}"
     text, stored = str(error), latest_checkpoints(folder / "checkpoints")
     if isinstance(error, OSError):
         what = error.filename or f"to {folder.path}"
         text = f"Cannot write {what}: the disk is full ({error.strerror}). Free some space."
     if not stored:
         return text
-    last = stored[max(stored)]
-    if isinstance(error, Diverged):
-        remedy = f"To go on from it with other settings, add --resume {shlex.quote(str(last))} and a new --out."
-    else:
-        remedy = f"To go on, run the same command{' without --restart' * flags.restart}."
-    return f"{text}\nThe last good checkpoint is untouched: {last}\n{remedy}"
+    remedy = f"To go on, run the same command{' without --restart' * flags.restart}."
+    return f"{text}\nThe last good checkpoint is untouched: {stored[max(stored)]}\n{remedy}"
+
+
+def _way_back(error: Diverged, folder: RunFolder) -> str:
+    """A checkpoint is known to be good only if a sound step followed it."""
+    good = [path for step, path in stored_checkpoints(folder / "checkpoints").items() if step + 1 < error.first_step]
+    if not good:
+        return (
+            "No checkpoint of this run was followed by a sound step. With other settings, start again (--restart), "
+            "or --resume an earlier checkpoint."
+        )
+    return (
+        f"The last good checkpoint is untouched: {good[-1]}\n"
+        f"To go on from it with other settings, add --resume {shlex.quote(str(good[-1]))} and a new --out."
+    )

@@ -65,7 +65,7 @@ def _attach_optimisation(run: Run[Any], trainer: Engine, evaluator: Engine) -> N
         ).attach(trainer)
     if recipe.lpips.loss_weight:
         handlers.LossWeightSchedule("lpips", lambda step: recipe.lpips.loss_weight).attach(trainer)
-    handlers.SkipBadUpdates(recipe.max_loss).attach(trainer)
+    handlers.SkipBadUpdates(recipe.max_loss, final_patience=10).attach(trainer)
     if recipe.clip_norm or recipe.clip_value:
         handlers.GradientClipping(recipe.clip_norm, recipe.clip_value).attach(trainer)
     if recipe.ema:

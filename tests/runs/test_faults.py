@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import resource
 import shutil
 import signal
@@ -116,7 +117,30 @@ def test_divergence_is_diagnosed_and_the_checkpoints_are_untouched(tmp_path, cap
         assert "Skipped 10 updates at step 3: the loss is nan (loss/image nan" in text
         assert "The last, at step 12" in text
         assert "skimage/data/" in text.partition("Samples: ")[2].partition("\n")[0]
-        assert f"add --resume {tmp_path}/checkpoints/latest-0000002.pt" in text
+        assert f"add --resume {tmp_path}/checkpoints/latest-0000001.pt" in text
+
+
+def test_a_run_that_ends_diverged_fails_and_names_a_checkpoint_that_can_be_saved(tmp_path, capsys):
+    """Step 1 spoils the weights with a finite loss, and the stop checkpoints them once more."""
+    run, flags = tmp_path / "run", ["--steps", 14, "--optimizer", "adam", "--validate-every", 0, "--keep-last", "all"]
+    flags += ["--batch", 1, "--checkpoint-every", 1, "--start", "published", "--schedule.warmup", 0, "--lr", 1e20]
+    assert train_small("restormer", run, *flags, "--stop-at", 5) == 0
+    assert train_small("restormer", run, *flags) == 1
+    errors = capsys.readouterr().err
+    assert "each of the last 13 steps had a bad update" in errors
+    assert f"add --resume {run}/checkpoints/latest-0000000.pt" in errors
+    assert not read_summary(run)["finished"]
+
+    for step, status in ((0, 0), (1, 1)):
+        fork = ["--resume", run / f"checkpoints/latest-000000{step}.pt", "--lr", 1e-4]
+        assert train_small("restormer", tmp_path / str(step), *flags, *fork) == status
+    assert "No checkpoint of this run was followed by a sound step" in capsys.readouterr().err
+
+
+def test_a_bad_last_batch_does_not_fail_a_run(tmp_path):
+    with befalling(lambda step: torch.nan if step == 9 else None):
+        assert train(tmp_path, *FLAGS) == 0
+    assert read_summary(tmp_path)["skipped_updates"] > 0
 
 
 @pytest.fixture
@@ -155,6 +179,24 @@ def test_many_damaged_files_or_one_of_validation_stop_it_with_a_checkpoint(
         path.write_bytes(content)
     assert train(tmp_path / "run", *flags) == 0
     assert list(logged(tmp_path / "run", "val/psnr")) == [0, 4, 8, 9]
+
+
+def test_a_resume_holds_out_the_same_pictures_or_is_refused(photographs, tmp_path, capsys):
+    data, flags = photographs
+    run, flags = tmp_path / "run", [*flags, "--data", data / "train"]
+
+    def held_out(*more):
+        assert train(run, *flags, *more) == 0
+        return re.search("Held out for validation: (.*)", capsys.readouterr().err)[1]
+
+    first = held_out("--stop-at", 1)
+    save_frames(data / "train", panning(30, speed=3), "{}-more.png")
+    assert held_out("--stop-at", 2) == first
+    (data / f"train/{first}.png").unlink()
+    assert train(run, *flags) == 2
+    assert f"{first} is gone" in capsys.readouterr().err
+    assert read_summary(run)["step"] == 2
+    assert "," in held_out("--stop-at", 1, "--restart")
 
 
 @pytest.mark.parametrize("experiment", ["vdblr", "restormer"])
