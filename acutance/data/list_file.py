@@ -28,10 +28,9 @@ def read_list(path: Path) -> list[Scene]:
         raise UserError(f"{path} is not text in UTF-8. Save it as UTF-8.") from None
     folder, pairs, faults = path.parent.resolve(), [], []
     for number, line in enumerate(map(str.strip, lines), start=1):
-        if not line or line.startswith("#"):
+        if not line.strip(',;" \t') or line.startswith("#") or line in ("sep=,", "sep=;"):
             continue
-        words = _words(line)
-        if pair := _pair(folder, words) or _pair(folder, _cells(line, ",")) or _pair(folder, _cells(line, ";")):
+        if pair := _pair(folder, _words(line)) or _pair(folder, _cells(line, ",")) or _pair(folder, _cells(line, ";")):
             pairs.append(pair)
         else:
             faults.append(_fault(folder, line, number))
@@ -50,10 +49,14 @@ def read_list(path: Path) -> list[Scene]:
 
 def _fault(folder: Path, line: str, number: int) -> str:
     """Under the separator that finds the most files."""
-    readings = [words for words in (_words(line), _cells(line, ","), _cells(line, ";")) if len(words) == 2]
-    if not readings:
-        return f"line {number} holds {counted(len(_words(line)), 'path')}, not 2. Quote a path that has spaces"
-    missing = min(([word for word in words if _find(folder, word) is None] for words in readings), key=len)
+    words = max(
+        (_words(line), _cells(line, ","), _cells(line, ";")),
+        key=lambda words: (sum(_find(folder, word) is not None for word in words[:3]), len(words) == 2),
+    )
+    missing = [word for word in words[:2] if _find(folder, word) is None]
+    if len(words) != 2:
+        hint = ". Quote a path that has spaces" * (len(words) > 2 and bool(missing))
+        return f"line {number} holds {counted(len(words), 'path')}, not 2{hint}"
     hint = ". If these are column titles, start the line with #" * (number == 1 and len(missing) == 2)
     return f"line {number}: there is no file {' or '.join(_joined(folder, word) for word in missing)}{hint}"
 
@@ -76,11 +79,12 @@ def _joined(folder: Path, word: str) -> str:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """As a spreadsheet saves them."""
+    """As a spreadsheet saves them, without the empty ones."""
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:
         return []
+    return list(filter(None, map(str.strip, cells)))
 
 
 def _words(line: str) -> list[str]:

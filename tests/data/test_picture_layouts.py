@@ -77,6 +77,8 @@ LINES = "small/a.png large/a.png\nsmall/b.png large/b.png\n'small/c d.png' \"lar
         LINES.replace("small/", "./large/../small/").replace("g l", "g   l").encode(),
         LINES.replace("g l", "g,l").replace("' ", "',").replace("'", '"').encode(),
         LINES.replace("g l", "g; l").replace("' \"", ";").replace("'", "").replace('"', "").encode(),
+        b'sep=,\nsmall/a.png,large/a.png,\n,,\nsmall/b.png,large/b.png,\nsmall/c d.png,large/c d.png,\n"",""\n',
+        b";;\n;small/a.png;large/a.png\n;small/b.png;large/b.png\n;small/c d.png;large/c d.png\n",
     ],
 )
 def test_a_list_file_as_people_save_it(tmp_path, content):
@@ -92,6 +94,11 @@ def test_a_list_file_as_people_save_it(tmp_path, content):
             b"small/a.png large/a.png\nsmall/c d.png large/c d.png\nsmall/z.png large/a.png",
             "line 2 holds 4.*line 3: there is no file",
         ),
+        (b"small/a.png,large/a.png\nsmall/b.png,large/z.png", r"line 2: there is no file \S*large/z.png$"),
+        (b"small/a.png;large/a.png\nsmall/z.png;large/b.png", r"line 2: there is no file \S*small/z.png$"),
+        (b"small/a.png,large/a.png\nsmall/c d.png,", "line 2 holds 1 path, not 2$"),
+        (b"small/a.png,large/a.png,checked", "line 1 holds 3 paths, not 2$"),
+        (b"input,target\nsmall/a.png,large/a.png", "line 1: .*column titles, start the line with #"),
         (b"large/a.png small/a.png", "the small picture comes first"),
         (b"large/a.png large/a.png", "RealSR's first version"),
         (LINES.encode("utf-16"), "Save it as UTF-8"),
