@@ -6,10 +6,11 @@ import re
 import unicodedata
 from pathlib import Path
 
-from acutance.console import counted
+from acutance.console import counted, say
 from acutance.data import problems
 from acutance.data.frames import PictureFrames
 from acutance.data.headers import is_remembered
+from acutance.data.names import DEGRADED, SHARP, classify
 from acutance.data.scene import Scene
 from acutance.errors import UserError, listed
 
@@ -37,6 +38,8 @@ def read_list(path: Path) -> list[Scene]:
     if not pairs:
         raise UserError(f"{path} names no pairs. Each line needs an input's path, then its target's.{listed(faults)}")
     problems.report(f"Some lines of {path} name no pair. Mend or remove them:", faults)
+    if _looks_swapped(*pairs[0]):
+        say(f"Warning: {path} seems to name each target before its input. The first path of a line is the input.")
     # Named by what tells the targets apart, so that moving the data set changes no name.
     parents = {name: Path(name) for name in {target.rpartition(os.sep)[0] or os.sep for _, target in pairs}}
     common = Path(os.path.commonpath(list(parents)))
@@ -45,6 +48,12 @@ def read_list(path: Path) -> list[Scene]:
         Scene(names[target.rpartition(os.sep)[0] or os.sep], PictureFrames([target]), PictureFrames([source]))
         for source, target in pairs
     ]
+
+
+def _looks_swapped(source: str, target: str) -> bool:
+    shared = os.path.commonpath([source, target])
+    first, second = (classify(Path(file).relative_to(shared).parent.parts).side for file in (source, target))
+    return first in SHARP and second in DEGRADED
 
 
 def _fault(folder: Path, line: str, number: int) -> str:
