@@ -115,7 +115,7 @@ def test_a_list_files_problems_are_named_together(tmp_path, content, message):
 
 @pytest.mark.parametrize(("line", "warns"), [("GT/a.png blur/a.png", True), ("blur/a.png GT/a.png", False)])
 def test_a_list_with_its_columns_swapped_gets_a_warning(tmp_path, capsys, line, warns):
-    save_pairs(tmp_path, "GT/{name}.png", "blur/{name}.png", names=("a",), scales=[1])
+    save_pairs(tmp_path, "GT/{name}.png", "blur/{name}.png", names=("a", "b", "c"), scales=[1])
     (tmp_path / "pairs.txt").write_text(line)
     find_data(str(tmp_path / "pairs.txt"), stills=True)
     assert ("each target before its input" in capsys.readouterr().err) == warns
