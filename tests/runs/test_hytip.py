@@ -125,8 +125,9 @@ def test_three_processes_keep_identical_weights_as_modules_are_unfrozen(tmp_path
     assert logged(run, "val/frames")[10] == 2 * 3 * 3
 
 
-def test_updates_above_the_largest_loss_are_skipped_and_counted(tmp_path):
-    assert train_small("hytip", tmp_path, *FLAGS, "--max-loss", 1e-9, "--validate-every", 0) == 0
+def test_updates_above_the_largest_loss_are_skipped_and_counted(tmp_path, capsys):
+    assert train_small("hytip", tmp_path, *FLAGS, "--max-loss", 1e-9, "--validate-every", 0) == 1
+    assert "each of the last 10 steps had a bad update" in capsys.readouterr().err
     assert logged(tmp_path, "train/skipped")[10] == 10
 
 
