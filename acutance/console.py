@@ -71,6 +71,21 @@ def transcript(path: Path) -> Iterator[None]:
         _transcripts.pop()
 
 
+@contextmanager
+def muted(descriptor: int) -> Iterator[None]:
+    """Drop what is written to standard output (1) or error (2), by C++ code too."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    original = os.dup(descriptor)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), descriptor)
+        yield
+    finally:
+        os.dup2(original, descriptor)
+        os.close(original)
+
+
 class Progress:
     """A bar on a terminal, and a line every `seconds` anywhere else."""
 

@@ -11,6 +11,7 @@ import ignite.distributed as idist
 import torch
 import torch.distributed as dist
 
+from acutance.console import muted
 from acutance.engine.cluster import Place
 from acutance.engine.contact import ContactLost, Pulse, is_timeout, wait_for_all
 from acutance.engine.hardware import keep_freed_memory
@@ -32,9 +33,11 @@ def met(
     _prepare_process(place, backend)
     store = _await_all(place, open_store, max(timeout, _STARTING_SECONDS))
     limit = timedelta(seconds=timeout)
-    dist.init_process_group(backend, timeout=limit, world_size=place.processes, rank=place.rank, store=store)
-    _tell_ignite()
-    pulse, stop = Pulse(timeout, abort), None
+    # With torch 2.9, Gloo announces each connection on standard output, where `--json` promises nothing else.
+    with muted(1):
+        dist.init_process_group(backend, timeout=limit, world_size=place.processes, rank=place.rank, store=store)
+        _tell_ignite()
+        pulse, stop = Pulse(timeout, abort), None
     try:
         try:
             yield

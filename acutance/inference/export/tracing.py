@@ -2,8 +2,6 @@
 
 import io
 import logging
-import os
-import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -14,6 +12,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from acutance.console import muted
 from acutance.inference.export.ports import Port, Ports
 from acutance.networks import RestorationNetwork
 
@@ -88,18 +87,16 @@ def _with_torch_export(step: nn.Module, examples: Mapping[Port, Tensor], outputs
 @contextmanager
 def _silenced() -> Iterator[None]:
     """The exporters warn, log, and print whole graphs, from Python and from C++."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    originals, disabled = {stream: os.dup(stream) for stream in (1, 2)}, logging.root.manager.disable
+    disabled = logging.root.manager.disable
     try:
         logging.disable()
-        with Path(os.devnull).open("wb") as nowhere:
-            for stream in originals:
-                os.dup2(nowhere.fileno(), stream)
-        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        with (
+            muted(1),
+            muted(2),
+            redirect_stdout(io.StringIO()),
+            redirect_stderr(io.StringIO()),
+            warnings.catch_warnings(action="ignore"),
+        ):
             yield
     finally:
         logging.disable(disabled)
-        for stream, original in originals.items():
-            os.dup2(original, stream)
-            os.close(original)
