@@ -40,13 +40,13 @@ def record(network: RestorationNetwork, ports: Ports, examples: Mapping[Port, Te
 
 
 class _Step(nn.Module):
-    """`restore` with flat inputs and outputs."""
+    """`restore` with one tuple in and one out. With `*inputs`, torch 2.9's `torch.export` fails in its own guards."""
 
     def __init__(self, network: RestorationNetwork, takes_window: bool) -> None:
         super().__init__()
         self.network, self.takes_window = network, takes_window
 
-    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         frame, state = self.network.restore(inputs[0] if self.takes_window else inputs[0][:, None], inputs[1:] or None)
         return (frame, *(state or ()))
 
@@ -58,7 +58,7 @@ def _with_torchscript(step: nn.Module, examples: Mapping[Port, Tensor], outputs:
         warnings.filterwarnings("ignore", module=r"torch\.")
         torch.onnx.export(
             step,
-            tuple(examples.values()),
+            (tuple(examples.values()),),
             file,  # type: ignore[arg-type]
             dynamo=False,
             opset_version=OPSET,
@@ -73,7 +73,7 @@ def _with_torchscript(step: nn.Module, examples: Mapping[Port, Tensor], outputs:
 def _with_torch_export(step: nn.Module, examples: Mapping[Port, Tensor], outputs: Sequence[str]) -> Recording:
     free = tuple(dict.fromkeys(port.free_axes, torch.export.Dim.DYNAMIC) for port in examples)
     program = torch.onnx.export(
-        torch.export.export(step, tuple(examples.values()), dynamic_shapes=(free,), strict=False),
+        torch.export.export(step, (tuple(examples.values()),), dynamic_shapes=(free,), strict=False),
         dynamo=True,
         opset_version=OPSET,
         input_names=[port.name for port in examples],
