@@ -107,7 +107,9 @@ def _hold_out(scenes: list[Scene], path: str) -> tuple[list[Scene], list[Scene],
         count = min(max(1, round(len(scenes) / 10)), _MOST_HELD_OUT)
         ranked = sorted(scenes, key=lambda scene: zlib.crc32(os.fsencode(scene.label)))
         labels = [scene.label for scene in ranked]
-        chosen = [ranked[labels.index(label)] for label in held_out(labels, labels[:count])]
+        wanted = held_out(labels, labels[:count])
+        # Pairs of a list that share a target share a label.
+        chosen = [scene for scene in ranked if scene.label in wanted][: len(wanted)]
         names = ", ".join(scene.label or scene.sharp.names[0] for scene in chosen)
         return [scene for scene in scenes if scene not in chosen], chosen, names
     (only,) = scenes
