@@ -4,6 +4,7 @@ import csv
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
 from acutance.console import counted, say
@@ -31,7 +32,7 @@ def read_list(path: Path) -> list[Scene]:
     for number, line in enumerate(map(str.strip, lines), start=1):
         if not line.strip(',;" \t') or line.startswith("#") or line in ("sep=,", "sep=;"):
             continue
-        if pair := _pair(folder, _words(line)) or _pair(folder, _cells(line, ",")) or _pair(folder, _cells(line, ";")):
+        if pair := next(filter(None, (_pair(folder, words) for words in _readings(line))), None):
             pairs.append(pair)
         else:
             faults.append(_fault(folder, line, number))
@@ -59,7 +60,7 @@ def _looks_swapped(source: str, target: str) -> bool:
 def _fault(folder: Path, line: str, number: int) -> str:
     """Under the separator that finds the most files."""
     words = max(
-        (_words(line), _cells(line, ","), _cells(line, ";")),
+        _readings(line),
         key=lambda words: (sum(_find(folder, word) is not None for word in words[:3]), len(words) == 2),
     )
     missing = [word for word in words[:2] if _find(folder, word) is None]
@@ -85,6 +86,13 @@ def _find(folder: Path, word: str) -> str | None:
 
 def _joined(folder: Path, word: str) -> str:
     return os.path.normpath(os.path.join(folder, word.replace("\\", "/")))  # noqa: PTH118 (a Path is slow to make)
+
+
+def _readings(line: str) -> Iterator[list[str]]:
+    """The line's paths under each separator in turn."""
+    yield _words(line)
+    yield _cells(line, ",")
+    yield _cells(line, ";")
 
 
 def _cells(line: str, separator: str) -> list[str]:
