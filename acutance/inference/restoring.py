@@ -13,7 +13,7 @@ from acutance.engine.hardware import usable_cores
 from acutance.errors import UserError
 from acutance.inference.jobs import Job
 from acutance.inference.stream import Restorer
-from acutance.inference.threads import read_ahead, write_behind
+from acutance.inference.threads import read_ahead, side_by_side, write_behind
 from acutance.media.encoders import Encoding
 from acutance.media.output_files import frames_after
 from acutance.media.picture import Picture
@@ -87,7 +87,7 @@ class JobRunner:
                 places.append(index)
                 yield picture
 
-        with read_ahead(pictures()) as decoded, write_behind(min(8, usable_cores())) as submit:
+        with read_ahead(pictures()) as decoded, write_behind(_coding_threads()) as submit:
             for original, result in self.restorer.restore(decoded):
                 if not kept[index := places.popleft()]:
                     shown, path = self._shown(original, result), outputs[index]
@@ -110,10 +110,13 @@ class JobRunner:
                     picture = Picture(levels, png_chunks=source.colour.png_chunks())
                     yield index, self._checked(picture, source.path, outputs[index] if outputs else None)
             return
-        for index in wanted:
+        # One thread decodes far fewer frames than a GPU restores. Photographs are too large to hold many.
+        threads = _coding_threads() if self.restorer.takes_video else 1
+        loadings = side_by_side(load_picture, (source[index] for index in wanted), threads)
+        for index, loading in zip(wanted, loadings, strict=True):
             path = source[index]
             try:
-                yield index, self._checked(load_picture(path), path, outputs[index] if outputs else None)
+                yield index, self._checked(loading.result(), path, outputs[index] if outputs else None)
             except UserError as error:
                 self.on_bad_picture(path, error)
 
@@ -134,6 +137,10 @@ class JobRunner:
 
     def _shown(self, original: Picture, result: Picture) -> Picture:
         return original.beside(result) if self.compare else result
+
+
+def _coding_threads() -> int:
+    return min(12, usable_cores())
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 _END: Any = object()
 _MOST_WAITING_BYTES = 100_000_000
@@ -25,6 +26,17 @@ def read_ahead(items: Iterable[T], depth: int = 2) -> Iterator[Iterator[T]]:
                 yield item
 
         yield results()
+
+
+def side_by_side(work: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[Future[U]]:
+    """`work(item)` for each item in order, with up to `threads` of them begun."""
+    waiting: deque[Future[U]] = deque()
+    with _pool(threads) as pool:
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) == threads:
+                yield waiting.popleft()
+        yield from waiting
 
 
 @contextmanager

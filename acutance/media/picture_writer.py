@@ -1,44 +1,36 @@
 """Writing picture files, with as much of a `Picture` as the format can hold."""
 
-import struct
-import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
-from PIL.PngImagePlugin import PngInfo, putchunk
 
 from acutance.errors import UserError
 from acutance.files import whole_file
 from acutance.media.picture import Picture
 from acutance.media.pixels import Levels, to_bytes
+from acutance.media.png_writer import write_png
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": 98, "subsampling": 0},
-    "PNG": {"compress_level": 1},
     "WEBP": {"lossless": True, "exact": True},
 }
 _LONGEST_SIDES = {"JPEG": 65_500, "WEBP": 16_383}
-_PNG_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
-_ROWS_A_CHUNK = 64
 _ALPHA, _DEPTH, _PROFILE = "alpha", "16 bits", "colour profile"
 
 
 def write_picture(picture: Picture | Levels, path: Path) -> None:
     picture, kind = _fitted(picture if isinstance(picture, Picture) else Picture(picture), path), _format_of(path)
     with whole_file(path, sync=False) as partial:
-        if picture.levels.dtype == np.uint16:
-            (_write_deep_png if kind == "PNG" else _write_deep_tiff)(picture, partial)
+        if kind == "PNG" or picture.levels.dtype == np.uint16:
+            (write_png if kind == "PNG" else _write_deep_tiff)(picture, partial)
             return
-        chunks = PngInfo()
-        for name, content in picture.png_chunks.items():
-            chunks.add(name, content)
         # In a TIFF, EXIF tags would mix with those that describe the pixels.
         extras = {"icc_profile": picture.profile, "dpi": picture.dpi, "exif": kind != "TIFF" and picture.exif}
         options = {key: value for key, value in extras.items() if value} | _OPTIONS.get(kind, {})
-        to_image(picture).save(partial, kind, pnginfo=chunks, **options)
+        to_image(picture).save(partial, kind, **options)
 
 
 def to_image(picture: Picture) -> Image.Image:
@@ -76,31 +68,6 @@ def _fitted(picture: Picture, path: Path) -> Picture:
     if _DEPTH in lost:
         levels, alpha = to_bytes(levels), None if alpha is None else to_bytes(alpha)
     return replace(picture, levels=levels, alpha=alpha, profile=None if _PROFILE in lost else picture.profile)
-
-
-def _write_deep_png(picture: Picture, path: Path) -> None:
-    """Pillow writes no 16-bit colour, and OpenCV no grey with alpha."""
-    channels, chunks = picture.channels(), dict(picture.png_chunks)
-    height, width, count = channels.shape
-    if picture.profile:
-        chunks[b"iCCP"] = b"ICC profile\0\0" + zlib.compress(picture.profile)
-    if picture.exif:
-        chunks[b"eXIf"] = picture.exif.removeprefix(b"Exif\0\0")
-    if picture.dpi:
-        chunks[b"pHYs"] = struct.pack(">IIB", *(round(dots / 0.0254) for dots in picture.dpi), 1)
-    with path.open("wb") as file:
-        file.write(b"\x89PNG\r\n\x1a\n")
-        putchunk(file, b"IHDR", struct.pack(">IIBBxxx", width, height, 16, _PNG_COLOUR_TYPES[count]))
-        for name, content in chunks.items():
-            putchunk(file, name, content)
-        packer = zlib.compressobj(1)
-        for top in range(0, height, _ROWS_A_CHUNK):
-            rows = channels[top : top + _ROWS_A_CHUNK].astype(">u2", order="C").view(np.uint8)
-            # Filter 1: each byte less that of the pixel to its left.
-            changes = np.diff(rows, axis=1, prepend=np.uint8(0)).reshape(len(rows), -1)
-            putchunk(file, b"IDAT", packer.compress(np.insert(changes, 0, 1, axis=1).tobytes()))
-        putchunk(file, b"IDAT", packer.flush())
-        putchunk(file, b"IEND")
 
 
 def _write_deep_tiff(picture: Picture, path: Path) -> None:

@@ -14,7 +14,7 @@ _SMOOTHING = 5
 _TILE = 16
 _SQUARE = 8
 # Small enough for a strip's scores to stay in a CPU's cache. A GPU prefers few, large calls.
-_SCORES_PER_STRIP = {"cpu": 4_000_000, "cuda": 256_000_000}
+_SCORES_PER_STRIP = {"cpu": 8_000_000, "cuda": 256_000_000}
 
 
 class Matching(nn.Module):
@@ -69,11 +69,12 @@ def warp(features: Tensor, shifts: Tensor) -> Tensor:
     shifts = shifts.repeat_interleave(CELL, dim=2)
     x = shifts[:, 0] + torch.arange(columns, device=shifts.device)
     y = shifts[:, 1] * CELL + torch.arange(height, device=shifts.device)[:, None]
-    outside = (x < 0) | (x >= columns) | (y < 0) | (y >= height)
+    inside = (x >= 0) & (x < columns) & (y >= 0) & (y < height)
     source = (y + height * torch.arange(batch, device=shifts.device)[:, None, None]) * columns + x
     # In channels-last memory, one row of a cell is one contiguous run.
     runs = features.permute(0, 2, 3, 1).reshape(-1, CELL * channels)
-    warped = runs.index_select(0, source.masked_fill(outside, 0).flatten()).masked_fill_(outside.view(-1, 1), 0)
+    # A product, since `masked_fill` is not vectorised on a CPU.
+    warped = runs.index_select(0, (source * inside).flatten()).mul_(inside.view(-1, 1).to(runs.dtype))
     return warped.view(batch, height, width, channels).permute(0, 3, 1, 2)
 
 
