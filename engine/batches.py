@@ -1,6 +1,6 @@
 """Batches: tensors, nested in any tuples, lists and dicts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,25 @@ def to_device(batch: Any, device: torch.device) -> Any:
         moved = [to_device(value, device) for value in batch]
         return batch._make(moved) if hasattr(batch, "_make") else type(batch)(moved)
     return batch
+
+
+def sent_ahead(batches: Iterator[Any], device: torch.device) -> Iterator[Any]:
+    """Endless `batches` on `device`. Each is copied on a stream of its own while the one before it is computed."""
+    streams = torch.get_device_module(device)
+    copying = streams.Stream(device)
+
+    def send() -> Any:
+        batch = next(batches)
+        # The copy may reuse the memory of an earlier batch, which must have been computed by then.
+        copying.wait_stream(streams.current_stream(device))
+        with streams.stream(copying):
+            return to_device(batch, device)
+
+    arriving = send()
+    while True:
+        streams.current_stream(device).wait_stream(copying)
+        arrived, arriving = arriving, send()
+        yield arrived
 
 
 def split(batch: Any, parts: int) -> list[Any]:

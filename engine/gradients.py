@@ -45,9 +45,8 @@ class GradientBuffer:
                 scaled, self._parameters[name], retain_graph=index < len(losses), allow_unused=True
             )
             used += [gradient is not None for gradient in taken]
-            for view, gradient in zip(self._views[name], taken, strict=True):
-                if gradient is not None:
-                    view.add_(gradient.to_dense() if gradient.is_sparse else gradient, alpha=share)
+            if views := [view for view, found in zip(self._views[name], taken, strict=True) if found is not None]:
+                torch._foreach_add_(views, [found.to_dense() for found in taken if found is not None], alpha=share)
         self._values.add_(values, alpha=share)
         self._used = [before or now for before, now in zip(self._used, used, strict=True)]
 

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import ignite.distributed as idist
 import numpy as np
+import torch
 from torch.utils.data import default_collate
 
-from acutance.engine.batches import StandIn
+from acutance.engine.batches import StandIn, sent_ahead
 from acutance.engine.random_state import generators_seeded
 from acutance.engine.workers import load
 from acutance.errors import DamagedFile, UserError, listed
@@ -38,15 +39,19 @@ class TrainingLoader:
     `dataset` has a length, and either `draw(index, rng)` or `[index]`. For the second, the global generators of
     torch, numpy and Python are seeded around each sample, so ordinary augmentations are repeatable too.
 
+    With a `device`, batches come on it, each copied during the step before its own.
+
     Example:
         trainer.run(TrainingLoader(dataset, batch_size=16, workers=4), max_epochs=10)
     """
 
-    def __init__(self, dataset: Any, batch_size: int, *, seed: int = 0, workers: int = 0) -> None:
+    def __init__(
+        self, dataset: Any, batch_size: int, *, seed: int = 0, workers: int = 0, device: torch.device | None = None
+    ) -> None:
         if batch_size < 1 or len(dataset) < 1:
             raise ValueError(f"cannot make batches of {batch_size} from {len(dataset)} samples")
         self._batches = _Batches(dataset, batch_size, seed)
-        self._dataset, self._workers = dataset, workers
+        self._dataset, self._workers, self._device = dataset, workers, device
         self._step = 0
         self._indices: list[int] = []
         self.damaged: list[DamagedFile] = []
@@ -77,12 +82,16 @@ class TrainingLoader:
     def __iter__(self) -> Iterator[Any]:
         while True:
             # One stream serves all epochs, so that workers neither restart nor run dry between them.
-            self._stream = self._stream or load(self._batches, itertools.count(self._step), self._workers)
+            self._stream = self._stream or self._start_stream()
             batch, self._indices, self.damaged = next(self._stream)
             self._step += 1
             yield batch if self._batches.places else StandIn(batch)
             if self._step % len(self) == 0:
                 return
+
+    def _start_stream(self) -> Iterator[Any]:
+        stream = load(self._batches, itertools.count(self._step), self._workers)
+        return stream if self._device is None else sent_ahead(stream, self._device)
 
 
 class EvaluationLoader:

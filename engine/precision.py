@@ -1,7 +1,7 @@
 """Choosing a number format, and the loss scaling that fp16 needs."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -32,8 +32,21 @@ def usable_precision(precision: str, device: torch.device) -> str:
     return choose_precision(precision, device)
 
 
-def autocast(precision: str, device: torch.device) -> AbstractContextManager[Any]:
-    return torch.autocast(device.type, _HALVES[precision]) if precision in _HALVES else nullcontext()
+@contextmanager
+def autocast(precision: str, device: torch.device) -> Iterator[None]:
+    with without_tf32(), torch.autocast(device.type, _HALVES[precision]) if precision in _HALVES else nullcontext():
+        yield
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """cuDNN would round the inputs of fp32 convolutions to 11 bits. What is kept in fp32 here is kept so on purpose."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
 
 
 class LossScale:

@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 from acutance.engine.batches import StandIn, count_samples, split, to_device
 from acutance.engine.events import TrainerEvents
 from acutance.engine.gradients import GradientBuffer
-from acutance.engine.precision import autocast
+from acutance.engine.precision import autocast, without_tf32
 from acutance.engine.random_state import seed_generators
 from acutance.engine.replicas import copy_from_first_process, device_of
 from acutance.engine.state import PendingUpdate, TrainerState, state_of
@@ -94,7 +94,7 @@ class Step:
             return None
         losses = {name: _weighted_sum(named, state.loss_weights) for name, named in update.losses.items()}
         values = {
-            "loss": torch.stack([loss.detach().to(device) for loss in losses.values()]).sum(),
+            "loss": torch.stack([loss.detach().to(device, non_blocking=True) for loss in losses.values()]).sum(),
             **{f"loss/{term}": value for named in update.losses.values() for term, value in named.items()},
             **update.values,
         }
@@ -108,7 +108,8 @@ class Step:
         if is_first:
             buffer.clear()
             state.pictures = update.pictures or state.pictures
-        buffer.add({name: losses[name] for name in learning}, local, share, _scale(state))
+        with without_tf32():
+            buffer.add({name: losses[name] for name in learning}, local, share, _scale(state))
         return buffer, list(values)
 
     def _buffer(self, learning: Mapping[str, Sequence[Tensor]], values: Tensor) -> GradientBuffer:

@@ -27,8 +27,8 @@ class DivergenceLoss:
         """`guesses` is (4, batch, 3, height, width), and `target` is (batch, 3, height, width)."""
         errors = (_standardised(guesses) - _standardised(target[None])).abs()
         apart = (errors[:, None] - errors).square().mean(2)
-        shortfall = (errors.square().mean(1, keepdim=True) - apart + self._margins.to(errors)).relu()
-        return (self._shares.to(errors) * shortfall).sum()
+        margins, shares = (table.to(errors, non_blocking=True) for table in (self._margins, self._shares))
+        return (shares * (errors.square().mean(1, keepdim=True) - apart + margins).relu()).sum()
 
 
 class SuperResolution(ImageRestoration):

@@ -71,7 +71,7 @@ class VideoCoding:
         wanted = settings.get("loss", RATE_AND_DISTORTION)
         # Drawn on the CPU, so that the device changes no sample's quality.
         quality = torch.randint(0 if settings.get("variable_rate") else QUALITIES - 1, QUALITIES, (len(clip[0]),))
-        quality = quality.to(clip[0])
+        quality = quality.to(clip[0], non_blocking=True)
         terms, values = defaultdict[str, list[Tensor]](list), defaultdict[str, list[Tensor]](list)
         outcome = None
         for position, frame in enumerate(clip):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+import torch
 from torch import Tensor, nn
 
 from acutance.engine import Context, Update
@@ -28,7 +29,8 @@ class RecurrentRestoration(Restoration):
         sources, targets = to_tensor(batch["input"]), to_tensor(batch["target"])
         reach, last, state = self.network.window // 2, sources.shape[1] - 1, None
         for time, target in enumerate(targets.unbind(1)):
-            window = sources[:, [min(max(time + offset, 0), last) for offset in range(-reach, reach + 1)]]
+            times = (min(max(time + offset, 0), last) for offset in range(-reach, reach + 1))
+            window = torch.stack([sources[:, at] for at in times], dim=1)
             result, state = self.network(window, state)
             state = state and tuple(part.detach() for part in state)
             shown = {"input": window[:, reach], "result": result.detach(), "target": target}
