@@ -66,6 +66,12 @@ def add_device_flag(parser: Parser) -> None:
     parser.add_argument("--device", type=device_name, default="auto", help="auto, cpu, cuda or cuda:N")
 
 
+def add_compile_flag(parser: Parser) -> None:
+    parser.add_argument(
+        "--compile", action=argparse.BooleanOptionalAction, help="use torch.compile (default: if the job repays it)"
+    )
+
+
 def add_process_flags(parser: Parser) -> None:
     add_device_flag(parser)
     parser.add_argument("--nproc", type=positive, metavar="N", help="processes on this machine, one for each GPU")

@@ -1,9 +1,10 @@
-"""Writing a file so that it is either whole or absent, and putting names in order."""
+"""Writing a file so that it is either whole or absent, locking a folder, and putting names in order."""
 
 import errno
+import fcntl
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from zlib import crc32
@@ -41,6 +42,26 @@ def remove_partial_files(folder: Path, *patterns: str) -> None:
     for pattern in patterns:
         for path in folder.glob(f".partial-{pattern}"):
             path.unlink(missing_ok=True)
+
+
+@contextmanager
+def lock(folder: Path, if_taken: Callable[[], object]) -> Iterator[bool]:
+    """Held until the block ends or the process dies, and not inherited by forks. False if the file system has no locks.
+
+    Where another process has it, `if_taken` is called, and unless that raises, the lock is waited for.
+    """
+    with (folder / ".lock").open("w") as file:
+        is_held = True
+        try:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            if_taken()
+            fcntl.lockf(file, fcntl.LOCK_EX)
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                raise
+            is_held = False
+        yield is_held
 
 
 def is_out_of_space(error: BaseException) -> bool:

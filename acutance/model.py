@@ -27,8 +27,10 @@ Frame = TypeVar("Frame", NDArray[Any], Tensor, Image.Image)
 class Model:
     """What `acutance.load` gives. `network` is the `nn.Module` inside."""
 
-    def __init__(self, network: RestorationNetwork, precision: str, tiling: Tiling) -> None:
+    def __init__(self, network: RestorationNetwork, precision: str, tiling: Tiling, compile: bool = False) -> None:
         self.network, self._tiler = network, Tiler(network, precision, tiling)
+        if compile:
+            self._tiler.compile(required=True)
 
     @overload
     def restore(self, source: Frame, *, scene_cuts: bool = True) -> Frame: ...
@@ -86,6 +88,7 @@ def load(
     overlap: int | None = None,
     radius: int | None = None,
     pixel_range: Literal[255, 1] | None = None,
+    compile: bool = False,
 ) -> Model:
     """A run folder (its best), a model file, a checkpoint, or a published checkpoint. No code in the file is run.
 
@@ -99,4 +102,4 @@ def load(
         raise UserError(f"pixel_range is {pixel_range!r}, but must be 255 or 1.")
     tiling, where = Tiling(tile, overlap, memory), choose_device(str(device))
     loaded = load_model(chosen_file(Path(model).expanduser(), checkpoint), network)
-    return Model(adjusted(loaded, radius, pixel_range).to(where), precision, tiling)
+    return Model(adjusted(loaded, radius, pixel_range).to(where), precision, tiling, compile)

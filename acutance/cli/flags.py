@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from acutance.cli.flag_checks import check_evaluate, check_restore
-from acutance.command_line import Parser, add_device_flag, add_process_flags, positive
+from acutance.command_line import Parser, add_compile_flag, add_device_flag, add_process_flags, positive
 from acutance.recipes.base import Backbone, Metric, Protocol
 from acutance.recipes.catalogue import RECIPES
 from acutance.recipes.hytip import FRAME_SIZE, PixelFormat
@@ -73,6 +73,7 @@ def _restore(parser: Parser) -> None:
     add("--codec", type=_video_codec, choices=_VIDEO_CODECS, help="(default: h264, hevc above 8 bits, vp9 in .webm)")
     add("--crf", type=_whole, metavar="N", help="lower is better and larger (default: visually lossless)")
     add_device_flag(parser)
+    add_compile_flag(parser)
     add_raw_format_flags(parser.add_argument_group("about the input").add_argument)
 
 

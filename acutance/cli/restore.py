@@ -8,6 +8,7 @@ from pathlib import Path
 
 from acutance.cli.flag_checks import tiling_from
 from acutance.cli.model import model_from
+from acutance.compiling import pays_back
 from acutance.console import Progress, counted, say, say_some
 from acutance.engine.hardware import choose_device, keep_freed_memory
 from acutance.errors import UserError, listed
@@ -29,6 +30,9 @@ def run(flags: Namespace) -> None:
     keep_freed_memory()
     tiler = Tiler(network, flags.precision, tiling_from(flags), say)
     _say_assumptions(plan, flags)
+    wanted = pays_back(network, sum(job.pixels() for job in plan.jobs)) if flags.compile is None else flags.compile
+    if wanted and tiler.compile(required=bool(flags.compile)):
+        say("The network is compiled, which can make the first frame take a minute (--no-compile)")
     restorer = Restorer(tiler, scene_cuts=flags.scene_cuts, stills=flags.stills)
 
     bad: list[Path] = []

@@ -1,6 +1,6 @@
 """Training clips for video deblurring, with the teacher's optical flow."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import cv2
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from acutance.console import counted
 from acutance.data import problems
 from acutance.data.augment import SURROUND, choose_crop, vary_scene
-from acutance.data.frames import FrameCache
+from acutance.data.frame_cache import FrameCache
+from acutance.data.frames import Frames
 from acutance.data.inspection import check_patch
 from acutance.data.scene import Scene
 from acutance.data.shake import CameraPath, add_noise, film
@@ -47,12 +48,16 @@ class ClipDataset:
     ) -> None:
         self._scenes, self._frames, self._patch, self._shake = scenes, frames, patch, shake
         self._teacher, self._augment = teacher, augment
-        self._cache = FrameCache(cache_bytes)
+        self.cache = FrameCache(cache_bytes)
         self._check()
         self._ends = np.cumsum([1 if s.is_photograph else len(s.span) - frames - _AHEAD + 1 for s in scenes])
 
     def __len__(self) -> int:
         return int(self._ends[-1])
+
+    def sources(self) -> Iterator[tuple[Frames, range]]:
+        """All that samples are cut from."""
+        return ((side, scene.span) for scene in self._scenes for side in scene.sides)
 
     def draw(self, index: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         # OpenCV's own threads gain nothing on crops, and can hang in a forked worker.
@@ -64,11 +69,12 @@ class ClipDataset:
         def orient(pixels: Pixels) -> Pixels:
             return np.rot90(pixels[:, ::-1] if flipped else pixels, turns)
 
-        blurred, sharp, flow = self._cut(scene, span, orient, rng)
+        blurred_crops, sharp_crops, flow = self._cut(scene, span, orient, rng)
+        blurred, sharp = _stacked(blurred_crops), _stacked(sharp_crops)
         colours = rng.permutation(3) if self._augment else slice(None)
         sample: dict[str, np.ndarray] = {
-            "input": np.stack(blurred)[..., colours],
-            "target": np.stack(sharp)[..., colours],
+            "input": blurred[..., colours],
+            "target": sharp[..., colours],
         }
         if self._teacher:
             sample["flow"] = estimate_flow(sharp) if flow is None else flow
@@ -89,14 +95,14 @@ class ClipDataset:
     ) -> tuple[list[Pixels], list[Pixels], Flow | None]:
         """Blurred and sharp crops, and their flow where it is known exactly."""
         if scene.is_photograph:
-            whole = self._cache.read(scene.sharp, range(1)) * len(span)
+            whole = self.cache.read(scene.sharp, range(1)) * len(span)
         else:
-            whole = self._cache.read(scene.sharp, span if scene.blurred is None else span[:-_AHEAD])
+            whole = self.cache.read(scene.sharp, span if scene.blurred is None else span[:-_AHEAD])
         whole = [orient(pixels) for pixels in whole]
         top, left = choose_crop(whole[0], self._patch, rng, tries=_CROP_TRIES if self._augment else 1)
         if scene.blurred is not None:
             crop = np.s_[top : top + self._patch, left : left + self._patch]
-            blurred = [orient(pixels)[crop] for pixels in self._cache.read(scene.blurred, span)]
+            blurred = [orient(pixels)[crop] for pixels in self.cache.read(scene.blurred, span)]
             return blurred, [pixels[crop] for pixels in whole], None
 
         if self._augment:
@@ -128,10 +134,24 @@ class ClipDataset:
             check_patch((scene.sharp for scene in self._scenes), self._patch)
 
 
-def estimate_flow(frames: Sequence[Pixels]) -> Flow:
+def _stacked(crops: Sequence[Pixels]) -> Pixels:
+    """`np.stack`, which copies a turned or flipped view a byte at a time, and is many times slower than OpenCV."""
+    stack = np.empty((len(crops), *crops[0].shape), np.uint8)
+    for place, crop in zip(stack, crops, strict=True):
+        if is_transposed := abs(crop.strides[0]) < abs(crop.strides[1]):
+            crop = crop.swapaxes(0, 1)
+        down, across = (1 if stride > 0 else -1 for stride in crop.strides[:2])
+        # As it lies in memory, but for the order of its rows, which numpy changes quickly.
+        stored = crop[::down, ::across]
+        crop = (stored if across == 1 else np.asarray(cv2.flip(stored, 1), np.uint8))[::down]
+        place[:] = cv2.transpose(crop) if is_transposed else crop
+    return stack
+
+
+def estimate_flow(frames: Iterable[Pixels]) -> Flow:
     """Kroeger et al., "Fast Optical Flow using Dense Inverse Search", ECCV 2016. Zero for the first frame."""
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    grey = [cv2.cvtColor(np.ascontiguousarray(pixels), cv2.COLOR_RGB2GRAY) for pixels in frames]
+    grey = [cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) for pixels in frames]
     cells = grey[0].shape[1] // CELL, grey[0].shape[0] // CELL
     flows = [np.zeros((*cells[::-1], 2), np.float32)]
     for earlier, later in pairwise(grey):

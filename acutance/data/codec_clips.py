@@ -2,13 +2,14 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
 
 from acutance.data.filming import Shot
-from acutance.data.frames import FrameCache
+from acutance.data.frame_cache import FrameCache
+from acutance.data.frames import Frames
 from acutance.data.inspection import check_patch
 from acutance.data.scene import Scene
 from acutance.media.pixels import Pixels
@@ -30,7 +31,7 @@ class CodecClips:
         check_patch((scene.sharp for scene in scenes if len(scene.sharp) > 1), patch, phase=phase)
         self._scenes, self._predicted, self._patch = scenes, predicted, patch
         self._owners = np.repeat(np.arange(len(scenes)), [max(1, len(s.span) // _FRAMES_A_SAMPLE) for s in scenes])
-        self._cache = FrameCache(cache_bytes)
+        self.cache = FrameCache(cache_bytes)
 
     def for_phase(self, predicted: int, patch: int, share: float) -> "CodecClips":
         """Other clips from the same cache, of an evenly spread `share` of the samples."""
@@ -42,6 +43,10 @@ class CodecClips:
 
     def __len__(self) -> int:
         return len(self._owners)
+
+    def sources(self) -> Iterator[tuple[Frames, range]]:
+        """All that samples are cut from."""
+        return ((scene.sharp, scene.span) for scene in self._scenes)
 
     def draw(self, index: int, rng: np.random.Generator) -> Pixels:
         # OpenCV's own threads gain nothing on crops, and can hang in a forked worker.
@@ -65,13 +70,13 @@ class CodecClips:
     def _cut(self, scene: Scene, rng: np.random.Generator) -> Pixels:
         span = self._choose_span(scene, rng)
         top, left = rng.integers(np.array(scene.sharp.size) - self._patch + 1)
-        frames = self._cache.read(scene.sharp, span)
+        frames = self.cache.read(scene.sharp, span)
         order = np.pad(np.arange(len(span)), (0, 1 + self._predicted - len(span)), mode="reflect")
         return np.stack([frames[time][top : top + self._patch, left : left + self._patch] for time in order])
 
     def _film(self, scene: Scene, rng: np.random.Generator) -> Pixels:
         """In new colours, since a few photographs have few, and some have none."""
-        (photograph,) = self._cache.read(scene.sharp, range(1))
+        (photograph,) = self.cache.read(scene.sharp, range(1))
         shot = Shot(photograph, (self._patch, self._patch), rng)
         gains = rng.uniform(0.4, 1.2) * rng.uniform(0.75, 1.25, 3)
         offsets = (1 - gains.mean()) * rng.uniform(0, 255) + rng.normal(0, 10, 3)

@@ -1,5 +1,6 @@
 """Opening an LMDB for reading."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from acutance.errors import UserError
 
 _databases: dict[Path, tuple[Any, int]] = {}
+_opening = threading.Lock()
 
 
 @contextmanager
@@ -20,9 +22,10 @@ def reading(path: Path) -> Iterator[Any]:
     path = path.resolve()
     try:
         # LMDB allows a process to open a database once. Without locks, forked workers can share it.
-        if path not in _databases:
-            opened = lmdb.open(str(path), readonly=True, lock=False, readahead=False)
-            _databases[path] = opened, (opened.info()["last_pgno"] + 1) * opened.stat()["psize"]
+        with _opening:
+            if path not in _databases:
+                opened = lmdb.open(str(path), readonly=True, lock=False, readahead=False)
+                _databases[path] = opened, (opened.info()["last_pgno"] + 1) * opened.stat()["psize"]
         opened, length = _databases[path]
         # The file is mapped into memory, where reading past its end kills the process.
         if (path / "data.mdb").stat().st_size < length:

@@ -5,7 +5,6 @@ import math
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -62,6 +61,10 @@ class Frames(ABC):
     def header_name(self, index: int) -> str:
         """What this frame's header is remembered under."""
         return self.file_of(index)
+
+    def origin(self, index: int) -> tuple[str, str]:
+        """The file that holds this frame, and whatever else decides its pixels."""
+        return self.file_of(index), ""
 
     def name_of(self, index: int) -> str:
         """The file, or the video and the frame."""
@@ -175,6 +178,9 @@ class VideoFrames(Frames):
         stated = (f", {key} {value}" for key, value in vars(self._stated).items() if value is not None)
         return self.location + "".join(stated)
 
+    def origin(self, index: int) -> tuple[str, str]:
+        return self.location, f"frame {index}{self.header_name(index).removeprefix(self.location)}"
+
     def read(self, span: range) -> Iterator[Pixels]:
         return self.file.read(span)
 
@@ -210,8 +216,11 @@ class LmdbFrames(Frames):
     def file_of(self, index: int) -> str:
         return f"{self._path}, key {self._keys[index]}"
 
+    def origin(self, index: int) -> tuple[str, str]:
+        return f"{self._path}{os.sep}data.mdb", self._keys[index]
+
     def size_of(self, index: int) -> tuple[int, int]:
-        return header(self.file_of(index), f"{self._path}{os.sep}data.mdb", lambda: self._read_size(index))
+        return header(self.file_of(index), self.origin(index)[0], lambda: self._read_size(index))
 
     def read(self, span: range) -> Iterator[Pixels]:
         for index in span:
@@ -239,27 +248,3 @@ class LmdbFrames(Frames):
 
     def _as_picture(self, index: int) -> str:
         return f"{self.file_of(index)}, is not a raw 720x1280 frame and"
-
-
-class FrameCache:
-    """The most recently used frames, up to `budget` bytes, so that a small data set is decoded once."""
-
-    def __init__(self, budget: int) -> None:
-        self._room = budget
-        self._frames: OrderedDict[tuple[Frames, int], Pixels] = OrderedDict()
-
-    def read(self, frames: Frames, span: range) -> list[Pixels]:
-        absent = [index for index in span if (frames, index) not in self._frames]
-        missing = range(absent[0], absent[-1] + 1) if absent else range(0)
-        # Read to the end first, so that a damaged file leaves the cache as it was.
-        decoded = list(frames.checked(missing)) if missing else []
-        for index, pixels in zip(missing, decoded, strict=True):
-            if (frames, index) not in self._frames:
-                self._frames[frames, index] = pixels
-                self._room -= pixels.nbytes
-        for index in span:
-            self._frames.move_to_end((frames, index))
-        clip = [self._frames[frames, index] for index in span]
-        while self._room < 0:
-            self._room += self._frames.popitem(last=False)[1].nbytes
-        return clip

@@ -1,6 +1,6 @@
 """Training patches for networks that take single pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from typing import Self
 
@@ -12,7 +12,8 @@ from torch import Tensor
 from acutance.data import problems
 from acutance.data.augment import SURROUND, Transform, choose_crop, flip_and_turn, vary_scene
 from acutance.data.degradations import Box, Degradation, Levels
-from acutance.data.frames import FrameCache
+from acutance.data.frame_cache import FrameCache
+from acutance.data.frames import Frames
 from acutance.data.inspection import check_patch
 from acutance.data.pairing import check_pairs
 from acutance.data.scene import Scene
@@ -53,7 +54,7 @@ class PatchDataset:
         self._pictures = single_pictures(scenes, scale)
         self._degradation, self._patch, self._scale, self._channels = degradation, patch, scale, channels
         self._transforms, self._vary = transforms, vary
-        self._cache = FrameCache(cache_bytes)
+        self.cache = FrameCache(cache_bytes)
         check_patch((scene.sharp for scene in self._pictures), patch, scale, phase)
 
     def with_patch(self, patch: int) -> Self:
@@ -65,6 +66,10 @@ class PatchDataset:
 
     def __len__(self) -> int:
         return len(self._pictures)
+
+    def sources(self) -> Iterator[tuple[Frames, range]]:
+        """All that samples are cut from."""
+        return ((side, scene.span) for scene in self._pictures for side in scene.sides)
 
     def draw(self, index: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         # OpenCV's own threads gain nothing on crops, and can hang in a forked worker.
@@ -81,12 +86,12 @@ class PatchDataset:
         return scene.name_of(scene.span[0])
 
     def _cut(self, scene: Scene, rng: np.random.Generator) -> tuple[Levels, Levels]:
-        (sharp,) = self._cache.read(scene.sharp, scene.span)
+        (sharp,) = self.cache.read(scene.sharp, scene.span)
         scale, side = self._scale, self._patch * self._scale
         cells = sharp[scale - 1 :: scale, scale - 1 :: scale]
         top, left = (scale * at for at in choose_crop(cells, self._patch, rng, _CROP_TRIES if self._vary else 1))
         if scene.blurred is not None:
-            (degraded,) = self._cache.read(scene.blurred, scene.span)
+            (degraded,) = self.cache.read(scene.blurred, scene.span)
             box = Box(left, top, side, side)
             pair = box.of(degraded, scale), box.of(sharp)
             return (to_grey(pair[0]), to_grey(pair[1])) if self._channels == 1 else pair

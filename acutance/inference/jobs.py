@@ -28,6 +28,14 @@ class Job:
     def inputs(self) -> list[Path]:
         return [self.source.path] if isinstance(self.source, VideoFile) else self.source
 
+    def pixels(self) -> int:
+        """Roughly: a folder's pictures count as large as its first."""
+        try:
+            height, width = self.source.size if isinstance(self.source, VideoFile) else picture_size(self.source[0])
+        except UserError:
+            return 0
+        return len(self.source) * height * width
+
     @property
     def writes_video(self) -> bool:
         return self.outputs[0].suffix.lower() in _WRITTEN_VIDEOS

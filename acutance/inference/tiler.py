@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from acutance.compiling import compile_blocks
 from acutance.engine.precision import autocast, usable_precision
 from acutance.engine.replicas import device_of
 from acutance.errors import UserError
-from acutance.inference.memory import default_budget, measure
+from acutance.inference.memory import Footprint, default_budget, measure
 from acutance.inference.tiles import Span, join, spans
 from acutance.inference.tiling import SMALLEST_TILE, Tiling
 from acutance.media.pixels import to_unit
@@ -41,11 +42,16 @@ class Tiler:
         self.network, self._tiling, self._note, self._noted = network, tiling, note, False
         self._precision = usable_precision(precision, device_of(network))
         self._deep_precision = "fp32" if precision == "auto" else precision
-        self._footprints = {self._precision: measure(network, self._precision)}
+        self._footprints: dict[str, Footprint] = {}
         self._side_that_fits: int | None = None
         self._smallest = SMALLEST_TILE + -SMALLEST_TILE % (2 * network.multiple)
-        self.is_recurrent = self._footprints[self._precision].state > 0
+        self.is_recurrent = self._footprint(self._precision).state > 0
         self.precisions_used: set[str] = set()
+
+    def compile(self, *, required: bool) -> bool:
+        """Whether it could. Memory is measured first, since that watches each operation."""
+        self._footprint(self._deep_precision)
+        return compile_blocks(self.network, required=required)
 
     def restore(
         self, window: Sequence[Tensor], grid: Grid | None, dtype: torch.dtype, device: torch.device, last: bool = False
@@ -74,9 +80,8 @@ class Tiler:
         network, device = self.network, device_of(self.network)
 
         def tile(row: int, column: int) -> Tensor:
-            parts = [to_unit(frame[grid.rows[row].seen, grid.columns[column].seen].to(device)) for frame in window]
-            frames = torch.stack(parts).movedim(-1, 1)[None]
-            del parts
+            seen = grid.rows[row].seen, grid.columns[column].seen
+            frames = to_unit(torch.stack([frame[seen] for frame in window]).to(device)).movedim(-1, 1)[None]
             # A grey picture is three equal channels to a colour model, and the reverse.
             frames = frames[:, :, : network.channels].expand(-1, -1, network.channels, -1, -1)
             with autocast(precision, device):
@@ -110,9 +115,7 @@ class Tiler:
 
     def _side_within_budget(self, height: int, width: int, precision: str, keeps_state: bool) -> int:
         """0 for a frame that fits whole."""
-        if precision not in self._footprints:
-            self._footprints[precision] = measure(self.network, precision)
-        pixels, footprint = height * width, self._footprints[precision]
+        pixels, footprint = height * width, self._footprint(precision)
         # Overlapping tiles hold some of the state twice.
         state = 1.5 * pixels * footprint.state * keeps_state
         budget = 1e9 * (self._tiling.memory or 0) or default_budget(device_of(self.network), pixels, footprint, state)
@@ -125,6 +128,11 @@ class Tiler:
             )
         area = (budget - state) / footprint.work
         return int(max(math.sqrt(area), area / min(height, width)))
+
+    def _footprint(self, precision: str) -> Footprint:
+        if precision not in self._footprints:
+            self._footprints[precision] = measure(self.network, precision)
+        return self._footprints[precision]
 
     def _halve(self, side: int) -> None:
         if side <= self._smallest or self._tiling.tile == 0:

@@ -78,6 +78,10 @@ class ImageNetwork(RestorationNetwork):
         return self.transform(window) if window.ndim == 4 else (self.transform(window[:, 0]), None)
 
 
+class RepeatedBlock(nn.Module):
+    """A part that a network has many of, and that is compiled on its own."""
+
+
 def is_exporting() -> bool:
     """Whether one of torch's two exporters is recording this call, for pictures of any size."""
     return torch.jit.is_tracing() or torch.compiler.is_exporting()

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from acutance.networks.base import ImageNetwork, at_least_fp32, channels_last, require_sizes
+from acutance.networks.base import ImageNetwork, RepeatedBlock, at_least_fp32, channels_last, require_sizes
 from acutance.networks.keys import count_matches, rename, size_of
 
 _MEAN_COLOUR = (0.4488, 0.4371, 0.4040)
@@ -156,7 +156,7 @@ class _Group(nn.Module):
         return features + self.layers(features)
 
 
-class _AttentionBlock(nn.Module):
+class _AttentionBlock(RepeatedBlock):
     def __init__(self, width: int, inner: int) -> None:
         super().__init__()
         self.first, self.second = _convolution(width, width), _convolution(width, width)

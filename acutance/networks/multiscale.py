@@ -5,7 +5,7 @@ from abc import abstractmethod
 import torch
 from torch import Tensor, nn
 
-from acutance.networks.base import ImageNetwork
+from acutance.networks.base import ImageNetwork, RepeatedBlock
 
 
 class MultiScaleNetwork(ImageNetwork):
@@ -30,7 +30,7 @@ class MultiScaleNetwork(ImageNetwork):
         return self.restore_scales(pictures)[0]
 
 
-class ResidualBlock(nn.Module):
+class ResidualBlock(RepeatedBlock):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first = nn.Conv2d(width, width, 5, padding=2)

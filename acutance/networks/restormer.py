@@ -8,7 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from acutance.networks.base import ImageNetwork, at_least_fp32, channels_last, is_exporting, require_sizes
+from acutance.networks.base import (
+    ImageNetwork,
+    RepeatedBlock,
+    at_least_fp32,
+    channels_last,
+    is_exporting,
+    require_sizes,
+)
 from acutance.networks.keys import count_matches, rename, size_of
 
 _EXPANSION = 2.66
@@ -138,7 +145,7 @@ class Restormer(ImageNetwork):
         return rename(key, _THEIR_NAMES)
 
 
-class _Block(nn.Module):
+class _Block(RepeatedBlock):
     def __init__(self, width: int, heads: int, expansion: float, norm_bias: bool) -> None:
         super().__init__()
         self.attention_norm = _Norm(width, norm_bias)

@@ -183,6 +183,11 @@ class Recipe(Settings):
         return None
 
     @property
+    def training_pixels(self) -> float:
+        """About how many pixels the whole run gives the network. 0 if that is not known."""
+        return 0
+
+    @property
     def final_lr(self) -> float:
         """A schedule never rises, though a base's `final_lr` may lie above a low `--lr`."""
         return min(self.schedule.final_lr, self.lr)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from acutance.command_line import Parser, add_process_flags, duration, positive
+from acutance.command_line import Parser, add_compile_flag, add_process_flags, duration, positive
 from acutance.recipes.base import Recipe
 from acutance.recipes.own_network import ARGUMENTS, IMPORT_PATH
 from acutance.recipes.reading import Layer, keys_of, named_recipes
@@ -28,6 +28,14 @@ class Flags:
     restart: bool
     print_config: bool
     dry_run: bool
+    compile: bool | None = None
+    cache: Path | None = None
+
+
+def _folder(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("the folder's name is empty")
+    return Path(text).expanduser()
 
 
 def parse_flags(kind: type[Recipe], argv: Sequence[str] | None) -> Flags:
@@ -36,6 +44,8 @@ def parse_flags(kind: type[Recipe], argv: Sequence[str] | None) -> Flags:
     add("--recipe", metavar="NAME_OR_FILE", help=f"{', '.join(named_recipes(kind))} or a YAML file (default: quick)")
     add("--out", type=Path, metavar="DIR", help=f"the run folder (default: runs/{kind.experiment}-<recipe>)")
     add_process_flags(parser)
+    add_compile_flag(parser)
+    add("--cache", type=_folder, metavar="DIR", help="decode the training frames once, into this folder")
     add("--stop-at", type=positive, metavar="N", help="checkpoint and exit after step N, leaving schedules as they are")
     add("--stop-after", type=duration, metavar="TIME", help="the same after this long, such as 3h50m")
     add("--resume", type=Path, metavar="CHECKPOINT", help="go on from this checkpoint, in a new --out")

@@ -1,6 +1,7 @@
 """The settings that the systems for single pictures share."""
 
 from collections.abc import Collection
+from statistics import fmean
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -70,6 +71,10 @@ class ImageRecipe(Recipe):
     @property
     def smallest_target(self) -> int:
         return min(self.patches) * self.scale
+
+    @property
+    def training_pixels(self) -> float:
+        return (self.steps or 0) * fmean(shape.batch * shape.patch**2 for shape in self.shapes)
 
     def misfits(self) -> list[str]:
         # What a user's own network needs is known only once it is imported.

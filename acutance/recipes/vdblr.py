@@ -85,5 +85,9 @@ class VdblrRecipe(Recipe):
     def smallest_target(self) -> int:
         return self.patch
 
+    @property
+    def training_pixels(self) -> float:
+        return (self.steps or 0) * self.batch * self.frames * self.patch**2
+
     def misfits(self) -> list[str]:
         return [] if self.import_path else unfit_patches(self.shapes, 4)

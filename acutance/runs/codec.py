@@ -16,7 +16,7 @@ from acutance.data.filming import FilmedFrames
 from acutance.data.scene import Scene
 from acutance.data.splits import choose_splits
 from acutance.data.videos import FRAMES_OF_A_PHOTOGRAPH, VideoLoader
-from acutance.engine import TrainingLoader, create_evaluator
+from acutance.engine import create_evaluator
 from acutance.engine.soap import SOAP
 from acutance.inference.evaluation import ScoredLoader
 from acutance.media.raw_format import RawFormat
@@ -84,7 +84,7 @@ def create_phased_trainer(run: Run[HytipRecipe], task: VideoCoding) -> Engine:
         phase = handlers.Phase(
             f"{stage.name or number} (clips of {1 + stage.frames}, patch {stage.patch}, batch {stage.batch})",
             round(stage.length),
-            loader=TrainingLoader(clips, stage.batch, seed=recipe.seed, workers=run.workers),
+            loader=run.training_loader(clips, stage.batch),
             learn=[f"network.{name}" for name in stage.learn] or None,
             freeze=[f"network.{name}" for name in stage.freeze],
             optimizer=optimizer if stage.fresh_optimizer else None,

@@ -27,24 +27,26 @@ class _Trial:
     """Of the steps that a phase still has to make."""
 
     steps: range
+    is_compiled: bool
     name: str = ""
     loss: float = math.nan
     seconds: list[float] = field(default_factory=list)
 
     @property
     def is_done(self) -> bool:
-        """A first step also warms up, so a quick one is repeated."""
+        """A first step also warms up, so one that is quick, or that has compiled the network, is repeated."""
         first, *others = self.seconds
-        return first > _QUICK_STEP_SECONDS or sum(others) > _TIMED_SECONDS or len(self.seconds) == _MOST_STEPS
+        is_slow = first > _QUICK_STEP_SECONDS and not self.is_compiled
+        return is_slow or sum(others) > _TIMED_SECONDS or len(self.seconds) == _MOST_STEPS
 
     @property
     def pace(self) -> float:
         return median(self.seconds[1:] or self.seconds)
 
 
-def dry_run(run: Run[Any], trainer: Engine, evaluator: Engine) -> None:
+def dry_run(run: Run[Any], trainer: Engine, evaluator: Engine, is_compiled: bool) -> None:
     recipe, done = run.recipe, run.checkpoint.step if run.checkpoint else 0
-    trials = _try_phases(run, trainer, done)
+    trials = _try_phases(run, trainer, done, is_compiled)
     total = sum(len(trial.steps) * trial.pace for trial in trials)
     lines = [
         f"  {trial.name}: {counted(len(trial.steps), 'step')} of {trial.pace:.3g} s, loss {trial.loss:.4g}"
@@ -65,12 +67,12 @@ def dry_run(run: Run[Any], trainer: Engine, evaluator: Engine) -> None:
     say("\n".join(["Dry run, which wrote nothing:", *lines]), result=True)
 
 
-def _try_phases(run: Run[Any], trainer: Engine, done: int) -> list[_Trial]:
+def _try_phases(run: Run[Any], trainer: Engine, done: int, is_compiled: bool) -> list[_Trial]:
     state, steps = state_of(trainer), run.recipe.steps
     phases = state.stateful.get("phases")
     starts = phases.starts if isinstance(phases, handlers.Phases) else [0]
     spans = (range(max(first, done), min(end, steps)) for first, end in zip(starts, [*starts[1:], steps], strict=True))
-    trials = [_Trial(span) for span in spans if span]
+    trials = [_Trial(span, is_compiled) for span in spans if span]
     waiting, began = list(trials), None
 
     @trainer.on(TrainerEvents.BETWEEN_STEPS)

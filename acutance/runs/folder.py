@@ -1,7 +1,5 @@
 """A run's folder: its files, its lock and its summary."""
 
-import errno
-import fcntl
 import json
 import os
 from collections.abc import Iterator
@@ -13,7 +11,7 @@ from typing import Any
 
 from acutance.console import say
 from acutance.errors import UserError
-from acutance.files import remove_partial_files, write_text
+from acutance.files import lock, remove_partial_files, write_text
 from acutance.handlers.checkpoint_folder import latest_checkpoints
 
 RUN_FORMAT, RUN_VERSION = "acutance-run", 1
@@ -95,15 +93,11 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Held until the block ends or the process dies. Forked loader workers do not inherit this kind of lock."""
+        def refuse() -> None:
+            raise UserError(f"Another run is using {self.path}. Wait for it, or choose another --out.")
+
         self.path.mkdir(parents=True, exist_ok=True)
-        with (self / ".lock").open("w") as file:
-            try:
-                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                raise UserError(f"Another run is using {self.path}. Wait for it, or choose another --out.") from None
-            except OSError as error:
-                if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
-                    raise
+        with lock(self.path, refuse) as is_held:
+            if not is_held:
                 say(f"Warning: the file system of {self.path} has no locks. See that no other run uses this folder.")
             yield

@@ -15,7 +15,7 @@ from acutance.data.layouts import find_data
 from acutance.data.patches import PatchDataset
 from acutance.data.splits import choose_splits
 from acutance.data.stills import StillLoader
-from acutance.engine import Task, TrainingLoader
+from acutance.engine import Task
 from acutance.engine.soap import SOAP
 from acutance.networks.base import ImageNetwork
 from acutance.recipes.images import ImageRecipe
@@ -78,7 +78,7 @@ def create_phased_trainer(run: Run[Any], task: Task) -> Engine:
     phases: list[handlers.Phase] = []
     for phase, patch in zip(recipe.phases, recipe.patches, strict=False):
         batch = phase.batch or recipe.batch
-        loader = TrainingLoader(run.data.train.with_patch(patch), batch, seed=recipe.seed, workers=run.workers)
+        loader = run.training_loader(run.data.train.with_patch(patch), batch)
         name = f"{phase.name or len(phases) + 1} (patch {patch}, batch {batch})"
         phases.append(handlers.Phase(name, round(phase.length), loader=loader, lr=phase.lr))
     if phases:

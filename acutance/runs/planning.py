@@ -22,6 +22,7 @@ from acutance.metrics.scorer import Scorer
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags
 from acutance.recipes.reading import to_yaml
+from acutance.runs.caching import prepare_cache
 from acutance.runs.choosing import asked_recipe, forked_recipe, has_outlived_its_source, resumed_recipe
 from acutance.runs.folder import RunFolder
 from acutance.runs.own_network import require_fit
@@ -76,6 +77,7 @@ def plan_run(
     settled = {"precision": precision if recipe.precision == "auto" else recipe.precision}
     recipe = recipe.model_copy(update=settled).scaled(1, digits=0)
 
+    prepare_cache(checked.data.train, flags)
     if flags.dry_run:
         folder.require_writable()
     else:

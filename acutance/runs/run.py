@@ -78,8 +78,15 @@ class Run(Generic[R]):
             task, optimizers, precision=recipe.precision, seed=recipe.seed, accumulate=recipe.accumulate
         )
 
-    def training_loader(self) -> TrainingLoader:
-        return TrainingLoader(self.data.train, self.recipe.batch, seed=self.recipe.seed, workers=self.workers)
+    def training_loader(self, dataset: Any = None, batch: int | None = None) -> TrainingLoader:
+        """A phase may have its own samples and batch."""
+        return TrainingLoader(
+            self.data.train if dataset is None else dataset,
+            batch or self.recipe.batch,
+            seed=self.recipe.seed,
+            workers=self.workers,
+            device=self.device if self.device.type == "cuda" else None,
+        )
 
     def learning_rate(self) -> Schedule:
         schedule = self.recipe.schedule

@@ -11,6 +11,7 @@ from acutance import handlers
 from acutance.engine import Task, create_evaluator
 from acutance.metrics.per_picture import MeanLoss, MeanValues, PictureCount, metrics_of
 from acutance.runs.dry_run import dry_run
+from acutance.runs.kernels import compile_for_training, search_algorithms_in_steps
 from acutance.runs.run import Run, kept
 from acutance.tasks.image import Loss
 
@@ -27,9 +28,11 @@ def fit_with_standard_handlers(run: Run[Any], trainer: Engine, task: Task) -> No
     if recipe.WATCHED == "loss":
         metrics["loss"] = MeanLoss({"lpips": recipe.lpips.loss_weight})
     evaluator = create_evaluator(task, metrics, precision=recipe.precision)
+    search_algorithms_in_steps(trainer)
+    is_compiled = compile_for_training(run, trainer, evaluator)
     _attach_optimisation(run, trainer, evaluator)
     if run.flags.dry_run:
-        dry_run(run, trainer, evaluator)
+        dry_run(run, trainer, evaluator, is_compiled)
         return
     handlers.GracefulStop(run.deadline and run.deadline - time.time()).attach(trainer)
     with run.create_writer() as writer:

@@ -17,6 +17,7 @@ from acutance.files import is_out_of_space
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import parse_flags
 from acutance.recipes.reading import refuse_misfits, to_yaml
+from acutance.runs.caching import fill_on_other_machines
 from acutance.runs.choosing import asked_recipe
 from acutance.runs.folder import RunFolder
 from acutance.runs.planning import plan_run
@@ -97,6 +98,7 @@ def _reported(run: Run[R]) -> Iterator[None]:
 def _train(train: Callable[[Run[R]], None], run: Run[R]) -> None:
     try:
         with ExitStack() if run.flags.dry_run else transcript(run.folder / "train.log"):
+            fill_on_other_machines(run.data.train, run.flags)
             train(run)
     except torch.OutOfMemoryError as error:
         raise RunFailed(

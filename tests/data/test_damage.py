@@ -15,7 +15,7 @@ from acutance.data.clips import ClipDataset
 from acutance.data.codec_clips import CodecClips
 from acutance.data.degradations import GaussianNoise
 from acutance.data.filming import FilmedFrames
-from acutance.data.frames import FrameCache
+from acutance.data.frame_cache import FrameCache
 from acutance.data.layouts import find_data
 from acutance.data.patches import PatchDataset
 from acutance.data.scene import Scene

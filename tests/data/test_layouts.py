@@ -6,7 +6,8 @@ import pytest
 import skimage.data
 from PIL import Image
 
-from acutance.data.frames import FrameCache, VideoFrames
+from acutance.data.frame_cache import FrameCache
+from acutance.data.frames import VideoFrames
 from acutance.data.layouts import find_data
 from acutance.data.splits import choose_splits
 from acutance.engine import EvaluationLoader

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from acutance.networks.base import at_least_fp32
+from acutance.networks.base import RepeatedBlock, at_least_fp32
 
 _WINDOW = 4
 
@@ -32,7 +32,7 @@ def blocks(width: int, count: int) -> nn.Sequential:
     return nn.Sequential(*(Block(width) for _ in range(count)))
 
 
-class Block(nn.Module):
+class Block(RepeatedBlock):
     """1x1, depthwise 3x3 and 1x1 with a skip, then a feed-forward with a skip."""
 
     def __init__(self, width: int) -> None:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from acutance.networks.base import RestorationNetwork, State, channels_last
+from acutance.networks.base import RepeatedBlock, RestorationNetwork, State, channels_last
 from acutance.networks.mtu import published
 from acutance.networks.mtu.motion import CELL, Matching, match_scores, shifts_of, warp
 
@@ -133,7 +133,7 @@ class MTU(RestorationNetwork):
         return published.their_key(key)
 
 
-class _Unit(nn.Module):
+class _Unit(RepeatedBlock):
     """An hourglass from 2 * width channels to width, with its residual blocks at quarter size."""
 
     def __init__(self, width: int, blocks: int) -> None:
