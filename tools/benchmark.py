@@ -1,86 +1,94 @@
-"""How much faster mtu2 restores video than the direct implementation: python tools/benchmark.py
+"""How fast Acutance is on this machine, beside direct implementations: python tools/benchmark.py
 
-Each contender runs in a process of its own, in alternation, and the median of all its frames is reported. Ours is the
-path of `acutance restore`, from bytes to bytes. The baseline is timed on its network alone.
+It takes about ten minutes on two idle CPU cores. docs/performance.md explains each row.
 """
 
-import argparse
 import json
-import multiprocessing
-import statistics
-import time
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from itertools import pairwise
+import platform
+import re
+import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import numpy as np
-import skimage.data
 import torch
-from PIL import Image
 
-from acutance.data.videos import windows
-from acutance.engine.hardware import choose_device, keep_freed_memory, usable_cores
-from acutance.engine.precision import choose_precision
-from acutance.inference.stream import restore_frames
-from acutance.media.pixels import Pixels, to_tensor
-from acutance.networks import MTU
-from direct_mtu import DirectMTU
+from acutance.command_line import Parser, add_device_flag, exit_status, positive
+from acutance.engine.hardware import choose_device, usable_cores
+from acutance.engine.precision import usable_precision
+from acutance.files import write_text
+from speed import coding, loading, overhead, pictures, training, video
+from speed.report import Report
+from speed.setting import Setting
 
-# The first frame has no state, and the second is the first to need memory for one.
-WARM_UP_FRAMES = 2
-
-
-def seconds_per_frame(contender: str, flags: argparse.Namespace) -> list[float]:
-    device = choose_device(flags.device)
-    torch.manual_seed(0)
-    network = MTU().to(device)
-    network.initialise("published")
-    picture = np.asarray(Image.fromarray(skimage.data.coffee()).resize((flags.width, flags.height)))
-    frames = [np.roll(picture, 6 * index, axis=1) for index in range(WARM_UP_FRAMES + flags.frames)]
-    results: Iterator[object]
-    if contender == "direct":
-        results = restore_directly(network, frames, device)
-    else:
-        keep_freed_memory()
-        results = restore_frames(network, frames, contender)
-    times = [time.perf_counter() for _ in results][WARM_UP_FRAMES - 1 :]
-    return [after - before for before, after in pairwise(times)]
+FORMAT, VERSION = "acutance-benchmark", 1
+PARTS: dict[str, Callable[[Setting, Report], None]] = {
+    "restore": video.restoring,
+    "update": training.update,
+    "pictures": pictures.restoring,
+    "engine": overhead.overhead,
+    "cache": loading.cache,
+    "waiting": loading.waiting,
+    "processes": training.two_processes,
+    "coding": coding.range_coding,
+    "growth": video.growth,
+}
 
 
-def restore_directly(network: MTU, frames: list[Pixels], device: torch.device) -> Iterator[float]:
-    direct, state = DirectMTU(network.state_dict(), len(network.units), network.blocks, network.radius), None
-    for window in windows([to_tensor(pixels).contiguous().to(device) for pixels in frames], network.window):
-        with torch.no_grad():
-            result, state = direct.restore(torch.stack(window)[None], state)
-        yield result[0, 0, 0, 0].item()  # waits for a GPU
+def create_parser() -> Parser:
+    parser = Parser(prog="benchmark.py", description=__doc__)
+    add = parser.add_argument
+    add_device_flag(parser)
+    add("--precision", choices=("auto", "fp32", "bf16", "fp16"), default="auto", help="ours; the baselines' is fp32")
+    add("--compile", action="store_true", help="time our networks compiled, as long jobs have them")
+    add("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART", help=", ".join(PARTS))
+    add("--width", type=positive, help="of video frames (default: 1280)")
+    add("--height", type=positive, help="(default: 720)")
+    add("--frames", type=positive, help="that `restore` gets in a round (default: 10, or 300 on a GPU)")
+    add("--rounds", type=positive, help="of which the median is taken (default: 5)")
+    add("--codec", type=Path, metavar="MODEL", help="a trained codec, for the row on range coding")
+    add("--small", action="store_true", help="tiny inputs and one round, only to see that it runs")
+    add("--json", type=Path, default=Path("runs/benchmark.json"), help="for all samples (default: %(default)s)")
+    return parser
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--width", type=int, default=1280)
-    parser.add_argument("--height", type=int, default=720)
-    parser.add_argument("--frames", type=int, default=3, help="timed frames a round")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--json", type=Path, help="also write the figures here")
-    flags = parser.parse_args()
+def hardware(device: torch.device) -> str:
+    described = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", described.read_text()) if described.exists() else None
+    processor = f"{usable_cores()} cores of {model[1] if model else platform.machine()}"
+    return f"{torch.cuda.get_device_name(device)}, with {processor}" if device.type == "cuda" else processor
 
-    device = choose_device(flags.device)
-    times: dict[str, list[float]] = {name: [] for name in ("direct", "fp32", choose_precision("auto", device))}
-    for _ in range(flags.rounds):
-        for contender, seconds in times.items():
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                seconds += process.submit(seconds_per_frame, contender, flags).result()
 
-    medians = {contender: statistics.median(seconds) for contender, seconds in times.items()}
-    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{usable_cores()} CPU cores"
-    print(f"mtu2 at {flags.width}x{flags.height}, on {hardware}, torch {torch.__version__}")
-    for contender, median in medians.items():
-        label = "direct, fp32" if contender == "direct" else f"acutance, {contender}"
-        print(f"{label:16}{median:8.3f} s a frame{medians['direct'] / median:7.1f}x")
-    if flags.json:
-        flags.json.write_text(json.dumps({"hardware": hardware, "seconds_per_frame": medians}, indent=2))
+def main(argv: Sequence[str] | None = None) -> None:
+    with exit_status(), TemporaryDirectory() as scratch:
+        parser = create_parser()
+        flags, report = parser.parse_args(argv), Report()
+        device = choose_device(flags.device)
+        size = flags.height or (32 if flags.small else 720), flags.width or (48 if flags.small else 1280)
+        if size[0] % 4 or size[1] % 4 or min(size) < 16:
+            parser.error("--width and --height must be multiples of 4 from 16 up, as the direct network needs")
+        setting = Setting(
+            device,
+            usable_precision(flags.precision, device),
+            flags.compile,
+            size,
+            flags.frames or (3 if flags.small else 300 if device.type == "cuda" else 10),
+            flags.rounds or (1 if flags.small else 5),
+            flags.small,
+            flags.codec,
+            Path(scratch),
+        )
+        about = {"hardware": hardware(device), "torch": torch.__version__, "precision": setting.precision}
+        for name in dict.fromkeys(flags.only):
+            print(f"Timing: {name}", file=sys.stderr, flush=True)
+            PARTS[name](setting, report)
+            # After each part, so that an interruption loses little.
+            restoring = report.contests.get("restore", {})
+            a_frame = {contender: result.median for contender, result in restoring.items() if contender != "peak"}
+            content = {"format": FORMAT, "version": VERSION, **about, "compiled": flags.compile, "small": flags.small}
+            write_text(flags.json, json.dumps(content | {"seconds_per_frame": a_frame} | report.as_plain_values()))
+        print("On {hardware}, with torch {torch}, in {precision}".format(**about) + ", compiled" * flags.compile)
+        print(f"\n{report.as_markdown()}\n\nAll samples are in {flags.json}")
 
 
 if __name__ == "__main__":

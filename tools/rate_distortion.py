@@ -21,7 +21,6 @@ import bjontegaard
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
-from standard_codecs import VIDEO_CODECS, VideoCodec, jpeg_round_trip
 
 from acutance.cli.flags import add_raw_format_flags
 from acutance.codec.container import Header, Unit, write_acv
@@ -36,6 +35,7 @@ from acutance.media.pixels import Pixels, to_tensor
 from acutance.metrics.scorer import Scorer
 from acutance.networks import HyTIP
 from acutance.weights import load_codec
+from standard_codecs import VIDEO_CODECS, VideoCodec, jpeg_round_trip
 
 OURS, OURS_INTRA = "hytip", "hytip, all intra"
 _QPS = range(51, 0, -4)

@@ -6,15 +6,15 @@ import av
 import pytest
 import torch
 from PIL import Image
-from rate_distortion import Point, compare, main
 from skimage.io import imread
 from skimage.metrics import peak_signal_noise_ratio
-from standard_codecs import VIDEO_CODECS
 
 from acutance.errors import UserError
 from acutance.media.colour import BT709, Colour
 from acutance.networks import HyTIP
 from acutance.weights import save_model
+from rate_distortion import Point, compare, main
+from standard_codecs import VIDEO_CODECS
 from support import TINY_CODEC, acutance, panning, photographs, save_frames
 
 

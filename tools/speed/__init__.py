@@ -1,0 +1,1 @@
+"""The parts of `tools/benchmark.py`: how contenders are timed, and the contenders of each row."""

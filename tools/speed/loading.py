@@ -1,0 +1,67 @@
+"""Reading training clips, and how long the quick recipes wait for theirs."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from acutance.data.clips import ClipDataset
+from acutance.data.frame_store import FrameStore
+from acutance.data.layouts import find_data
+from acutance.data.store_filling import fill
+from acutance.engine.hardware import keep_freed_memory
+from acutance.recipes.catalogue import RECIPES
+from acutance.recipes.vdblr import Shake
+from speed.contest import Clock, contest
+from speed.report import Report, Row
+from speed.setting import Setting, command, logged, quietly, saved_footage
+
+_CLIP_FRAMES = 13
+
+
+def cache(setting: Setting, report: Report) -> None:
+    """One loader process, with the files of both contenders in the system's page cache."""
+    video = setting.scratch / "clips" / "video"
+    shutil.copytree(saved_footage(video / "GT", _CLIP_FRAMES + 3, *setting.size), video / "input")
+    for teacher in (False, True):
+        work = "the same, with the teacher's flow" if teacher else "clips a second from PNG files, with `--cache`"
+        contenders = {
+            name: partial(_clips, setting, video.parent, teacher, name == "cached") for name in ("decoded", "cached")
+        }
+        decoded, cached = report.contests.setdefault(work, contest(contenders, setting.rounds)).values()
+        report.rows.append(Row(work, "decoding each time", decoded.over(cached), "x", 20))
+        report.notes.append(
+            f"One loader process makes {1 / cached.median:.3g} clips a second from the cache, and "
+            f"{1 / decoded.median:.3g} without it, {'with' if teacher else 'without'} the teacher's flow."
+        )
+
+
+def waiting(setting: Setting, report: Report) -> None:
+    for system in ["deepdeblur"] if setting.small else RECIPES:
+        results = report.contests[system] = contest({"share": partial(_waited, setting, system)}, 1, warm_up=False)
+        share = 100 * results["share"].median
+        report.rows.append(Row(f"waiting for data, quick {system}", "the step's time", share, "%", at_most=5))
+
+
+def _clips(setting: Setting, data: Path, teacher: bool, is_cached: bool, clock: Clock) -> None:
+    keep_freed_memory()
+    scenes, patch = find_data(str(data)).first_of("all"), min(setting.side, *setting.size) // 4 * 4
+    clips = ClipDataset(scenes, frames=_CLIP_FRAMES, patch=patch, shake=Shake(), teacher=teacher)
+    if is_cached:
+        clips.cache.store = FrameStore(setting.scratch / "cache")
+        with quietly():
+            fill(clips.cache.store, clips.sources())
+    rng, count = np.random.default_rng(0), 16 if is_cached else 2
+    while True:
+        for _ in range(count):
+            clips.draw(int(rng.integers(len(clips))), rng)
+        clock.lap(count)
+
+
+def _waited(setting: Setting, system: str, clock: Clock) -> None:
+    """Of the first steps, without those of the log's first line, in which photographs are still being decoded."""
+    out, (steps, every) = setting.scratch / f"quick-{system}", (2, 1) if setting.small else (60, 10)
+    words = ["--stop-at", steps, "--log-every", every, "--validate-every", 0, *setting.flags, "--no-compile"]
+    command("train", system, "--out", out, *words)
+    clock.report(sum(logged(out, "time/data")[1:]) / sum(logged(out, "time/step")[1:]))

@@ -1,0 +1,94 @@
+"""What the engine and an experiment's handlers add to a step."""
+
+import math
+import time
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+import torch
+from ignite.engine import Events
+from torch.nn import functional as F
+from torch.utils.data import DataLoader, TensorDataset
+
+from acutance.engine.hardware import keep_freed_memory
+from acutance.engine.precision import autocast
+from acutance.networks import MSResNet
+from acutance.recipes.deepdeblur import DeepDeblurRecipe
+from acutance.runs.run import Data, Run
+from acutance.runs.standard import fit_with_standard_handlers
+from acutance.runs.start import start
+from acutance.tasks import ImageRestoration
+from speed.contest import Clock, contest
+from speed.report import Report, Row
+from speed.setting import Setting, quietly
+
+_STEP_SECONDS, _RATE, _CLIP_NORM = 0.05, 1e-4, 1.0
+# The default interval of the log, so that each turn writes one line.
+_STEPS_A_TURN = 20
+
+
+def overhead(setting: Setting, report: Report) -> None:
+    """The difference is small beside a machine's noise, so there are more rounds than elsewhere."""
+    batch = 1 if setting.small else round(contest({"size": partial(_fitting_batch, setting)}, 1)["size"].median)
+    contenders = {"bare": partial(_bare, setting, batch), "engine": partial(_engine, setting, batch)}
+    results = contest(contenders, 1 if setting.small else 8 * setting.rounds)
+    bare, engine = report.contests.setdefault("engine", results).values()
+    work = f"time that the engine and its handlers add to a step of {1000 * bare.median:.0f} ms"
+    report.rows.append(Row(work, "a bare loop", 100 * (engine.over(bare) - 1), "%", at_most=3))
+
+
+def _pairs(setting: Setting, batch: int) -> TensorDataset:
+    side = 128 if setting.is_gpu else 32
+    return TensorDataset(*torch.rand(2, _STEPS_A_TURN * batch, 3, side, side))
+
+
+def _network(setting: Setting) -> MSResNet:
+    torch.manual_seed(0)
+    return MSResNet(4 if setting.small else 128 if setting.is_gpu else 32, 4, pixel_range=1).to(setting.device)
+
+
+def _bare_steps(setting: Setting, batch: int) -> Iterator[float]:
+    keep_freed_memory()
+    torch.backends.cudnn.benchmark = True
+    network, loader = _network(setting), DataLoader(_pairs(setting, batch), batch, shuffle=True)
+    optimizer = torch.optim.Adam(network.parameters(), _RATE, fused=True)
+    while True:
+        for source, target in loader:
+            with autocast(setting.precision, setting.device):
+                loss = F.l1_loss(network(source.to(setting.device)), target.to(setting.device))
+            optimizer.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), _CLIP_NORM)
+            if math.isfinite(value := loss.item()):
+                optimizer.step()
+            yield value
+
+
+def _fitting_batch(setting: Setting, clock: Clock) -> None:
+    batch = 4
+    while True:
+        for _ in range(2):
+            times = [time.perf_counter() for _ in islice(_bare_steps(setting, batch), 15)]
+            batch = max(1, round(batch * _STEP_SECONDS / ((times[-1] - times[-11]) / 10)))
+        clock.report(batch)
+
+
+def _bare(setting: Setting, batch: int, clock: Clock) -> None:
+    for step, _ in enumerate(_bare_steps(setting, batch), 1):
+        if step % _STEPS_A_TURN == 0:
+            clock.lap(_STEPS_A_TURN)
+
+
+def _engine(setting: Setting, batch: int, clock: Clock) -> None:
+    def train(run: Run[DeepDeblurRecipe]) -> None:
+        network = _network(setting)
+        task = ImageRestoration(network, {"l1": F.l1_loss})
+        trainer = run.create_trainer(task, torch.optim.Adam(network.parameters(), _RATE, fused=True))
+        trainer.add_event_handler(Events.ITERATION_COMPLETED(every=_STEPS_A_TURN), lambda: clock.lap(_STEPS_A_TURN))
+        fit_with_standard_handlers(run, trainer, task)
+
+    words = ["--recipe", "msresnet", "--steps", 10**6, "--batch", batch, "--clip-norm", _CLIP_NORM, "--workers", 0]
+    words += ["--out", setting.scratch / "engine", *setting.flags, "--no-compile"]
+    with quietly():
+        start(DeepDeblurRecipe, lambda *_: Data(_pairs(setting, batch), None, None, []), train, [*map(str, words)])

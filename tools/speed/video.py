@@ -1,0 +1,126 @@
+"""Restoring video with mtu2."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from acutance.compiling import compile_blocks
+from acutance.engine.hardware import keep_freed_memory
+from acutance.engine.precision import autocast
+from acutance.media.pixels import to_tensor
+from acutance.networks import MTU
+from acutance.networks.base import count_macs
+from acutance.weights import save_model
+from direct_mtu import DirectMTU
+from speed.contest import Clock, contest
+from speed.peak import convolution_peak
+from speed.report import Cost, Report, Row
+from speed.setting import Setting, command, footage, saved_footage
+
+_SIZES = ((360, 640), (720, 1280), (1080, 1920), (2160, 3840))
+_FRAMES_OF_EACH_SIZE = 6
+
+
+def mtu2() -> MTU:
+    torch.manual_seed(0)
+    network = MTU()
+    network.initialise("published")
+    return network
+
+
+def restoring(setting: Setting, report: Report) -> None:
+    model, frames = _files(setting, "restore", setting.frames, setting.size)
+    ours = dict.fromkeys(("fp32", setting.precision))
+    results = report.contests["restore"] = contest(
+        {
+            "direct": partial(_directly, setting),
+            "files": partial(_from_files_to_files, setting, model, frames, setting.frames),
+            **{precision: partial(_network_alone, replace(setting, precision=precision)) for precision in ours},
+            "peak": partial(convolution_peak, setting),
+        },
+        setting.rounds,
+    )
+    direct, files, alone, peak = (results[name] for name in ("direct", "files", setting.precision, "peak"))
+    name, macs = f"mtu2, {setting.size[1]}x{setting.size[0]}", count_macs(mtu2(), *setting.size)
+    over_peak, baseline = alone.over(peak) / macs, "the direct network alone"
+    report.rows += [
+        Row(f"{name}, `restore` from PNG to PNG", baseline, direct.over(files), "x", setting.target(5, 3)),
+        *(Row(f"the network alone, {precision}", baseline, direct.over(results[precision]), "x") for precision in ours),
+        Row("the network's time", "its arithmetic at the convolution peak", over_peak, "x", at_most=2),
+    ]
+    report.costs.append(
+        Cost(name, macs / 1e9, alone.median, 1 / over_peak, alone.gigabytes, direct.median, direct.gigabytes)
+    )
+    report.notes += [
+        f"The convolution peak is {1e-9 / peak.median:,.0f} GMAC a second in {setting.precision}.",
+        f"{name}: {1 / files.median:.3g} frames a second between files, and {1 / alone.median:.3g} without them.",
+    ]
+
+
+def growth(setting: Setting, report: Report) -> None:
+    """Once each, since the largest takes long. Memory is counted above that of a tiny frame."""
+    sizes = [(16, 16), *([(32, 32), (64, 64)] if setting.small else _SIZES)]
+    contenders = {
+        f"{size[1]}x{size[0]}": partial(
+            _from_files_to_files, setting, *_files(setting, str(size), _FRAMES_OF_EACH_SIZE, size), _FRAMES_OF_EACH_SIZE
+        )
+        for size in sizes
+    }
+    results = {name: contest({name: contender}, 1)[name] for name, contender in contenders.items()}
+    report.contests["growth"] = results
+    idle, per_megapixel = results["16x16"].gigabytes, []
+    for (height, width), (name, result) in list(zip(sizes, results.items(), strict=True))[1:]:
+        seconds, gigabytes = (1e6 * amount / (height * width) for amount in (result.median, result.gigabytes - idle))
+        per_megapixel.append((name, seconds, max(gigabytes, 1e-9)))
+        report.notes.append(f"`restore` at {name}: {seconds:.3g} s and {gigabytes:.2f} GB a megapixel.")
+    (smallest, *before), (largest, *after) = per_megapixel[0], per_megapixel[-1]
+    for what, small, large in zip(("time", "memory"), before, after, strict=True):
+        report.rows.append(Row(f"mtu2, `restore`'s {what} a pixel at {largest}", f"at {smallest}", large / small, "x"))
+
+
+def _files(setting: Setting, name: str, frames: int, size: tuple[int, int]) -> tuple[Path, Path]:
+    save_model(mtu2(), model := setting.scratch / "mtu2.safetensors", 0)
+    return model, saved_footage(setting.scratch / name, frames, *size)
+
+
+def _from_files_to_files(setting: Setting, model: Path, folder: Path, frames: int, clock: Clock) -> None:
+    """The whole command, but for starting Python."""
+    while True:
+        command("restore", model, folder, f"{folder}-restored/", "--overwrite", *setting.flags)
+        clock.lap(frames)
+
+
+def _windows(setting: Setting) -> Iterator[Tensor]:
+    frames = torch.stack([to_tensor(pixels).movedim(0, -1) for pixels in footage(6, *setting.size)])
+    frames = frames.to(setting.device).movedim(-1, 1)
+    return (frames[None, time % 2 :][:, :5] for time in count())
+
+
+@torch.inference_mode()
+def _network_alone(setting: Setting, clock: Clock) -> None:
+    keep_freed_memory()
+    network, windows, frames = mtu2().to(setting.device).eval(), _windows(setting), 50 if setting.is_gpu else 2
+    if setting.compile:
+        compile_blocks(network, required=True)
+    with autocast(setting.precision, setting.device):
+        _, state = network.restore(next(windows))
+        while True:
+            for _ in range(frames):
+                _, state = network.restore(next(windows), state)
+            clock.lap(frames)
+
+
+@torch.inference_mode()
+def _directly(setting: Setting, clock: Clock) -> None:
+    network, windows, frames = mtu2().to(setting.device), _windows(setting), 10 if setting.is_gpu else 1
+    direct = DirectMTU(network.state_dict(), len(network.units), network.blocks, network.radius)
+    _, state = direct.restore(next(windows), None)
+    while True:
+        for _ in range(frames):
+            _, state = direct.restore(next(windows), state)
+        clock.lap(frames)
