@@ -31,10 +31,13 @@ class GradientBuffer:
         )
         self._views = {name: [next(views) for _ in group] for name, group in parameters.items()}
         self._used = [False] * len(every)
+        self._is_empty = True
+        self._existed: list[bool] | None = None
 
     def clear(self) -> None:
-        self._flat.zero_()
-        self._used = [False] * len(self._used)
+        """The next `add` overwrites the gradients, which spares a pass over them."""
+        self._values.zero_()
+        self._used, self._is_empty = [False] * len(self._used), True
 
     def add(self, losses: Mapping[str, Tensor], values: Tensor, share: float, scale: float) -> None:
         """Take the gradients of a part that holds `share` of this process's samples."""
@@ -45,8 +48,8 @@ class GradientBuffer:
                 scaled, self._parameters[name], retain_graph=index < len(losses), allow_unused=True
             )
             used += [gradient is not None for gradient in taken]
-            if views := [view for view, found in zip(self._views[name], taken, strict=True) if found is not None]:
-                torch._foreach_add_(views, [found.to_dense() for found in taken if found is not None], alpha=share)
+            self._put(self._views[name], taken, share)
+        self._is_empty = False
         self._values.add_(values, alpha=share)
         self._used = [before or now for before, now in zip(self._used, used, strict=True)]
 
@@ -64,16 +67,30 @@ class GradientBuffer:
             exists = self._reduce(exists, samples)
         if scale != 1:
             self._gradients.div_(scale)
-        found = iter(exists)
-        gradients = {
-            name: {weight: view for weight, view in zip(self._parameters[name], views, strict=True) if next(found)}
-            for name, views in self._views.items()
-        }
-        return gradients, self._values.clone()
+        if exists != self._existed:
+            found, self._existed = iter(exists), exists
+            self._by_weight = {
+                name: {weight: view for weight, view in zip(self._parameters[name], views, strict=True) if next(found)}
+                for name, views in self._views.items()
+            }
+        return self._by_weight, self._values.clone()
 
     def finite(self) -> Tensor:
         # Any NaN or infinity survives a sum, and summing is far quicker than testing each element.
         return self._gradients.sum().isfinite()
+
+    def _put(self, views: list[Tensor], gradients: Sequence[Tensor | None], share: float) -> None:
+        found = [
+            gradient.to_dense() if gradient.is_sparse else gradient for gradient in gradients if gradient is not None
+        ]
+        if self._is_empty and share == 1 and len(found) == len(views):
+            torch._foreach_copy_(views, found)
+            return
+        if self._is_empty:
+            torch._foreach_zero_(views)
+        if found:
+            wanted = [view for view, gradient in zip(views, gradients, strict=True) if gradient is not None]
+            torch._foreach_add_(wanted, found, alpha=share)
 
     def _reduce(self, exists: list[bool], samples: int) -> list[bool]:
         self._exists.copy_(torch.tensor(exists), non_blocking=True)

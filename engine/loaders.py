@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import torch
 from torch.utils.data import default_collate
 
 from acutance.engine.batches import StandIn, sent_ahead
-from acutance.engine.random_state import generators_seeded
+from acutance.engine.random_state import generators_restored, seed_generators
 from acutance.engine.workers import load
 from acutance.errors import DamagedFile, UserError, listed
 
@@ -127,7 +128,8 @@ class _Batches:
 
     def __call__(self, step: int) -> _Drawn:
         damaged: list[DamagedFile] = []
-        indices, samples = zip(*(self._sample(step, place, damaged) for place in self.places or [0]), strict=True)
+        with nullcontext() if hasattr(self._dataset, "draw") else generators_restored():
+            indices, samples = zip(*(self._sample(step, place, damaged) for place in self.places or [0]), strict=True)
         return _Drawn(default_collate(list(samples)), list(indices), damaged)
 
     def _sample(self, step: int, place: int, damaged: list[DamagedFile]) -> tuple[int, Any]:
@@ -136,8 +138,8 @@ class _Batches:
             try:
                 if hasattr(self._dataset, "draw"):
                     return index, self._dataset.draw(index, rng)
-                with generators_seeded(int(rng.integers(2**32))):
-                    return index, self._dataset[index]
+                seed_generators(int(rng.integers(2**32)))
+                return index, self._dataset[index]
             except DamagedFile as error:
                 damaged.append(error.with_traceback(None))
         messages = list(dict.fromkeys(map(str, damaged)))

@@ -18,10 +18,9 @@ def seed_generators(seed: int, device: torch.device | None = None) -> None:
 
 
 @contextmanager
-def generators_seeded(seed: int) -> Iterator[None]:
-    """On the CPU, and for the block only."""
+def generators_restored() -> Iterator[None]:
+    """What the block does to the CPU's generators is undone after it."""
     python_state, numpy_state, torch_state = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    seed_generators(seed)
     try:
         yield
     finally:

@@ -17,7 +17,8 @@ def place(modules: nn.Module, device: str | torch.device | None) -> None:
 
 
 def device_of(modules: nn.Module) -> torch.device:
-    return next(chain(modules.parameters(), modules.buffers()), torch.empty(0)).device
+    first = next(chain(modules.parameters(), modules.buffers()), None)
+    return torch.get_default_device() if first is None else first.device
 
 
 @torch.no_grad()

@@ -49,7 +49,7 @@ class Step:
         skipped: dict[str, list[Tensor]] = defaultdict(list)
         while True:
             before = [tensor.clone() for tensor in statistics]
-            if (gradients := self._prepare(state, parts, samples)) is None:
+            if (gradients := self._prepare(state, parts, samples, device)) is None:
                 break
             _apply(trainer, gradients)
             if state.update.skipped:
@@ -61,12 +61,14 @@ class Step:
         copy_from_first_process(statistics)
 
         logged = applied or skipped
-        means = [torch.stack(values).mean() for values in logged.values()]
+        means = [torch.stack(values).mean() if values[1:] else values[0] for values in logged.values()]
         return dict(zip(logged, torch.stack(means).tolist() if means else [], strict=True))
 
-    def _prepare(self, state: TrainerState, parts: Sequence[_Part], samples: int) -> _Gradients | None:
+    def _prepare(
+        self, state: TrainerState, parts: Sequence[_Part], samples: int, device: torch.device
+    ) -> _Gradients | None:
         """The next update's averaged gradients, described to handlers in `state.update`. None after the last."""
-        taken = [self._take(state, *part, is_first=index == 0) for index, part in enumerate(parts)]
+        taken = [self._take(state, *part, device, is_first=index == 0) for index, part in enumerate(parts)]
         if any(other != taken[0] for other in taken):
             raise ValueError("to accumulate, every part of a batch must make the same updates, with the same terms")
         if taken[0] is None:
@@ -84,10 +86,9 @@ class Step:
         return gradients
 
     def _take(
-        self, state: TrainerState, updates: Iterator[Update], share: float, *, is_first: bool
+        self, state: TrainerState, updates: Iterator[Update], share: float, device: torch.device, *, is_first: bool
     ) -> tuple[GradientBuffer, list[str]] | None:
         """Add one part's next update to its buffer. Returns that, and the names of the values in it."""
-        device = device_of(state.task.modules)
         with autocast(self._precision, device):
             update = next(updates, None)
         if update is None:
@@ -135,7 +136,8 @@ def _apply(trainer: Engine, gradients: _Gradients) -> None:
     for name, by_weight in gradients.items():
         for weight in _weights(state.optimizers[name]):
             gradient = by_weight.get(weight)
-            weight.grad = None if gradient is None else gradient.to(weight.dtype)
+            if gradient is not weight.grad:
+                weight.grad = None if gradient is None else gradient.to(weight.dtype)
         state.optimizers[name].step()
     trainer.fire_event(TrainerEvents.UPDATE_COMPLETED)
 

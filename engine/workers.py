@@ -17,6 +17,9 @@ from acutance.errors import UserError
 
 def load(make: Callable[[Any], Any], keys: Iterable[Any], workers: int) -> Iterator[Any]:
     """`make(key)` for each key, in order."""
+    if not workers and not torch.cuda.is_initialized():
+        yield from map(make, keys)
+        return
     forks = workers > 0 and sys.platform == "linux"
     loader = DataLoader(
         _ErrorsAsValues(make),

@@ -29,6 +29,9 @@ class GradientClipping:
                 for gradient in gradients:
                     gradient.clamp_(-self._max_value, self._max_value)
             if self._max_norm is not None and gradients:
-                norm = torch.nn.utils.get_total_norm(gradients)
-                torch._foreach_mul_(gradients, (self._max_norm / (norm + 1e-6)).clamp(max=1.0))
+                norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+                factor = (self._max_norm / (norm + 1e-6)).clamp(max=1.0)
+                # Looking at the factor would make the host wait for a GPU.
+                if not (factor.is_cpu and factor == 1):
+                    torch._foreach_mul_(gradients, factor)
                 update.values[f"gradient_norm/{name}"] = norm

@@ -19,7 +19,7 @@ from acutance.runs.run import Data, Run
 from acutance.runs.standard import fit_with_standard_handlers
 from acutance.runs.start import start
 from acutance.tasks import ImageRestoration
-from speed.contest import Clock, contest
+from speed.contest import Clock, Result, contest
 from speed.report import Report, Row
 from speed.setting import Setting, quietly
 
@@ -29,18 +29,26 @@ _STEPS_A_TURN = 20
 
 
 def overhead(setting: Setting, report: Report) -> None:
-    """The difference is small beside a machine's noise, so there are more rounds than elsewhere."""
+    """The difference is small beside a machine's noise, so each round has new processes and many turns."""
     batch = 1 if setting.small else round(contest({"size": partial(_fitting_batch, setting)}, 1)["size"].median)
     contenders = {"bare": partial(_bare, setting, batch), "engine": partial(_engine, setting, batch)}
-    results = contest(contenders, 1 if setting.small else 8 * setting.rounds)
-    bare, engine = report.contests.setdefault("engine", results).values()
+    bare, engine = report.contests.setdefault("engine", {"bare": Result(), "engine": Result()}).values()
+    for _ in range(setting.rounds):
+        for total, part in zip((bare, engine), contest(contenders, 1 if setting.small else 8).values(), strict=True):
+            total.samples, total.gigabytes = total.samples + part.samples, part.gigabytes
     work = f"time that the engine and its handlers add to a step of {1000 * bare.median:.0f} ms"
     report.rows.append(Row(work, "a bare loop", 100 * (engine.over(bare) - 1), "%", at_most=3))
 
 
-def _pairs(setting: Setting, batch: int) -> TensorDataset:
+class _Pairs(TensorDataset):
+    def draw(self, index: int, rng: object) -> tuple[torch.Tensor, ...]:
+        """As every experiment's data set has."""
+        return self[index]
+
+
+def _pairs(setting: Setting, batch: int) -> _Pairs:
     side = 128 if setting.is_gpu else 32
-    return TensorDataset(*torch.rand(2, _STEPS_A_TURN * batch, 3, side, side))
+    return _Pairs(*torch.rand(2, _STEPS_A_TURN * batch, 3, side, side))
 
 
 def _network(setting: Setting) -> MSResNet:
@@ -89,6 +97,6 @@ def _engine(setting: Setting, batch: int, clock: Clock) -> None:
         fit_with_standard_handlers(run, trainer, task)
 
     words = ["--recipe", "msresnet", "--steps", 10**6, "--batch", batch, "--clip-norm", _CLIP_NORM, "--workers", 0]
-    words += ["--out", setting.scratch / "engine", *setting.flags, "--no-compile"]
+    words += ["--out", setting.scratch / "engine", "--restart", *setting.flags, "--no-compile"]
     with quietly():
         start(DeepDeblurRecipe, lambda *_: Data(_pairs(setting, batch), None, None, []), train, [*map(str, words)])
