@@ -1,6 +1,6 @@
 """How fast Acutance is on this machine, beside direct implementations: python tools/benchmark.py
 
-It takes about ten minutes on two idle CPU cores. docs/performance.md explains each row.
+It takes about 20 minutes on two idle CPU cores. docs/performance.md explains each row.
 """
 
 import json
@@ -22,6 +22,7 @@ from speed.report import Report
 from speed.setting import Setting
 
 FORMAT, VERSION = "acutance-benchmark", 1
+_720P = 720, 1280
 PARTS: dict[str, Callable[[Setting, Report], None]] = {
     "restore": video.restoring,
     "update": training.update,
@@ -46,6 +47,7 @@ def create_parser() -> Parser:
     add("--height", type=positive, help="(default: 720)")
     add("--frames", type=positive, help="that `restore` gets in a round (default: 10, or 300 on a GPU)")
     add("--rounds", type=positive, help="of which the median is taken (default: 5)")
+    add("--workers", type=positive, help="loader processes of the quick recipes (default: as in training)")
     add("--codec", type=Path, metavar="MODEL", help="a trained codec, for the row on range coding")
     add("--small", action="store_true", help="tiny inputs and one round, only to see that it runs")
     add("--json", type=Path, default=Path("runs/benchmark.json"), help="for all samples (default: %(default)s)")
@@ -64,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser = create_parser()
         flags, report = parser.parse_args(argv), Report()
         device = choose_device(flags.device)
-        size = flags.height or (32 if flags.small else 720), flags.width or (48 if flags.small else 1280)
+        size = flags.height or (32 if flags.small else _720P[0]), flags.width or (48 if flags.small else _720P[1])
         if size[0] % 4 or size[1] % 4 or min(size) < 16:
             parser.error("--width and --height must be multiples of 4 from 16 up, as the direct network needs")
         setting = Setting(
@@ -75,6 +77,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             flags.frames or (3 if flags.small else 300 if device.type == "cuda" else 10),
             flags.rounds or (1 if flags.small else 5),
             flags.small,
+            flags.workers,
             flags.codec,
             Path(scratch),
         )
@@ -82,12 +85,16 @@ def main(argv: Sequence[str] | None = None) -> None:
         for name in dict.fromkeys(flags.only):
             print(f"Timing: {name}", file=sys.stderr, flush=True)
             PARTS[name](setting, report)
+            if flags.small or size != _720P or device.type != "cpu":
+                report.drop_targets()
             # After each part, so that an interruption loses little.
             restoring = report.contests.get("restore", {})
             a_frame = {contender: result.median for contender, result in restoring.items() if contender != "peak"}
             content = {"format": FORMAT, "version": VERSION, **about, "compiled": flags.compile, "small": flags.small}
             write_text(flags.json, json.dumps(content | {"seconds_per_frame": a_frame} | report.as_plain_values()))
         print("On {hardware}, with torch {torch}, in {precision}".format(**about) + ", compiled" * flags.compile)
+        if flags.small:
+            print("With --small, the figures show only that everything runs.")
         print(f"\n{report.as_markdown()}\n\nAll samples are in {flags.json}")
 
 

@@ -63,5 +63,5 @@ def _waited(setting: Setting, system: str, clock: Clock) -> None:
     """Of the first steps, without those of the log's first line, in which photographs are still being decoded."""
     out, (steps, every) = setting.scratch / f"quick-{system}", (2, 1) if setting.small else (60, 10)
     words = ["--stop-at", steps, "--log-every", every, "--validate-every", 0, *setting.flags, "--no-compile"]
-    command("train", system, "--out", out, *words)
+    command("train", system, "--out", out, *words, *["--workers", setting.workers] * bool(setting.workers))
     clock.report(sum(logged(out, "time/data")[1:]) / sum(logged(out, "time/step")[1:]))

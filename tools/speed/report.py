@@ -1,7 +1,7 @@
 """The benchmark's figures, as tables and as JSON."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from speed.contest import Result
@@ -53,6 +53,10 @@ class Report:
     costs: list[Cost] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     contests: dict[str, Mapping[str, Result]] = field(default_factory=dict)
+
+    def drop_targets(self) -> None:
+        """They were set for 720p on a CPU."""
+        self.rows = [replace(row, at_least=None, at_most=None) for row in self.rows]
 
     def as_markdown(self) -> str:
         parts = [_table(["work", "baseline", "measured", "target"], [row.cells() for row in self.rows])]

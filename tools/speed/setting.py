@@ -27,6 +27,7 @@ class Setting:
     rounds: int
     small: bool
     """Only to show that everything runs."""
+    workers: int | None
     codec: Path | None
     scratch: Path
 

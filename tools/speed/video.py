@@ -75,8 +75,9 @@ def growth(setting: Setting, report: Report) -> None:
     report.contests["growth"] = results
     idle, per_megapixel = results["16x16"].gigabytes, []
     for (height, width), (name, result) in list(zip(sizes, results.items(), strict=True))[1:]:
-        seconds, gigabytes = (1e6 * amount / (height * width) for amount in (result.median, result.gigabytes - idle))
-        per_megapixel.append((name, seconds, max(gigabytes, 1e-9)))
+        used = max(result.gigabytes - idle, 1e-9)
+        seconds, gigabytes = (1e6 * amount / (height * width) for amount in (result.median, used))
+        per_megapixel.append((name, seconds, gigabytes))
         report.notes.append(f"`restore` at {name}: {seconds:.3g} s and {gigabytes:.2f} GB a megapixel.")
     (smallest, *before), (largest, *after) = per_megapixel[0], per_megapixel[-1]
     for what, small, large in zip(("time", "memory"), before, after, strict=True):

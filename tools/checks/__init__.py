@@ -1,0 +1,17 @@
+"""The parts of `tools/gpu_check.py`. A check takes a device and an empty folder, and returns what it found."""
+
+
+class CheckFailed(Exception):
+    pass
+
+
+class Skipped(Exception):
+    """This machine cannot make the check."""
+
+
+def within(limit: float, found: dict[str, float], what: str) -> str:
+    """A line on the worst of `found`, which may not exceed `limit`."""
+    if beyond := {name: value for name, value in found.items() if not value <= limit}:
+        listed = ", ".join(f"{name} {value:.3g}" for name, value in beyond.items())
+        raise CheckFailed(f"{what} is above {limit:g}: {listed}")
+    return f"{what} is at most {max(found.values()):.2g}"

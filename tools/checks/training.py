@@ -1,0 +1,69 @@
+"""Small runs of `acutance train` on the device."""
+
+import json
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from acutance.engine.precision import usable_precision
+from acutance.errors import UserError
+from checks import CheckFailed, Skipped, within
+from drill import SYSTEMS
+from speed.setting import command, logged
+
+_STEPS = 10
+_COMMON = ["--steps", _STEPS, "--batch", 2, "--val-crop", 32, "--validate-first", "false", "--log-every", 1]
+# At the quick recipes' rates, with no time to warm up, rounding alone sends runs more than a decibel apart.
+_GENTLY = ["--lr", 3e-4]
+
+
+def every_system(precision: str, device: torch.device, scratch: Path) -> str:
+    try:
+        usable_precision(precision, device)
+    except UserError as error:
+        raise Skipped(f"this hardware has no {precision} arithmetic") from error
+    gaps = {}
+    for system in SYSTEMS:
+        runs = [_train(system, scratch / f"{system}-{name}", device, name, *_GENTLY) for name in (precision, "fp32")]
+        # fp16 skips a few updates while its loss scale settles.
+        if (skipped := json.loads((runs[0] / "summary.json").read_bytes())["skipped_updates"]) > _STEPS // 2:
+            raise CheckFailed(f"{system} skipped {skipped} updates")
+        gaps[system] = abs(logged(runs[0], "val/psnr")[-1] - logged(runs[1], "val/psnr")[-1])
+    return within(1, gaps, f"after {_STEPS} steps, the distance in dB from fp32")
+
+
+def resume(device: torch.device, scratch: Path) -> str:
+    """On the device, and from there on the CPU. A GPU's kernels do not repeat themselves to the bit."""
+    alone = _weights(_train("vdblr", scratch / "alone", device, "fp32"))
+    drifts = {}
+    for second in dict.fromkeys((device, torch.device("cpu"))):
+        out = scratch / f"finished-on-{second.type}"
+        halfway = _weights(_train("vdblr", out, device, "fp32", "--stop-at", _STEPS // 2))
+        resumed = _weights(_train("vdblr", out, second, "fp32"))
+        if len(logged(out, "train/loss")) != _STEPS:
+            raise CheckFailed(f"{out / 'log.jsonl'} does not have each step once")
+        drifts[str(second)] = ((resumed - alone).norm() / (halfway - alone).norm()).item()
+    return within(0.05 if device.type == "cuda" else 0, drifts, "the drift, as a share of what was left to learn,")
+
+
+def compiled(device: torch.device, scratch: Path) -> str:
+    """Both optimisers take their gradients through the one compiled unit."""
+    words = ["--network.units", 1, "--network.blocks", 0]
+    runs = [_train("vdblr", scratch / flag, device, "fp32", flag, *words) for flag in ("--compile", "--no-compile")]
+    gaps = {}
+    for key in ("train/loss", "train/gradient_norm/image", "train/gradient_norm/motion"):
+        mine, theirs = (torch.tensor(logged(run, key)) for run in runs)
+        gaps[key] = ((mine - theirs).norm() / theirs.norm()).item()
+    return within(0.01, gaps, "the relative change in losses and gradient norms")
+
+
+def _train(system: str, out: Path, device: torch.device, precision: str, *words: object) -> Path:
+    where = ["--out", out, "--device", device, "--precision", precision]
+    command("train", system, *_COMMON, *SYSTEMS[system].split(), *where, *words)
+    return out
+
+
+def _weights(run: Path) -> Tensor:
+    return torch.cat([tensor.flatten() for tensor in load_file(run / "last.safetensors").values()])
