@@ -1,6 +1,6 @@
 """How fast Acutance is on this machine, beside direct implementations: python tools/benchmark.py
 
-It takes about 20 minutes on two idle CPU cores. docs/performance.md explains each row.
+It takes 15 to 40 minutes on two idle CPU cores. docs/performance.md explains each row.
 """
 
 import json
