@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 
 import pytest
@@ -10,6 +11,10 @@ from support import identity
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Spares each garbage collection a walk through all of torch's objects.
 
 
 @pytest.fixture

@@ -9,9 +9,13 @@ import gpu_check
 from checks import CheckFailed, within
 from support import ROOT, python
 
+# Or else torch tries out each instruction set in a new interpreter, and starts a pool for a handful of kernels.
+QUICK_COMPILER = {"TORCHINDUCTOR_VEC_ISA_OK": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+
 
 def test_every_check_and_the_whole_benchmark_run_on_the_cpu(tmp_path):
-    printed = python(ROOT / "tools/gpu_check.py", "--device", "cpu", "--json", tmp_path / "b.json").stdout
+    words = ["--device", "cpu", "--json", tmp_path / "b.json"]
+    printed = python(ROOT / "tools/gpu_check.py", *words, env=QUICK_COMPILER).stdout
     passed = re.findall(r"^ok +(.+?) \(", printed, re.MULTILINE)
     may_skip = {"the authors' reference vectors", "every system in fp16", "waits for the device"}
     assert set(passed) >= set(gpu_check.all_checks(tmp_path)) - may_skip

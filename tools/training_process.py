@@ -1,5 +1,6 @@
 """`acutance train` in a process group of its own, to be watched and signalled."""
 
+import gc
 import multiprocessing
 import os
 import select
@@ -20,6 +21,7 @@ def preload(systems: Sequence[str]) -> None:
     """Import what a run needs, for `fork=True`."""
     for module in ("torch._dynamo", "torchvision.utils", *(f"acutance.experiments.{system}" for system in systems)):
         import_module(module)
+    gc.freeze()  # A child's first collection would copy every page that holds an object.
 
 
 class TrainingProcess:

@@ -56,7 +56,10 @@ def direct_implementations(device: torch.device, scratch: Path) -> str:
 def compiled(device: torch.device, scratch: Path) -> str:
     clip, errors = torch.rand(3, 3, 32, 48), {}
     for eager in (MTU(2, 8, 1, 2), Restormer(3, 8, (1, 1, 1, 1), 0)):
-        compile_blocks((network := deepcopy(eager)).to(device), required=True)
+        network = deepcopy(eager).to(device)
+        # Each of Restormer's widths takes a CPU's compiler many seconds, and they share their code.
+        part = network.encoders[1] if isinstance(network, Restormer) and device.type == "cpu" else network
+        compile_blocks(part, required=True)
         errors[eager.architecture] = _error(_restored(network, clip, device), _restored(eager, clip, device))
     return within(_EXACT, errors, "the error in fp32")
 
