@@ -29,8 +29,8 @@ def whole_file(path: Path, *, sync: bool = True) -> Iterator[Path]:
         if sync:
             sync_to_disk(path.parent)
     except OSError as error:
-        # A failed write, unlike a failed open, does not say which file it was.
-        if error.filename is None and is_out_of_space(error):
+        # A failed write does not say which file it was, and other failures name the hidden one.
+        if (error.filename is None and is_out_of_space(error)) or str(error.filename) == str(partial):
             error.filename = str(path)
         raise
     finally:

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import benchmark
 from acutance.media.pixels import to_tensor
 from acutance.networks import D2CSR, MTU, MSResNet, Restormer
 from speed.contest import Result
@@ -45,3 +46,15 @@ def test_a_ratio_is_taken_within_each_round():
 def test_a_missed_target_is_marked():
     assert Row("", "", 4.99, "x", at_least=5).cells()[2:] == ["4.99x", "at least 5x: missed"]
     assert Row("", "", 2.5, "%", at_most=3).cells()[2:] == ["2.5%", "at most 3%"]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [("--json .", "is a folder"), ("--json file/b.json", "file is in the way"), ("--codec none", "does not exist")],
+)
+def test_the_benchmark_refuses_a_wrong_path_before_it_times_anything(tmp_path, monkeypatch, capsys, words, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").touch()
+    with pytest.raises(SystemExit, match="2"):
+        benchmark.main(["--small", *words.split()])
+    assert cause in (said := capsys.readouterr().err) and "Timing" not in said

@@ -28,12 +28,12 @@ def test_every_check_and_the_whole_benchmark_run_on_the_cpu(tmp_path):
     assert all(min(result["samples"]) > 0 for results in figures["contests"].values() for result in results.values())
 
 
-def test_a_failed_check_does_not_stop_the_others_and_sets_the_status(monkeypatch, capsys):
+def test_a_failed_check_does_not_stop_the_others_and_sets_the_status(tmp_path, monkeypatch, capsys):
     checks = {"crashes": lambda *_: 1 / 0, "is off": lambda *_: within(1, {"a": 2}, "it"), "is fine": lambda *_: "yes"}
     monkeypatch.setattr(gpu_check, "all_checks", lambda reference: checks)
     monkeypatch.setattr(benchmark, "main", lambda words: None)
     with pytest.raises(SystemExit, match="1"):
-        gpu_check.main([])
+        gpu_check.main(["--json", str(tmp_path / "b.json")])
     printed = capsys.readouterr().out
     assert "Failed: crashes, is off," in printed and "ok      is fine" in printed
 

@@ -9,14 +9,16 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 
 import torch
 
 from acutance.command_line import Parser, add_device_flag, exit_status, positive
 from acutance.engine.hardware import choose_device, usable_cores
 from acutance.engine.precision import usable_precision
+from acutance.errors import UserError
 from acutance.files import write_text
+from acutance.weights import load_codec
 from speed import coding, loading, overhead, pictures, training, video
 from speed.report import Report
 from speed.setting import Setting
@@ -34,6 +36,10 @@ PARTS: dict[str, Callable[[Setting, Report], None]] = {
     "coding": coding.range_coding,
     "growth": video.growth,
 }
+_PARTS_IN_WORDS = (
+    "restore (mtu2), update (mtu2's training), pictures (the image networks), engine (beside a bare loop), cache, "
+    "waiting (for data), processes (two beside one), coding (the range coder's share), growth (from 360p to 4K)"
+)
 
 
 def create_parser() -> Parser:
@@ -41,8 +47,8 @@ def create_parser() -> Parser:
     add = parser.add_argument
     add_device_flag(parser)
     add("--precision", choices=("auto", "fp32", "bf16", "fp16"), default="auto", help="ours; the baselines' is fp32")
-    add("--compile", action="store_true", help="time our networks compiled, as long jobs have them")
-    add("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART", help=", ".join(PARTS))
+    add("--compile", action="store_true", help="time our networks compiled")
+    add("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART", help=_PARTS_IN_WORDS)
     add("--width", type=positive, help="of video frames (default: 1280)")
     add("--height", type=positive, help="(default: 720)")
     add("--frames", type=positive, help="that `restore` gets in a round (default: 10, or 300 on a GPU)")
@@ -61,6 +67,16 @@ def hardware(device: torch.device) -> str:
     return f"{torch.cuda.get_device_name(device)}, with {processor}" if device.type == "cuda" else processor
 
 
+def check_paths(report: Path, codec: Path | None) -> None:
+    """Now, and not after half an hour of timing."""
+    if report.is_dir():
+        raise UserError(f"--json {report} is a folder. Name a file.")
+    report.parent.mkdir(parents=True, exist_ok=True)
+    TemporaryFile(dir=report.parent).close()
+    if codec is not None:
+        load_codec(codec)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     with exit_status(), TemporaryDirectory() as scratch:
         parser = create_parser()
@@ -69,6 +85,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         size = flags.height or (32 if flags.small else _720P[0]), flags.width or (48 if flags.small else _720P[1])
         if size[0] % 4 or size[1] % 4 or min(size) < 16:
             parser.error("--width and --height must be multiples of 4 from 16 up, as the direct network needs")
+        check_paths(flags.json, flags.codec)
         setting = Setting(
             device,
             usable_precision(flags.precision, device),

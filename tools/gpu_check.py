@@ -59,15 +59,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     add_device_flag(parser)
     beside_the_checkout = Path(__file__).resolve().parents[2] / "shared/reference"
     parser.add_argument("--reference", type=Path, default=beside_the_checkout, metavar="DIR", help="reference vectors")
-    parser.add_argument("--json", default="runs/benchmark.json", help="for the benchmark (default: %(default)s)")
+    parser.add_argument(
+        "--json", type=Path, default="runs/benchmark.json", help="for the benchmark (default: %(default)s)"
+    )
     with exit_status():
         flags, began = parser.parse_args(argv), time.perf_counter()
         device = choose_device(flags.device)
+        benchmark.check_paths(flags.json, None)
     print(f"On {benchmark.hardware(device)}, with torch {torch.__version__}", flush=True)
     failed = [name for name, check in all_checks(flags.reference).items() if not passes(name, check, device)]
     torch.cuda.empty_cache()
     size = _SHORT_ON_A_GPU if device.type == "cuda" else ["--small"]
-    benchmark.main(["--device", str(device), "--json", flags.json, *size])
+    benchmark.main(["--device", str(device), "--json", str(flags.json), *size])
     outcome = f"Failed: {', '.join(failed)}" if failed else "No check failed"
     caveat = ". Nothing ran on a GPU" * (device.type != "cuda")
     print(f"\n{outcome}, in {time.perf_counter() - began:.0f} s{caveat}.")

@@ -18,6 +18,7 @@ from acutance.files import whole_file
 from acutance.media.pixels import Pixels
 
 VERSION = 1
+_HEADER_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,13 @@ class FrameStore:
     def path_of(self, name: str) -> Path:
         return self.root / name[:2] / name
 
-    def names(self) -> set[str]:
-        return {path.name for path in self.root.glob("??/[0-9a-f]*-*.npy")}
+    def pixel_bytes(self) -> dict[str, int]:
+        """What each file holds, by its name."""
+        found = {}
+        for path in self.root.glob("??/[0-9a-f]*-*.npy"):
+            with suppress(FileNotFoundError):  # The cache may be removed at any time.
+                found[path.name] = path.stat().st_size - _HEADER_BYTES
+        return found
 
     def read(self, frames: Frames, span: range) -> list[Pixels] | None:
         """Read-only, and paged in as they are used. None unless all are there, and of the size that was checked."""

@@ -1,5 +1,6 @@
 """Decoding a training set into a `FrameStore`, once."""
 
+import os
 import shutil
 import threading
 from collections import defaultdict
@@ -39,14 +40,15 @@ class _Plan:
         return sum(len(task.span) for task in self.tasks)
 
     @property
-    def gigabytes(self) -> float:
-        return sum(len(task.span) * 3 * task.frames.size[0] * task.frames.size[1] for task in self.tasks) / 1e9
+    def size(self) -> int:
+        return sum(len(task.span) * _bytes_of_one(task.frames) for task in self.tasks)
 
 
 def describe(store: FrameStore, sources: Sources) -> str:
-    """What `fill` would do."""
+    """What `fill` would do. It refuses what that would refuse."""
     plan = _plan(store, sources)
-    lacking = f"lacks {plan.missing:,}, which take {plan.gigabytes:,.2f} GB"
+    _require_room(store, plan, sum(store.path_of(name).stat().st_size for name in plan.outdated))
+    lacking = f"lacks {plan.missing:,}, which take {_spelled(plan.size)}" if plan.missing else "lacks none"
     return f"Cache: {store.folder} has {counted(plan.present, 'frame')}, and {lacking}"
 
 
@@ -58,11 +60,10 @@ def fill(store: FrameStore, sources: Sources) -> None:
             plan = _plan(store, sources)
             for name in plan.outdated:
                 store.path_of(name).unlink(missing_ok=True)
-            if plan.gigabytes > (free := shutil.disk_usage(store.root).free / 1e9):
-                raise UserError(
-                    f"--cache {store.folder} needs {plan.gigabytes:,.1f} GB for {counted(plan.missing, 'frame')}, and "
-                    f"has {free:,.1f} GB free. Choose a larger disk, or leave --cache out."
-                )
+            _require_room(store, plan)
+            if plan.missing:
+                work = f"{counted(plan.missing, 'frame')}, {_spelled(plan.size)}"
+                say(f"Decoding for the cache: {work}. After an interruption, the same command goes on.")
             written = _decode(store, plan)
     except OSError as error:
         remedy = "Make room, and it goes on from there" if is_out_of_space(error) else "Choose another folder"
@@ -72,24 +73,43 @@ def fill(store: FrameStore, sources: Sources) -> None:
         say(f"Warning: {counted(plan.missing - written, 'frame')} could not be decoded for the cache.")
 
 
+def _require_room(store: FrameStore, plan: _Plan, to_be_freed: int = 0) -> None:
+    nearest = next(path for path in (store.root, *store.root.parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise UserError(f"--cache {store.folder}: {nearest} is not a folder that can be written. Choose another.")
+    if plan.size > (free := shutil.disk_usage(nearest).free + to_be_freed):
+        raise UserError(
+            f"--cache {store.folder} needs {_spelled(plan.size)} for {counted(plan.missing, 'frame')}, and has "
+            f"{_spelled(free)} free. Choose a larger disk, or leave --cache out."
+        )
+
+
+def _spelled(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+
+
+def _bytes_of_one(frames: Frames) -> int:
+    return 3 * frames.size[0] * frames.size[1]
+
+
 def _plan(store: FrameStore, sources: Sources) -> _Plan:
     wanted: defaultdict[Frames, set[int]] = defaultdict(set)
     for frames, span in sources:
         wanted[frames].update(span)
-    stored, current, tasks = store.names(), set[str](), list[_Task]()
+    stored, current, tasks = store.pixel_bytes(), set[str](), list[_Task]()
     for frames, indices in wanted.items():
         lacking = {}
         for index in sorted(indices):
             # Training reports a file that is gone or damaged, and draws another for it.
             with suppress(OSError, UserError):
-                name, _ = store.name_of(frames, index), frames.size
-                if name not in stored and name not in current:
+                name = store.name_of(frames, index)
+                if stored.get(name) != _bytes_of_one(frames) and name not in current:
                     lacking[index] = name
                 current.add(name)
         tasks += _tasks(frames, lacking)
     origins = set(map(origin_of, current))
-    outdated = [name for name in stored - current if origin_of(name) in origins]
-    return _Plan(tasks, outdated, len(stored & current))
+    outdated = [name for name in stored.keys() - current if origin_of(name) in origins]
+    return _Plan(tasks, outdated, len(current) - sum(len(task.span) for task in tasks))
 
 
 def _tasks(frames: Frames, names: dict[int, str]) -> Iterator[_Task]:

@@ -21,7 +21,7 @@ from acutance.data.frame_store import FrameStore
 from acutance.data.frames import PictureFrames, VideoFrames
 from acutance.data.layouts import find_data
 from acutance.data.patches import PatchDataset
-from acutance.data.store_filling import fill
+from acutance.data.store_filling import describe, fill
 from acutance.errors import DamagedFile, UserError
 from acutance.media.raw_format import RawFormat
 from acutance.recipes.vdblr import Shake
@@ -150,6 +150,16 @@ def test_a_damaged_cache_is_not_believed_and_is_mended(tmp_path, store, harm):
     np.testing.assert_array_equal(store.read(frames, range(1)), SHARP[:1])
 
 
+def test_frames_that_were_cut_short_are_written_again_before_training(tmp_path, store, capsys):
+    dataset(paired(tmp_path / "data"), store)
+    for path in list(stored(store))[:7]:
+        os.truncate(path, 1000)
+    capsys.readouterr()
+    dataset(tmp_path / "data", store)
+    assert "40 frames in" in (said := capsys.readouterr().err) and ", 7 of them new" in said
+    assert all(np.load(path).shape == SHARP[0].shape for path in stored(store))
+
+
 def test_training_outlives_the_caches_removal(tmp_path, store):
     cached = dataset(paired(tmp_path / "data"), store)
     shutil.rmtree(store.folder)
@@ -169,6 +179,8 @@ def test_too_small_a_disk_is_refused_before_any_frame(tmp_path, store, monkeypat
     monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("usage", "free")(40 * SHARP[0].nbytes - 1))
     with pytest.raises(UserError, match="for 40 frames"):
         dataset(paired(tmp_path / "data"), store)
+    with pytest.raises(UserError, match=r"0\.4 MB for 40 frames"):
+        describe(store, dataset(tmp_path / "data").sources())
     assert not stored(store)
 
 
@@ -192,9 +204,11 @@ def test_a_run_learns_the_same_with_a_cache_inside_its_data_and_may_drop_it(tmp_
     assert differences(tmp_path / "plain", tmp_path / "cached") == []
 
 
-def test_a_cache_that_is_a_file_is_refused_before_the_run_begins(tmp_path, capsys):
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+@pytest.mark.parametrize("name", ["cache", "cache/below"])
+def test_a_cache_that_is_a_file_is_refused_before_the_run_begins(tmp_path, capsys, name, flags):
     (tmp_path / "cache").write_text("mine")
-    assert train(tmp_path / "run", "--cache", tmp_path / "cache") == 2
+    assert train(tmp_path / "run", "--cache", tmp_path / name, *flags) == 2
     assert "--cache" in capsys.readouterr().err and not (tmp_path / "run/summary.json").exists()
 
 
