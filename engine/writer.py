@@ -32,6 +32,7 @@ class Writer(SummaryWriter):  # type: ignore[misc]
     """
 
     file_writer: Any
+    all_writers: Any
     purge_step: int | None
 
     def sizes(self) -> dict[str, int]:
@@ -49,6 +50,16 @@ class Writer(SummaryWriter):  # type: ignore[misc]
             elif path.stat().st_size > sizes[path.name]:
                 os.truncate(path, sizes[path.name])
 
+    def close(self) -> None:
+        try:
+            super().close()
+        except OSError:
+            # tensorboardX gives up at the failed flush. Left open, the file would get lost steps after a rewind.
+            with suppress(OSError, ValueError):
+                self.file_writer.close()
+            self.file_writer = self.all_writers = None
+            raise
+
     def _files(self) -> list[Path]:
         return list(Path(self.logdir).glob(f"events.out.tfevents.*{_MARK}"))
 
@@ -59,7 +70,7 @@ class Writer(SummaryWriter):  # type: ignore[misc]
                 # For a TensorBoard that has read the lost part already.
                 self.file_writer.add_event(Event(step=self.purge_step, session_log=SessionLog(status=SessionLog.START)))
             self.purge_step = None
-            self.all_writers: Any = {self.logdir: self.file_writer}
+            self.all_writers = {self.logdir: self.file_writer}
         return super()._get_file_writer()
 
 
@@ -95,7 +106,10 @@ class _EventFile:
         if self._timer is not None:
             self._timer.cancel()
         _in_use.difference_update(self._paths)
-        self._file.close()
+        try:
+            self._file.close()
+        finally:
+            self._file._py_recordio_writer.close()
 
     def _flush_unasked(self) -> None:
         self._timer = None

@@ -1,4 +1,5 @@
 import io
+import resource
 import sys
 
 import numpy as np
@@ -88,3 +89,23 @@ def test_plain_lines_elsewhere(capsys):
     assert progress.startswith("training 1/10")
     assert progress.endswith("left, loss 1")
     assert name == "a\\x1b[2Jb.png"
+
+
+def test_a_writer_that_is_closed_on_a_full_disk_lets_go_of_its_file(tmp_path):
+    """Or else a resume in the same process would keep the lost steps, and more of them would be written later."""
+    lost = create_writer(tmp_path)
+    lost.add_scalar("loss", 1, 1)
+    sizes, usual = lost.sizes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    lost.add_scalar("loss", 2, 2)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (sum(sizes.values()) + 10, usual[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            lost.close()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+
+    with create_writer(tmp_path, 1) as resumed:
+        resumed.rewind(sizes)
+        lost.flush()
+        del lost
+        assert sizes.items() < resumed.sizes().items()
