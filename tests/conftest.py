@@ -13,6 +13,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest first, so that no process is left alone with one of them at the end."""
+    items.sort(
+        key=lambda item: (item.path.stem not in ("test_gpu_check", "test_drill"), item.path.parent.name != "runs")
+    )
+
+
 def pytest_collection_finish():
     gc.freeze()  # Spares each garbage collection a walk through all of torch's objects.
 
