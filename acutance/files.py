@@ -64,6 +64,15 @@ def lock(folder: Path, if_taken: Callable[[], object]) -> Iterator[bool]:
         yield is_held
 
 
+def nearest_existing(path: Path) -> Path:
+    """`path`, or the closest of its parents that is there. A broken link counts, since it is in the way."""
+    return next(place for place in (path, *path.parents) if os.path.lexists(place))
+
+
+def is_writable_folder(path: Path) -> bool:
+    return path.is_dir() and os.access(path, os.W_OK)
+
+
 def is_out_of_space(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

@@ -1,6 +1,5 @@
 """Decoding a training set into a `FrameStore`, once."""
 
-import os
 import shutil
 import threading
 from collections import defaultdict
@@ -15,7 +14,7 @@ from acutance.data.frame_store import FrameStore, origin_of
 from acutance.data.frames import Frames, VideoFrames
 from acutance.engine.hardware import usable_cores
 from acutance.errors import DamagedFile, UserError
-from acutance.files import is_out_of_space, lock
+from acutance.files import is_out_of_space, is_writable_folder, lock, nearest_existing
 
 Sources = Iterable[tuple[Frames, range]]
 
@@ -32,7 +31,8 @@ class _Task:
 @dataclass(frozen=True)
 class _Plan:
     tasks: list[_Task]
-    outdated: list[str]
+    outdated: dict[str, int]
+    """Their bytes, by name."""
     present: int
 
     @property
@@ -47,7 +47,7 @@ class _Plan:
 def describe(store: FrameStore, sources: Sources) -> str:
     """What `fill` would do. It refuses what that would refuse."""
     plan = _plan(store, sources)
-    _require_room(store, plan, sum(store.path_of(name).stat().st_size for name in plan.outdated))
+    _require_room(store, plan, sum(plan.outdated.values()))
     lacking = f"lacks {plan.missing:,}, which take {_spelled(plan.size)}" if plan.missing else "lacks none"
     return f"Cache: {store.folder} has {counted(plan.present, 'frame')}, and {lacking}"
 
@@ -74,8 +74,7 @@ def fill(store: FrameStore, sources: Sources) -> None:
 
 
 def _require_room(store: FrameStore, plan: _Plan, to_be_freed: int = 0) -> None:
-    nearest = next(path for path in (store.root, *store.root.parents) if os.path.lexists(path))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+    if not is_writable_folder(nearest := nearest_existing(store.root)):
         raise UserError(f"--cache {store.folder}: {nearest} is not a folder that can be written. Choose another.")
     if plan.size > (free := shutil.disk_usage(nearest).free + to_be_freed):
         raise UserError(
@@ -108,7 +107,7 @@ def _plan(store: FrameStore, sources: Sources) -> _Plan:
                 current.add(name)
         tasks += _tasks(frames, lacking)
     origins = set(map(origin_of, current))
-    outdated = [name for name in stored.keys() - current if origin_of(name) in origins]
+    outdated = {name: stored[name] for name in stored.keys() - current if origin_of(name) in origins}
     return _Plan(tasks, outdated, len(current) - sum(len(task.span) for task in tasks))
 
 

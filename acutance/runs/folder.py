@@ -1,7 +1,6 @@
 """A run's folder: its files, its lock and its summary."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any
 
 from acutance.console import say
 from acutance.errors import UserError
-from acutance.files import lock, remove_partial_files, write_text
+from acutance.files import is_writable_folder, lock, nearest_existing, remove_partial_files, write_text
 from acutance.handlers.checkpoint_folder import latest_checkpoints
 
 RUN_FORMAT, RUN_VERSION = "acutance-run", 1
@@ -64,10 +63,10 @@ class RunFolder:
         return bool(latest_checkpoints(self / "checkpoints"))
 
     def nearest_existing(self) -> Path:
-        return next(path for path in (self.path.resolve(), *self.path.resolve().parents) if path.exists())
+        return nearest_existing(self.path.resolve())
 
     def require_writable(self) -> None:
-        if not ((nearest := self.nearest_existing()).is_dir() and os.access(nearest, os.W_OK)):
+        if not is_writable_folder(nearest := self.nearest_existing()):
             raise UserError(f"{nearest} is not a folder that you can write to. Choose another --out.")
         if self.read_summary() is None:
             self.require_room()
