@@ -90,13 +90,13 @@ def load(
     pixel_range: Literal[255, 1] | None = None,
     compile: bool = False,
 ) -> Model:
-    """A run folder (its best), a model file, a checkpoint, or a published checkpoint. No code in the file is run.
+    """A named model, a run folder (its best), a model file, or any checkpoint. No code in the file is run.
 
     The arguments are the flags of `acutance restore`. `memory` is in gigabytes. `network` is needed for a model of
     your own network, and may be the class itself. A file or a setting that cannot be used raises `UserError`.
 
     Example:
-        sharp = acutance.load("runs/deepdeblur-quick").restore(blurred)
+        sharp = acutance.load("deblur-video").restore(blurred_frames)
     """
     if pixel_range not in (None, 255, 1):
         raise UserError(f"pixel_range is {pixel_range!r}, but must be 255 or 1.")

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from acutance.errors import DamagedFile, UserError, listed
 from acutance.files import whole_file
+from acutance.named_models import named_model, offer_names
 from acutance.networks import ARCHITECTURES, HyTIP, RestorationNetwork
 from acutance.networks.importing import NetworkName
 from acutance.own_weights import OwnWeights
@@ -81,7 +82,7 @@ def load_codec(source: Path) -> HyTIP:
 
 
 def load_network(source: Path, network: NetworkName | None = None) -> Network:
-    """The network in a run folder (its best), a model file, a checkpoint, or a published checkpoint.
+    """The network of a name, a run folder (its best), a model file, a checkpoint, or a published checkpoint.
 
     A user's own network needs `network`, its import path or its class. The path in the file is never imported.
     """
@@ -121,6 +122,8 @@ def read_own_weights(source: Path) -> OwnWeights:
 
 
 def model_file(source: Path) -> Path:
+    if model := named_model(source):
+        return model.file
     if not source.is_dir():
         return source
     for name in ("best.safetensors", "last.safetensors"):
@@ -242,7 +245,8 @@ def _read_torch_file(path: Path, remedy: str = "Copy it again, or save the state
 
 def _require_file(path: Path) -> None:
     if not path.is_file():
-        raise DamagedFile(f"{path} does not exist. Name a run folder, a model file or a checkpoint.", path)
+        remedy = f"Name a run folder, a model file or a checkpoint.{offer_names(path)}"
+        raise DamagedFile(f"{path} does not exist. {remedy}", path)
 
 
 def _check_checkpoint(content: Mapping[str, Any], path: Path, needed: tuple[str, ...]) -> None:

@@ -38,7 +38,8 @@ class TrainingLoader:
     gets the batch of its step at once. Iterating gives the rest of the present epoch.
 
     `dataset` has a length, and either `draw(index, rng)` or `[index]`. For the second, the global generators of
-    torch, numpy and Python are seeded around each sample, so ordinary augmentations are repeatable too.
+    torch, numpy and Python are seeded around each sample, so ordinary augmentations are repeatable too. If it has
+    `sample_weights`, one for each index, an epoch holds each sample in proportion to its weight, to within one.
 
     With a `device`, batches come on it, each copied during the step before its own.
 
@@ -150,9 +151,18 @@ class _Batches:
         epoch, position = divmod(step, self.epoch_length)
         if epoch != self._epoch:
             self._epoch = epoch
-            self._order = np.random.default_rng([self._seed, _ORDER, epoch]).permutation(len(self._dataset))
+            self._order = self._shuffled(np.random.default_rng([self._seed, _ORDER, epoch]))
         yield int(self._order[(position * self._batch_size + place) % len(self._order)])
         yield from np.random.default_rng([self._seed, _SPARE, step, place]).choice(self._order, _SPARES).tolist()
+
+    def _shuffled(self, rng: np.random.Generator) -> np.ndarray:
+        count, weights = len(self._dataset), getattr(self._dataset, "sample_weights", None)
+        if weights is None:
+            return rng.permutation(count)
+        # Systematic resampling: evenly spaced marks on the weights laid end to end.
+        ends = np.cumsum(weights, dtype=np.float64)
+        marks = (np.arange(count) + rng.random()) * (ends[-1] / count)
+        return rng.permutation(np.searchsorted(ends[:-1], marks, side="right"))
 
 
 def _collated(dataset: Any, indices: range) -> Any:

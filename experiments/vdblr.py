@@ -17,8 +17,8 @@ from acutance.runs.run import Data, Run
 from acutance.runs.standard import fit_with_standard_handlers, perceptual_loss
 from acutance.runs.start import start
 from acutance.tasks import VideoDeblurring
+from acutance.tasks.distances import frame_distance, log_mse
 from acutance.tasks.recurrent import RecurrentRestoration
-from acutance.tasks.vdblr import frame_distance
 
 
 def load_data(recipe: VdblrRecipe, cache_bytes: int) -> Data:
@@ -32,6 +32,7 @@ def load_data(recipe: VdblrRecipe, cache_bytes: int) -> Data:
         teacher=recipe.has_teacher,
         augment=recipe.augment,
         cache_bytes=cache_bytes,
+        follow=recipe.aligns,
     )
     window = window_of(recipe)
     validation = VideoLoader(splits.validation, window, recipe.shake.val_speed, recipe.val_frames, recipe.val_crop)
@@ -42,11 +43,14 @@ def load_data(recipe: VdblrRecipe, cache_bytes: int) -> Data:
 
 def create_task(run: Run[VdblrRecipe]) -> VideoDeblurring | RecurrentRestoration:
     recipe, more = run.recipe, perceptual_loss(run)
+    distance = log_mse if recipe.loss == "log-mse" else frame_distance
     if recipe.import_path:
-        return RecurrentRestoration(own_network(recipe), {"image": frame_distance, **more})
+        return RecurrentRestoration(own_network(recipe), {"image": distance, **more})
     network = MTU(**recipe.network.sizes())
     network.initialise(recipe.start)
-    return VideoDeblurring(network, side_loss=recipe.side_loss, motion_loss=recipe.motion_loss, more_losses=more)
+    return VideoDeblurring(
+        network, side_loss=recipe.side_loss, motion_loss=recipe.motion_loss, more_losses=more, distance=distance
+    )
 
 
 def train(run: Run[VdblrRecipe]) -> None:

@@ -9,7 +9,7 @@ from acutance.cli.flags import COMMANDS, EXPERIMENTS, parser_for
 from acutance.command_line import exit_status
 from acutance.errors import UserError, suggest
 from acutance.recipes.catalogue import RECIPES
-from acutance.recipes.flags import parse_flags
+from acutance.recipes.flags import default_recipe, parse_flags
 from acutance.recipes.reading import build_recipe, named_recipes, read_layers, refuse_misfits
 
 __all__ = ["main"]
@@ -50,9 +50,9 @@ def _refuse_mistakes(experiment: str, words: list[str]) -> None:
     flags = parse_flags(kind, words)
     # Only torch can read the recipe in a checkpoint.
     if flags.resume is None or flags.recipe is not None:
-        name = flags.recipe or "quick"
+        name = flags.recipe or default_recipe(kind, flags.overrides)
         recipe = build_recipe(kind, [*read_layers(kind, name), flags.overrides])
         # A user's own data and phases may have more problems, and the run's check lists them all together.
-        brings_more = name not in named_recipes(kind) or flags.overrides.keys() & {*kind.PATHS, "phases"}
+        brings_more = name not in named_recipes(kind) or flags.overrides.keys() & {*kind.PATHS, "phases", "datasets"}
         if flags.print_config or not brings_more:
             refuse_misfits(recipe)

@@ -23,9 +23,9 @@ from acutance.codec.evaluation import (
 from acutance.codec.sources import RawFormat
 from acutance.codec.videos import find_videos
 from acutance.console import Progress, say
-from acutance.data.filming import FilmedFrames
 from acutance.data.layouts import BUILT_IN, DataSet
 from acutance.data.scene import Scene, summarise
+from acutance.data.simulator.casual import FilmedFrames
 from acutance.data.splits import SCORED_SPLITS
 from acutance.data.videos import FRAMES_OF_A_PHOTOGRAPH
 from acutance.engine import launch

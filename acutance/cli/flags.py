@@ -24,6 +24,7 @@ COMMANDS = {
     "score": "score pictures, folders or videos against their references",
     "export": "write a model as ONNX, and check the file in ONNX Runtime",
     "info": "describe a model, a run, an .acv file or a data set",
+    "models": "list the pretrained models, which any command takes by name",
 }
 _PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 _PICTURE_FORMATS = ("png", "jpg", "bmp", "tif", "webp")
@@ -42,8 +43,13 @@ def parser_for(command: str) -> Parser:
         "score": _score,
         "export": _export,
         "info": _info,
+        "models": _models,
     }[command](parser)
     return parser
+
+
+def _models(parser: Parser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the list as JSON")
 
 
 def _info(parser: Parser) -> None:
@@ -154,7 +160,7 @@ def _score(parser: Parser) -> None:
 
 def _model(parser: Parser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", type=Path, help="a run folder, a model file, a checkpoint or a published checkpoint")
+    add("model", metavar="MODEL", type=Path, help="a name (see acutance models), a run folder, a model or a checkpoint")
     add("--checkpoint", type=_checkpoint, metavar="best|last|STEP", help="which of a run folder's (default: best)")
     _own_network(parser)
     add("--radius", type=int, metavar="CELLS", help="MTU's largest motion, in cells of 4 pixels (default: as trained)")

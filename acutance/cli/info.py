@@ -18,6 +18,7 @@ from acutance.files import natural_order
 from acutance.media.pictures import PICTURE_SUFFIXES
 from acutance.media.raw_video import RAW_SUFFIXES
 from acutance.media.video_reader import VIDEO_SUFFIXES
+from acutance.named_models import named_model, offer_names
 from acutance.networks import HyTIP
 from acutance.networks.base import count_macs, count_parameters
 from acutance.networks.hytip.cost import describe_macs
@@ -31,9 +32,12 @@ from acutance.weights import load_network, load_unless_own, model_file
 
 def run(flags: Namespace) -> None:
     path: Path = flags.path
-    if not path.exists() and str(path) != BUILT_IN:
-        raise UserError(f"{path} does not exist. Name a model, a run folder, an .acv file or a data set.")
-    if path.is_file() and path.suffix.lower() == SUFFIX:
+    if named_model(path):
+        lines = _model(path, flags.network)
+    elif not path.exists() and str(path) != BUILT_IN:
+        remedy = f"Name a model, a run folder, an .acv file or a data set.{offer_names(path)}"
+        raise UserError(f"{path} does not exist. {remedy}")
+    elif path.is_file() and path.suffix.lower() == SUFFIX:
         lines = _coded(path)
     elif path.is_file() and path.suffix.lower() not in (
         *PICTURE_SUFFIXES,

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from acutance.data.degradations import Levels
-from acutance.data.shake import mirrored_crop
+from acutance.data.simulator.flat import mirrored_crop
 from acutance.media.pixels import Pixels
 
 Pair = tuple[Levels, Levels]

@@ -1,6 +1,6 @@
 """Training clips for video deblurring, with the teacher's optical flow."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import cv2
@@ -10,17 +10,20 @@ from numpy.typing import NDArray
 from acutance.console import counted
 from acutance.data import problems
 from acutance.data.augment import SURROUND, choose_crop, vary_scene
+from acutance.data.following import follow_crop
 from acutance.data.frame_cache import FrameCache
 from acutance.data.frames import Frames
 from acutance.data.inspection import check_patch
+from acutance.data.mixing import sample_weights
 from acutance.data.scene import Scene
-from acutance.data.shake import CameraPath, add_noise, film
+from acutance.data.simulator.handheld import Clip, film_clip
 from acutance.media.pixels import Pixels
 from acutance.networks.mtu.motion import CELL
 from acutance.recipes.vdblr import Shake
 
 Flow = NDArray[np.float32]
 _AHEAD = 2
+_MARGIN = 12
 _CROP_TRIES = 4
 
 
@@ -33,6 +36,10 @@ class ClipDataset:
 
     Every clip gets one random flip and quarter turn. `augment` adds what helps a short run on little data: crops with
     detail, shuffled colours, and for sharp-only scenes a random scale and contrast.
+
+    `follow` is for a network that aligns its window. The crop then moves with the scene, by the sample's `offsets`
+    (frames, 2), and `input` is (frames, patch + 24, patch + 24, 3): it has a margin to find motion in, and it ends with
+    the targets, as a video does. With `augment`, half of these clips play backwards.
     """
 
     def __init__(
@@ -45,12 +52,16 @@ class ClipDataset:
         teacher: bool = True,
         augment: bool = False,
         cache_bytes: int = 0,
+        follow: bool = False,
     ) -> None:
         self._scenes, self._frames, self._patch, self._shake = scenes, frames, patch, shake
-        self._teacher, self._augment = teacher, augment
+        self._teacher, self._augment, self._tries = teacher, augment, _CROP_TRIES if augment else 1
+        self._follow, self._margin = follow, _MARGIN * follow
+        self._length = frames if follow else frames + _AHEAD
         self.cache = FrameCache(cache_bytes)
         self._check()
-        self._ends = np.cumsum([1 if s.is_photograph else len(s.span) - frames - _AHEAD + 1 for s in scenes])
+        counts = [1 if scene.is_photograph else len(scene.span) - self._length + 1 for scene in scenes]
+        self._ends, self.sample_weights = np.cumsum(counts), sample_weights(scenes, counts)
 
     def __len__(self) -> int:
         return int(self._ends[-1])
@@ -63,21 +74,30 @@ class ClipDataset:
         # OpenCV's own threads gain nothing on crops, and can hang in a forked worker.
         cv2.setNumThreads(0)
         scene, start = self._locate(index)
-        span = range(start, start + self._frames + _AHEAD)
         turns, flipped = int(rng.integers(4)), rng.integers(2)
+        backwards = self._follow and self._augment and rng.integers(2)
 
-        def orient(pixels: Pixels) -> Pixels:
-            return np.rot90(pixels[:, ::-1] if flipped else pixels, turns)
+        def read(side: Frames, count: int) -> list[Pixels]:
+            frames = self.cache.read(side, range(start, start + count))[:: -1 if backwards else 1]
+            return [np.rot90(pixels[:, ::-1] if flipped else pixels, turns) for pixels in frames]
 
-        blurred_crops, sharp_crops, flow = self._cut(scene, span, orient, rng)
-        blurred, sharp = _stacked(blurred_crops), _stacked(sharp_crops)
+        if scene.blurred is None:
+            clip = self._simulate(read(scene.sharp, 1 if scene.is_photograph else self._length), rng)
+        else:
+            source = scene.sharp if self._shake.sharp and rng.random() < self._shake.sharp else scene.blurred
+            clip = self._cut(read(source, self._length), read(scene.sharp, self._frames), rng)
+        inside = np.s_[self._margin : self._margin + self._patch, self._margin : self._margin + self._patch]
+        blurred, sharp = _stacked(clip.blurred), _stacked([crop[inside] for crop in clip.sharp[: self._frames]])
         colours = rng.permutation(3) if self._augment else slice(None)
-        sample: dict[str, np.ndarray] = {
-            "input": blurred[..., colours],
-            "target": sharp[..., colours],
-        }
-        if self._teacher:
-            sample["flow"] = estimate_flow(sharp) if flow is None else flow
+        sample: dict[str, np.ndarray] = {"input": blurred[..., colours], "target": sharp[..., colours]}
+        if self._follow:
+            sample["offsets"] = clip.offsets
+        if self._teacher and clip.flows is None:
+            sample["flow"] = estimate_flow(sharp)
+        elif self._teacher and clip.flows is not None:
+            fields = np.stack([flow[inside] for flow in clip.flows[: self._frames]], dtype=np.complex64)
+            cells = fields.reshape(self._frames, -1, CELL, self._patch // CELL, CELL).mean(axis=(2, 4))
+            sample["flow"] = np.stack((cells.real, cells.imag), axis=1)
         return sample
 
     def name_of(self, index: int) -> str:
@@ -90,45 +110,38 @@ class ClipDataset:
         scene = self._scenes[number]
         return scene, scene.span.start + index - (int(self._ends[number - 1]) if number else 0)
 
-    def _cut(
-        self, scene: Scene, span: range, orient: Callable[[Pixels], Pixels], rng: np.random.Generator
-    ) -> tuple[list[Pixels], list[Pixels], Flow | None]:
-        """Blurred and sharp crops, and their flow where it is known exactly."""
-        if scene.is_photograph:
-            whole = self.cache.read(scene.sharp, range(1)) * len(span)
-        else:
-            whole = self.cache.read(scene.sharp, span if scene.blurred is None else span[:-_AHEAD])
-        whole = [orient(pixels) for pixels in whole]
-        top, left = choose_crop(whole[0], self._patch, rng, tries=_CROP_TRIES if self._augment else 1)
-        if scene.blurred is not None:
-            crop = np.s_[top : top + self._patch, left : left + self._patch]
-            blurred = [orient(pixels)[crop] for pixels in self.cache.read(scene.blurred, span)]
-            return blurred, [pixels[crop] for pixels in whole], None
+    def _cut(self, blurred: Sequence[Pixels], sharp: Sequence[Pixels], rng: np.random.Generator) -> Clip:
+        side = self._patch + 2 * self._margin
+        if min(sharp[0].shape[:2]) < side:
+            border = [(self._margin,) * 2] * 2 + [(0, 0)]
+            blurred, sharp = ([np.pad(frame, border, "edge") for frame in frames] for frames in (blurred, sharp))
+        top, left = choose_crop(sharp[0], side, rng, self._tries)
+        corners = follow_crop(sharp, top, left, side) if self._follow else [(top, left)] * len(blurred)
+        blurred, sharp = (
+            [frame[y : y + side, x : x + side] for frame, (y, x) in zip(frames, corners, strict=False)]
+            for frames in (blurred, sharp)
+        )
+        return Clip(blurred, sharp, np.array(corners, np.float32)[:, ::-1].copy())
 
+    def _simulate(self, scene: Sequence[Pixels], rng: np.random.Generator) -> Clip:
+        top, left = (at - self._margin for at in choose_crop(scene[0], self._patch, rng, self._tries))
+        side = self._patch + 2 * self._margin
         if self._augment:
-            varied = vary_scene(whole[:1] if scene.is_photograph else whole, top, left, self._patch, rng)
-            whole, top, left = varied * (len(whole) // len(varied)), SURROUND, SURROUND
-        path = CameraPath(rng, rng.uniform(self._shake.min_speed, self._shake.max_speed), rng.uniform(0.6, 1))
-        box, linear_light = (left, top, self._patch, self._patch), bool(rng.integers(2))
-        views = [film(pixels, path, time, box, linear_light) for time, pixels in enumerate(whole)]
-        noise = rng.uniform(0, self._shake.noise)
-        blurred, sharp = [add_noise(view[0], noise, rng) for view in views], [view[1] for view in views[:-_AHEAD]]
-        if not scene.is_photograph:
-            return blurred, sharp, None
-        offsets = np.array([path.offset(time) for time in range(self._frames)], np.float32)
-        steps = np.diff(offsets, axis=0, prepend=offsets[:1])
-        return blurred, sharp, np.tile(steps[:, :, None, None], (1, 1, self._patch // CELL, self._patch // CELL))
+            scene, top, left = vary_scene(scene, top, left, side, rng), SURROUND, SURROUND
+        box = left, top, side
+        return film_clip(scene, self._length, box, self._shake, rng, follow=self._follow, with_flows=self._teacher)
 
     def _check(self) -> None:
-        short = [s for s in self._scenes if not s.is_photograph and len(s.span) < self._frames + _AHEAD]
-        fitting = min((len(scene.span) for scene in short), default=0) - _AHEAD
+        short = [s for s in self._scenes if not s.is_photograph and len(s.span) < self._length]
+        ahead = self._length - self._frames
+        fitting = min((len(scene.span) for scene in short), default=0) - ahead
         remedy = f"Remove them, or lower --frames to {fitting}" if fitting > 0 else "Remove them"
         if any(len(scene.sharp) == 1 for scene in short):
             remedy += " (pairs from a list, or whose names are not one numbered series, are separate pictures)"
         with problems.together():
             problems.report(
-                f"Some videos are shorter than a clip, which takes {self._frames + _AHEAD} frames (--frames, and "
-                f"{_AHEAD} more). {remedy}:",
+                f"Some videos are shorter than a clip, which takes {self._length} frames (--frames"
+                f"{f', and {ahead} more' * bool(ahead)}). {remedy}:",
                 (f"{scene.sharp.location} has {counted(len(scene.span), 'frame')} to train on" for scene in short),
             )
             check_patch((scene.sharp for scene in self._scenes), self._patch)

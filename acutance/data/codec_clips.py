@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from acutance.data.filming import Shot
 from acutance.data.frame_cache import FrameCache
 from acutance.data.frames import Frames
 from acutance.data.inspection import check_patch
+from acutance.data.mixing import sample_weights
 from acutance.data.scene import Scene
+from acutance.data.simulator.casual import CasualFootage
 from acutance.media.pixels import Pixels
 
 _FRAMES_A_SAMPLE = 7
@@ -37,9 +39,15 @@ class CodecClips:
         """Other clips from the same cache, of an evenly spread `share` of the samples."""
         clips = copy.copy(self)
         clips._predicted, clips._patch = predicted, patch
-        count = math.ceil(share * len(self))
-        clips._owners = self._owners[np.arange(count) * len(self) // count]
+        sources = [self._scenes[owner].source for owner in self._owners]
+        # Of each data set in a mix, so that a small one is not passed over.
+        sets = np.split(self._owners, [at for at in range(1, len(self)) if sources[at] != sources[at - 1]])
+        clips._owners = np.concatenate([_evenly(owners, math.ceil(share * len(owners))) for owners in sets])
         return clips
+
+    @property
+    def sample_weights(self) -> NDArray[np.float64] | None:
+        return sample_weights(self._scenes, np.bincount(self._owners, minlength=len(self._scenes)))
 
     def __len__(self) -> int:
         return len(self._owners)
@@ -77,8 +85,12 @@ class CodecClips:
     def _film(self, scene: Scene, rng: np.random.Generator) -> Pixels:
         """In new colours, since a few photographs have few, and some have none."""
         (photograph,) = self.cache.read(scene.sharp, range(1))
-        shot = Shot(photograph, (self._patch, self._patch), rng)
+        shot = CasualFootage(photograph, (self._patch, self._patch), rng)
         gains = rng.uniform(0.4, 1.2) * rng.uniform(0.75, 1.25, 3)
         offsets = (1 - gains.mean()) * rng.uniform(0, 255) + rng.normal(0, 10, 3)
         recolour = np.column_stack([np.diag(gains)[:, rng.permutation(3)], offsets])
         return np.stack([cv2.transform(shot.frame(time), recolour) for time in range(1 + self._predicted)])
+
+
+def _evenly(owners: NDArray[np.int64], count: int) -> NDArray[np.int64]:
+    return owners[np.arange(count) * len(owners) // count]

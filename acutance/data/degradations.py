@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from acutance.data.shake import CameraPath, film, mirrored_crop
+from acutance.data.simulator.flat import CameraPath, film, mirrored_crop
 from acutance.media.bicubic import shrink
 from acutance.media.pixels import Pixels
 

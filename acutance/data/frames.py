@@ -28,6 +28,8 @@ from acutance.media.video_file import VideoFile, inspect_video
 class Frames(ABC):
     location: str
     """For messages."""
+    seeks_slowly = False
+    """Whether reading one frame means decoding others."""
 
     @property
     @abstractmethod
@@ -153,6 +155,8 @@ def _stem(file: str) -> str:
 
 
 class VideoFrames(Frames):
+    seeks_slowly = True
+
     def __init__(self, path: Path, stated: RawFormat = NOTHING_STATED) -> None:
         self.path, self.location, self._stated = path, str(path), stated
 

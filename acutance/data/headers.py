@@ -147,13 +147,17 @@ def note_training(names: Iterable[str]) -> None:
         survey.found.training.update(name for name in names if name in survey.found.files)
 
 
-def held_out(labels: Sequence[str], fresh_choice: list[str]) -> list[str]:
-    """The run's earlier choice among `labels`, so that files that come and go do not move it."""
+def held_out(labels: Sequence[str], fresh_choice: list[str], prefix: str = "") -> list[str]:
+    """The run's earlier choice among `labels`, so that files that come and go do not move it.
+
+    In a mix, each data set's labels start with a `prefix` of its own.
+    """
     if (survey := _survey.get()) is None:
         return fresh_choice
-    earlier = survey.earlier.held_out
-    survey.found.held_out = earlier if earlier and set(earlier) <= set(labels) else fresh_choice
-    return survey.found.held_out
+    earlier = [label for label in survey.earlier.held_out if label.startswith(prefix)]
+    chosen = earlier if earlier and set(earlier) <= set(labels) else fresh_choice
+    survey.found.held_out = [label for label in survey.found.held_out if not label.startswith(prefix)] + chosen
+    return chosen
 
 
 def note_validation(frames_by_label: dict[str, int]) -> None:

@@ -15,9 +15,10 @@ from acutance.data.degradations import Box, Degradation, Levels
 from acutance.data.frame_cache import FrameCache
 from acutance.data.frames import Frames
 from acutance.data.inspection import check_patch
+from acutance.data.mixing import sample_weights
 from acutance.data.pairing import check_pairs
 from acutance.data.scene import Scene
-from acutance.data.shake import mirrored_crop
+from acutance.data.simulator.flat import mirrored_crop
 from acutance.media.pixels import to_grey
 
 _CROP_TRIES = 3
@@ -52,6 +53,7 @@ class PatchDataset:
         phase: str = "",
     ) -> None:
         self._pictures = single_pictures(scenes, scale)
+        self.sample_weights = sample_weights(self._pictures, [1] * len(self._pictures))
         self._degradation, self._patch, self._scale, self._channels = degradation, patch, scale, channels
         self._transforms, self._vary = transforms, vary
         self.cache = FrameCache(cache_bytes)

@@ -1,7 +1,8 @@
 """The videos and photographs of a data set."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,6 +14,14 @@ from acutance.data.headers import verdict
 from acutance.data.names import is_numbered
 
 
+class Source(NamedTuple):
+    """One data set of a mix, at one size."""
+
+    number: int
+    downscale: int
+    weight: float
+
+
 @dataclass(frozen=True)
 class Scene:
     name: str
@@ -21,6 +30,7 @@ class Scene:
     """The degraded side: blurred, noisy or small. None where that is to be simulated."""
     part: range | None = None
     """The frames to use, if not all."""
+    source: Source | None = None
 
     @property
     def span(self) -> range:
@@ -52,10 +62,10 @@ class Scene:
     def pictures(self) -> list["Scene"]:
         """A scene for each frame. Picture files then need not share one size."""
         if not all(isinstance(side, PictureFrames) for side in self.sides):
-            return [Scene(self.name, self.sharp, self.blurred, range(index, index + 1)) for index in self.span]
+            return [replace(self, part=range(index, index + 1)) for index in self.span]
         if self.blurred is None:
-            return [Scene(self.frame_name(index), _one(self.sharp, index)) for index in self.span]
-        return [Scene(self.name, _one(self.sharp, index), _one(self.blurred, index)) for index in self.span]
+            return [Scene(self.frame_name(at), _one(self.sharp, at), source=self.source) for at in self.span]
+        return [Scene(self.name, _one(self.sharp, at), _one(self.blurred, at), source=self.source) for at in self.span]
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from acutance.data import problems
 from acutance.data.headers import held_out, note_training, note_validation
 from acutance.data.inspection import inspect_pictures, inspect_videos
 from acutance.data.layouts import BUILT_IN, DataSet
+from acutance.data.mixing import as_part_of_a_mix
 from acutance.data.pairing import check_pairs
 from acutance.data.scene import Scene, summarise
 from acutance.errors import UserError
-from acutance.recipes.base import Recipe
+from acutance.recipes.base import Recipe, TrainingSet
 from acutance.recipes.images import ImageRecipe
 
 Finder = Callable[[str], DataSet]
@@ -51,45 +52,63 @@ def choose_splits(
         check_pairs([scene for scene in sized if scene.blurred is not None], recipe.scale)
         return sized
 
+    train, validation, test, report = list[Scene](), list[Scene](), list[Scene](), list[str]()
+    uses, entries = [], recipe.datasets or (TrainingSet(path=recipe.data),)
     with problems.together():
-        train, validation, test, report = _choose(recipe, find, find_scored or find)
-        train, validation, test = inspect(train), inspect(validation, val_frames), inspect(test)
-    # The built-in photographs move with the Python environment.
-    if recipe.data != BUILT_IN:
-        note_training(side.header_name(index) for scene in train for side in scene.sides for index in scene.span)
+        for number, entry in enumerate(entries, start=1):
+            # Two sets may use the same names.
+            prefix = f"set{number}/" if recipe.datasets else ""
+            scenes, held, lines = _split(recipe, find, entry.path, prefix)
+            scenes, validation, report = inspect(scenes), validation + held, report + lines
+            # The built-in photographs move with the Python environment.
+            if entry.path != BUILT_IN:
+                note_training(side.header_name(at) for scene in scenes for side in scene.sides for at in scene.span)
+            if scenes:
+                uses.append(f"Training on {summarise(scenes)}{_share_of(entry, recipe.datasets)}")
+            stills = isinstance(recipe, ImageRecipe)
+            train += as_part_of_a_mix(scenes, number, entry, recipe.scale, stills) if recipe.datasets else scenes
+        if recipe.val_data is not None:
+            separate = _found(find_scored or find, recipe.val_data)
+            validation = separate.first_of(*SCORED_SPLITS)[: recipe.limit_val]
+            report.append(f"Validation data: {recipe.val_data} ({separate.layout})")
+        if recipe.test_data is not None:
+            separate = _found(find_scored or find, recipe.test_data)
+            test = separate.first_of("test", *SCORED_SPLITS)
+            report.append(f"Test data: {recipe.test_data} ({separate.layout})")
+        validation, test = inspect(validation if recipe.validate_every else [], val_frames), inspect(test)
     note_validation({scene.label: len(scene.span) for scene in validation})
-    uses = {"Training": train, "Validating": validation, "Testing": test}
-    report += [f"{use} on {summarise(scenes)}" for use, scenes in uses.items() if scenes]
-    return Splits(train, validation, test, report)
+    scored = {"Validating": validation, "Testing": test}
+    uses += [f"{use} on {summarise(scenes)}" for use, scenes in scored.items() if scenes]
+    return Splits(train, validation, test, report + uses)
 
 
-def _choose(
-    recipe: Recipe, find: Finder, find_scored: Finder
-) -> tuple[list[Scene], list[Scene], list[Scene], list[str]]:
+def _split(recipe: Recipe, find: Finder, path: str, prefix: str) -> tuple[list[Scene], list[Scene], list[str]]:
+    """One data set's scenes for training and for validation, and lines for the user."""
     earlier = problems.count()
-    data = _found(find, recipe.data)
+    data = _found(find, path)
     # What is left of faulty data may be too little, which is no problem of its own.
     is_whole = problems.count() == earlier
-    report = [f"Data: {recipe.data} ({data.layout})"]
-    train = data.first_of("train", "all")
-    validation = data.first_of("val", "test")
+    report = [f"Data: {path} ({data.layout})"]
+    train, validation = (
+        [replace(scene, name=(prefix + scene.name).rstrip("/")) if prefix else scene for scene in data.first_of(*names)]
+        for names in (("train", "all"), ("val", "test"))
+    )
     with problems.attempt():
         if is_whole and not train:
             held = f"only {' and '.join(data.splits)}" if data.splits else "no"
-            raise UserError(f"{recipe.data} has {held} data. Name a folder with training data.")
+            raise UserError(f"{path} has {held} data. Name a folder with training data.")
         if recipe.val_data is None and not validation and recipe.validate_every and (is_whole or len(train) > 1):
-            train, validation, names = _hold_out(train, recipe.data)
+            train, validation, names = _hold_out(train, path, prefix)
             report.append(f"Held out for validation: {names}")
-    if recipe.val_data is not None:
-        separate = _found(find_scored, recipe.val_data)
-        validation = separate.first_of(*SCORED_SPLITS)
-        report.append(f"Validation data: {recipe.val_data} ({separate.layout})")
-    test = []
-    if recipe.test_data is not None:
-        separate = _found(find_scored, recipe.test_data)
-        test = separate.first_of("test", *SCORED_SPLITS)
-        report.append(f"Test data: {recipe.test_data} ({separate.layout})")
-    return train[: recipe.limit_data], validation[: recipe.limit_val] if recipe.validate_every else [], test, report
+    return train[: recipe.limit_data], validation[: recipe.limit_val], report
+
+
+def _share_of(entry: TrainingSet, mix: tuple[TrainingSet, ...]) -> str:
+    if not mix:
+        return ""
+    sizes = ", ".join("full" if factor == 1 else f"1/{factor}" for factor in entry.downscale)
+    share = entry.weight / sum(other.weight for other in mix)
+    return f" of {entry.path}{f', at {sizes} size' * (sizes != 'full')}: {100 * share:.3g}% of the samples"
 
 
 def _found(find: Finder, path: str) -> DataSet:
@@ -101,13 +120,13 @@ def _found(find: Finder, path: str) -> DataSet:
     return DataSet("", {})
 
 
-def _hold_out(scenes: list[Scene], path: str) -> tuple[list[Scene], list[Scene], str]:
+def _hold_out(scenes: list[Scene], path: str, prefix: str) -> tuple[list[Scene], list[Scene], str]:
     """A tenth of the scenes, chosen by name and not by seed, so that runs on one data set can be compared."""
     if len(scenes) > 1:
         count = min(max(1, round(len(scenes) / 10)), _MOST_HELD_OUT)
         ranked = sorted(scenes, key=lambda scene: zlib.crc32(os.fsencode(scene.label)))
         labels = [scene.label for scene in ranked]
-        wanted = held_out(labels, labels[:count])
+        wanted = held_out(labels, labels[:count], prefix)
         # Pairs of a list that share a target share a label.
         chosen = [scene for scene in ranked if scene.label in wanted][: len(wanted)]
         names = ", ".join(scene.label or scene.sharp.names[0] for scene in chosen)

@@ -11,7 +11,7 @@ from itertools import groupby
 
 from acutance.console import Progress, counted, say
 from acutance.data.frame_store import FrameStore, origin_of
-from acutance.data.frames import Frames, VideoFrames
+from acutance.data.frames import Frames
 from acutance.engine.hardware import usable_cores
 from acutance.errors import DamagedFile, UserError
 from acutance.files import is_out_of_space, is_writable_folder, lock, nearest_existing
@@ -113,7 +113,7 @@ def _plan(store: FrameStore, sources: Sources) -> _Plan:
 
 def _tasks(frames: Frames, names: dict[int, str]) -> Iterator[_Task]:
     """Unbroken runs of frames. A video file's are not cut shorter, since seeking in it is slow."""
-    most = len(frames) if isinstance(frames, VideoFrames) else _PICTURES_A_TASK
+    most = len(frames) if frames.seeks_slowly else _PICTURES_A_TASK
     for _, run in groupby(enumerate(names), lambda pair: (pair[1] - pair[0], pair[1] // most)):
         indices = [index for _, index in run]
         yield _Task(frames, range(indices[0], indices[-1] + 1), [names[index] for index in indices])
@@ -124,7 +124,7 @@ def _decode(store: FrameStore, plan: _Plan) -> int:
     stopping, counting = threading.Event(), threading.Lock()
 
     def carry_out(task: _Task) -> int:
-        spans = [task.span] if isinstance(task.frames, VideoFrames) else [range(at, at + 1) for at in task.span]
+        spans = [task.span] if task.frames.seeks_slowly else [range(at, at + 1) for at in task.span]
         written = 0
         for span in spans:
             with suppress(DamagedFile):

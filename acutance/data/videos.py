@@ -14,7 +14,7 @@ import torch
 
 from acutance.data import problems
 from acutance.data.scene import Scene
-from acutance.data.shake import CameraPath, film
+from acutance.data.simulator.flat import CameraPath, film
 from acutance.media import cuts
 from acutance.media.pixels import Pixels
 

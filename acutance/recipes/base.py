@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from acutance.recipes.own_network import IMPORT_PATH
 from acutance.recipes.settings import Count, Position, Settings, Span
@@ -52,6 +52,20 @@ class Perceptual(Settings):
     """a file with the backbone's ImageNet weights (default: torchvision downloads them)"""
 
 
+class TrainingSet(Settings):
+    path: str = Field(min_length=1)
+    """anything that `data` takes"""
+    weight: float = Field(default=1, ge=1e-6, le=1e6)
+    """its share of the samples is this over the sum of all weights"""
+    downscale: tuple[Annotated[int, Field(ge=1, le=16)], ...] = Field(default=(1,), min_length=1)
+    """use it at 1/N of its size for each N, equally often"""
+
+    @field_validator("downscale")
+    @classmethod
+    def _each_once(cls, factors: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(sorted(set(factors)))
+
+
 class Recipe(Settings):
     experiment: ClassVar[str]
     ARCHITECTURES: ClassVar[tuple[str, ...]] = ()
@@ -84,6 +98,7 @@ class Recipe(Settings):
             "save_results",
             "workers",
             "frame_memory",
+            "edition",
         ]
     )
     """Keys that change neither what is learned nor what scores mean."""
@@ -96,6 +111,8 @@ class Recipe(Settings):
 
     data: str = Field(default="builtin", min_length=1)
     """the training data (default: built-in photographs)"""
+    datasets: tuple[TrainingSet, ...] = ()
+    """several training sets in place of data, as YAML: '[{path: a, weight: 2, downscale: [1, 2]}, {path: b}]'"""
     val_data: str | None = None
     """the validation data (default: the data's own split, or a held-out tenth)"""
     test_data: str | None = None
@@ -166,6 +183,8 @@ class Recipe(Settings):
     """loader processes for each training process (default: none on a CPU, up to 8 for a GPU)"""
     frame_memory: float = Field(default=2, ge=0, le=10**5)
     """gigabytes of decoded frames to keep, over all processes"""
+    edition: Count = 1
+    """of a named recipe that has changed between releases (default: the run's own, else the newest)"""
 
     @property
     def scale(self) -> int:
@@ -212,7 +231,9 @@ class Recipe(Settings):
 
     def displaced_by(self, keys: Collection[str]) -> dict[str, Any]:
         """New values for inherited keys that would otherwise overrule `keys`, which a later layer sets."""
-        return {f"{key}_epochs": None for key in _INTERVALS if key in keys}
+        rivals = {"data": {"datasets": ()}, "datasets": {"data": "builtin"}}
+        displaced: dict[str, Any] = {f"{key}_epochs": None for key in _INTERVALS if key in keys}
+        return displaced | {name: value for key in rivals if key in keys for name, value in rivals[key].items()}
 
     def shapes_state(self, key: str) -> bool:
         """Whether a checkpoint made with another value of `key` cannot be loaded."""
@@ -234,6 +255,12 @@ class Recipe(Settings):
             group, _, name = key.rpartition(".")
             (nested.setdefault(group, {}) if group else nested)[name] = value
         return cls.model_validate(nested)
+
+    @model_validator(mode="after")
+    def _one_kind_of_data(self) -> Self:
+        if self.datasets and self.data != "builtin":
+            raise ValueError("both data and datasets are set. Make the data an entry of datasets")
+        return self
 
     @model_validator(mode="after")
     def _plateau_can_be_seen(self) -> Self:

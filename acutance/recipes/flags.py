@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from acutance.command_line import Parser, add_compile_flag, add_process_flags, duration, positive
+from acutance.named_models import named_model
 from acutance.recipes.base import Recipe
 from acutance.recipes.own_network import ARGUMENTS, IMPORT_PATH
 from acutance.recipes.reading import Layer, keys_of, named_recipes
 
-_METAVARS = {IMPORT_PATH: "MODULE:CLASS", ARGUMENTS: "YAML"}
+_METAVARS = {IMPORT_PATH: "MODULE:CLASS", ARGUMENTS: "YAML", "datasets": "YAML", "init": "MODEL"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,12 @@ class Flags:
     dry_run: bool
     compile: bool | None = None
     cache: Path | None = None
+
+
+def default_recipe(kind: type[Recipe], overrides: Layer) -> str:
+    """The quick recipe's learning rate would wreck a pretrained model."""
+    model = named_model(overrides.get("init", ""))
+    return model.fine_tuning if model and model.fine_tuning in named_recipes(kind) else "quick"
 
 
 def _folder(text: str) -> Path:
@@ -72,5 +79,7 @@ def parse_flags(kind: type[Recipe], argv: Sequence[str] | None) -> Flags:
     given = vars(parser.parse_args(argv))
     overrides = {key: given.pop(key) for key in keys if key in given}
     overrides = {key: " ".join(value) if isinstance(value, list) else value for key, value in overrides.items()}
-    out = given.pop("out") or Path("runs", f"{kind.experiment}-{Path(given['recipe'] or 'quick').stem}")
+    out = given.pop("out") or Path(
+        "runs", f"{kind.experiment}-{Path(given['recipe'] or default_recipe(kind, overrides)).stem}"
+    )
     return Flags(overrides=overrides, out=out.expanduser(), **given)

@@ -15,6 +15,7 @@ from pydantic.fields import FieldInfo
 
 from acutance.errors import UserError, listed, suggest
 from acutance.files import natural_order
+from acutance.named_models import named_model
 from acutance.recipes.arguments import RecipeDumper, read_arguments
 from acutance.recipes.base import RECIPE_VERSION, Recipe
 from acutance.recipes.own_network import ARGUMENTS, IMPORT_PATH
@@ -42,10 +43,15 @@ def named_recipes(kind: type[Recipe]) -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"), key=lambda path: natural_order(path.stem))}
 
 
-def read_layers(kind: type[Recipe], name: str, beside: Path = Path(), within: Sequence[Path] = ()) -> list[Layer]:
-    """A named recipe or a file, after the recipes that it is based on."""
+def read_layers(
+    kind: type[Recipe], name: str, beside: Path = Path(), within: Sequence[Path] = (), edition: object = None
+) -> list[Layer]:
+    """A named recipe or a file, after the recipes that it is based on. `edition` picks a named one's earlier text."""
     named = named_recipes(kind)
     path = named.get(name) or beside / Path(name).expanduser()
+    if name in named:
+        editions = {file.stem: file for file in path.with_name("editions").glob("*.yaml")}
+        path = editions.get(f"{name}.{edition}", path)
     if not path.is_file():
         raise UserError(f"There is no recipe or file {name}.{suggest(name, named)} The recipes: {', '.join(named)}.")
     if path.resolve() in within:
@@ -54,8 +60,9 @@ def read_layers(kind: type[Recipe], name: str, beside: Path = Path(), within: Se
         raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes, so it is not a recipe.")
     layer = parse_layer(kind, path.read_bytes(), str(path))
     base = layer.pop("base", "")
-    earlier = [] if base in NOTHING else read_layers(kind, str(base), path.parent, [*within, path.resolve()])
-    return [*earlier, layer]
+    if base in NOTHING:
+        return [layer]
+    return [*read_layers(kind, str(base), path.parent, [*within, path.resolve()], layer.get("edition", edition)), layer]
 
 
 def parse_layer(kind: type[Recipe], content: bytes, source: str) -> Layer:
@@ -115,11 +122,14 @@ def build_recipe(kind: type[R], layers: Sequence[Layer]) -> R:
     values = recipe.flat()
     if values.get(ARGUMENTS) and not recipe.import_path:
         raise UserError(f"{ARGUMENTS} is for a network of your own. Name its class with {IMPORT_PATH}.")
-    paths = {key: values[key] for key in kind.PATHS if values[key] not in (None, "builtin")}
-    return kind.from_flat(values | {key: _resolved(key, path) for key, path in paths.items()})
+    paths = {key: _resolved(key, values[key]) for key in kind.PATHS if values[key] is not None}
+    datasets = [entry | {"path": _resolved("datasets", entry["path"])} for entry in values["datasets"]]
+    return kind.from_flat(values | paths | {"datasets": datasets})
 
 
 def _resolved(key: str, path: str) -> str:
+    if path == "builtin" or (key == "init" and named_model(path)):
+        return path
     try:
         return str(Path(path).expanduser().resolve())
     except UnicodeEncodeError:

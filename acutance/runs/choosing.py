@@ -6,7 +6,7 @@ from typing import TypeVar
 from acutance.errors import UserError, listed
 from acutance.own_weights import OwnWeights
 from acutance.recipes.base import Recipe
-from acutance.recipes.flags import Flags
+from acutance.recipes.flags import Flags, default_recipe
 from acutance.recipes.own_network import ARGUMENTS, IMPORT_PATH
 from acutance.recipes.reading import Layer, build_recipe, parse_layer, read_layers
 from acutance.runs.folder import RunFolder
@@ -30,7 +30,9 @@ def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
                 f"If you trust that code, add --network {stored}"
             )
     else:
-        layers = read_layers(kind, flags.recipe or "quick")
+        layers = read_layers(
+            kind, flags.recipe or default_recipe(kind, flags.overrides), edition=_edition(kind, flags, folder)
+        )
     recipe = build_recipe(kind, [*layers, flags.overrides])
     if recipe.init is None or flags.resume is not None:
         return recipe
@@ -56,6 +58,15 @@ def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
     if conflicts:
         raise UserError(f"--init {recipe.init} does not fit the recipe. Set these keys to match:{listed(conflicts)}")
     return recipe
+
+
+def _edition(kind: type[R], flags: Flags, folder: RunFolder) -> object:
+    """A run goes on with the edition of a named recipe that it began with."""
+    if "edition" in flags.overrides:
+        return flags.overrides["edition"]
+    if not flags.restart and (folder / "recipe.yaml").is_file() and folder.read_summary():
+        return _stored_recipe(kind, folder).edition
+    return _checkpoint_layer(kind, flags).get("edition", 1) if flags.resume else None
 
 
 def has_outlived_its_source(flags: Flags) -> bool:

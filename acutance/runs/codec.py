@@ -12,8 +12,8 @@ from acutance import handlers
 from acutance.codec.videos import find_videos
 from acutance.data import problems
 from acutance.data.codec_clips import CodecClips
-from acutance.data.filming import FilmedFrames
 from acutance.data.scene import Scene
+from acutance.data.simulator.casual import FilmedFrames
 from acutance.data.splits import choose_splits
 from acutance.data.videos import FRAMES_OF_A_PHOTOGRAPH, VideoLoader
 from acutance.engine import create_evaluator

@@ -9,6 +9,7 @@ from acutance.engine import Context, Update
 from acutance.inference.evaluation import Restoration
 from acutance.media.pixels import to_tensor
 from acutance.networks.base import RestorationNetwork
+from acutance.tasks.distances import psnr_gain
 from acutance.tasks.image import Loss
 
 
@@ -35,4 +36,4 @@ class RecurrentRestoration(Restoration):
             state = state and tuple(part.detach() for part in state)
             shown = {"input": window[:, reach], "result": result.detach(), "target": target}
             terms = {name: loss(result, target) for name, loss in self._losses.items()}
-            yield Update({"image": terms}, pictures=shown.copy)
+            yield Update({"image": terms}, {"gain": psnr_gain(window[:, reach], result, target)}, shown.copy)

@@ -1,6 +1,6 @@
 """Training the MTU video deblurrer: one update a frame, by an image optimiser and a motion optimiser."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 
@@ -12,9 +12,13 @@ from acutance.engine import Context, Update
 from acutance.inference.evaluation import Restoration
 from acutance.media.pixels import to_tensor
 from acutance.networks.base import State
+from acutance.networks.mtu.alignment import Alignment, ClipFlow
 from acutance.networks.mtu.motion import CELL, classes_of, warp
 from acutance.networks.mtu.network import MTU
+from acutance.tasks.distances import frame_distance, psnr_gain
 from acutance.tasks.image import Loss
+
+__all__ = ["VideoDeblurring", "frame_distance"]
 
 _SIDE_WEIGHT = 0.1
 
@@ -23,7 +27,7 @@ class VideoDeblurring(Restoration):
     """The loss terms are `image` and `side` for the optimiser `image`, and `motion` for the optimiser `motion`.
 
     Batches are those of `ClipDataset`. Float frames, (batch, frames, 3, height, width) in 0..1, serve as well.
-    `more_losses` on the result join the optimiser `image`.
+    `more_losses` on the result join the optimiser `image`. Each update also logs `gain`, in dB over the input.
     """
 
     def __init__(
@@ -33,10 +37,11 @@ class VideoDeblurring(Restoration):
         side_loss: bool = True,
         motion_loss: bool = True,
         more_losses: Mapping[str, Loss] | None = None,
+        distance: Loss = frame_distance,
     ) -> None:
         super().__init__(network)
         self.network, self._side_loss, self._motion_loss = network, side_loss, motion_loss
-        self._more_losses = more_losses or {}
+        self._more_losses, self._distance = more_losses or {}, distance
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         def all_but(*modules: nn.Module) -> list[nn.Parameter]:
@@ -49,44 +54,70 @@ class VideoDeblurring(Restoration):
         return groups
 
     def updates(self, batch: Mapping[str, Tensor], context: Context) -> Iterator[Update]:
-        dtype = self.network.head.weight.dtype
+        network, dtype = self.network, self.network.head.weight.dtype
         blurred, sharp = to_tensor(batch["input"]).to(dtype), to_tensor(batch["target"]).to(dtype)
-        radius, last = self.network.radius, blurred.shape[1] - 1
+        margin, last = (blurred.shape[-1] - sharp.shape[-1]) // 2, blurred.shape[1] - 1
+        flow = None
+        if network.align:
+            below, right = (side % network.multiple for side in sharp.shape[-2:])
+            blurred, sharp = (clip[..., : -below or None, : -right or None].contiguous() for clip in (blurred, sharp))
+            flow = ClipFlow(blurred)
         state: State | None = None
 
         # A function and not a loop, whose variables would hold the graph while other parts of the batch are computed.
         def update_at(time: int, target: Tensor) -> Update:
             nonlocal state
-            window = torch.stack([blurred[:, min(max(time + offset, 0), last)] for offset in range(-2, 3)], dim=1)
-            trace = self.network.trace(window, state, sides=self._side_loss, scores=self._motion_loss)
-            state = trace.state
+            times = [min(max(time + offset, 0), last) for offset in range(-2, 3)]
+            window, alignment = _at(blurred, times), None
+            if flow is not None:
+                offsets = _at(batch["offsets"], times).to(dtype) if "offsets" in batch else None
+                alignment = Alignment.of(window, flow.around(times), offsets, margin)
+            trace = network.trace(window, state, sides=self._side_loss, scores=self._motion_loss, alignment=alignment)
+            state = (trace.state[0].clamp(0, 1), *trace.state[1:]) if network.align else trace.state
 
-            losses = {"image": {"image": frame_distance(trace.result, target)}}
+            frame = window[:, 2] if alignment is None else alignment.frame
+            losses = {"image": {"image": self._distance(trace.result, target)}}
             losses["image"] |= {name: loss(trace.result, target) for name, loss in self._more_losses.items()}
-            shown = {"input": window[:, 2], "result": trace.result.detach(), "target": target}
-            shifts = {"flow": trace.shifts}
+            shown, teacher = {"input": frame, "result": trace.result.detach(), "target": target}, None
             if trace.side_outputs:
                 sides = torch.stack(trace.side_outputs)
-                losses["image"]["side"] = _SIDE_WEIGHT * frame_distance(sides, target.expand_as(sides))
+                losses["image"]["side"] = _SIDE_WEIGHT * self._distance(sides, target.expand_as(sides))
                 shown["side output"] = sides[-1].detach()
             if trace.scores is not None:
-                shifts["teacher flow"] = (batch["flow"][:, time] / CELL).clamp(-radius, radius).round().long()
+                teacher = _teacher_shifts(batch["flow"][:, time], alignment, network.radius)
                 # Classes last, as they lie in memory.
                 logits = trace.scores.permute(0, 2, 3, 1).flatten(0, 2)
-                classes = classes_of(shifts["teacher flow"], radius).flatten()
-                losses["motion"] = {"motion": F.cross_entropy(logits, classes)}
-            return Update(losses, pictures=partial(_pictures, shown, shifts, window[:, 1]))
+                losses["motion"] = {"motion": F.cross_entropy(logits, classes_of(teacher, network.radius).flatten())}
+            pictures = partial(_pictures, shown, trace.shifts, teacher, window[:, 1], alignment)
+            return Update(losses, {"gain": psnr_gain(frame, trace.result, target)}, pictures)
 
         return map(update_at, count(), sharp.unbind(1))
 
 
-def frame_distance(result: Tensor, target: Tensor) -> Tensor:
-    return F.mse_loss(result, target) + F.l1_loss(result, target)
+def _at(clip: Tensor, times: Sequence[int]) -> Tensor:
+    return torch.stack([clip[:, time] for time in times], dim=1)
 
 
-def _pictures(shown: dict[str, Tensor], shifts: dict[str, Tensor], previous: Tensor) -> dict[str, Tensor]:
+def _teacher_shifts(flow: Tensor, alignment: Alignment | None, radius: int) -> Tensor:
+    """In whole cells. An aligned network's matching is to find only what its flow has missed."""
+    if alignment is not None:
+        flow = (F.avg_pool2d(flow, 2) - F.avg_pool2d(alignment.back, 2 * CELL)) / 2
+    return (flow / CELL).clamp(-radius, radius).round().long()
+
+
+def _pictures(
+    shown: dict[str, Tensor], shifts: Tensor | None, teacher: Tensor | None, previous: Tensor, aligned: Alignment | None
+) -> dict[str, Tensor]:
     from torchvision.utils import flow_to_image  # slow to import, and only the first process draws
 
+    if aligned is not None:
+        flows, warped = {"flow": aligned.back}, aligned.frame + aligned.neighbours[0]
+    else:
+        assert shifts is not None
+        flows, warped = (
+            {"flow": shifts} | ({} if teacher is None else {"teacher flow": teacher}),
+            warp(previous, shifts),
+        )
     # Coloured together, so that one colour means one motion in both.
-    colours = (flow_to_image(torch.cat(list(shifts.values())).float()) / 255).chunk(len(shifts))
-    return {**shown, **dict(zip(shifts, colours, strict=True)), "previous, warped": warp(previous, shifts["flow"])}
+    colours = (flow_to_image(torch.cat(list(flows.values())).float()) / 255).chunk(len(flows))
+    return {**shown, **dict(zip(flows, colours, strict=True)), "previous, warped": warped}

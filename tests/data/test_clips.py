@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from acutance.data.clips import ClipDataset, estimate_flow
 from acutance.data.layouts import find_data
-from acutance.data.shake import CameraPath, film
+from acutance.data.simulator.flat import CameraPath, film
 from acutance.data.videos import VideoLoader, windows
 from acutance.errors import UserError
 from acutance.recipes.vdblr import Shake

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acutance.data.codec_clips import CodecClips
-from acutance.data.filming import Shot
 from acutance.data.frames import PictureFrames
 from acutance.data.scene import Scene
+from acutance.data.simulator.casual import CasualFootage
 from acutance.errors import UserError
 from support import save_frames
 
@@ -45,7 +45,7 @@ def test_a_video_smaller_than_the_patch_is_named(videos):
 def test_filmed_frames_can_be_made_in_any_order_and_some_cameras_are_still():
     changes = []
     for seed in range(20):
-        one, other = (Shot(skimage.data.astronaut(), (32, 48), np.random.default_rng(seed)) for _ in range(2))
+        one, other = (CasualFootage(skimage.data.astronaut(), (32, 48), np.random.default_rng(seed)) for _ in range(2))
         frames = [one.frame(time) for time in range(3)]
         assert np.array_equal(other.frame(2), frames[2])
         changes.append(np.abs(frames[2].astype(int) - frames[0]).mean())

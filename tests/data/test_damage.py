@@ -14,11 +14,11 @@ from acutance.codec.videos import find_videos
 from acutance.data.clips import ClipDataset
 from acutance.data.codec_clips import CodecClips
 from acutance.data.degradations import GaussianNoise
-from acutance.data.filming import FilmedFrames
 from acutance.data.frame_cache import FrameCache
 from acutance.data.layouts import find_data
 from acutance.data.patches import PatchDataset
 from acutance.data.scene import Scene
+from acutance.data.simulator.casual import FilmedFrames
 from acutance.data.stills import StillLoader
 from acutance.data.videos import VideoLoader
 from acutance.errors import DamagedFile

@@ -1,16 +1,33 @@
-# A small MTU that learns something you can see in a few minutes on a laptop.
-network: {units: 2, width: 12, blocks: 1, radius: 4, centre_input: true}
+# A small aligned MTU that learns to help real footage in a few minutes on a laptop.
+edition: 2
+network: {units: 1, width: 16, blocks: 1, radius: 0, align: true}
 start: identity
-steps: 1200
-batch: 8
+steps: 500
+batch: 6
 frames: 4
-patch: 32
+patch: 48
 augment: true
+shake:
+  min_speed: 1
+  max_speed: 16
+  speed_skew: 1.5
+  tremor: 0.4
+  drift: 0.9
+  rotation: 0.3
+  depth: 0.3
+  objects: 0.6
+  still: 0.05
+  sharp: 0.05
+  gammas: [1, 2.2, 2.2, 3]
+  own_motion: true
+loss: log-mse
+side_loss: false
+motion_loss: false
 optimizer: soap
-lr: 3e-3
+lr: 2e-3
 clip_norm: 1
-schedule: {kind: cosine, warmup: 100}
-validate_every: 300
+schedule: {kind: cosine, warmup: 10, hold: 200}
+validate_every: 250
 val_frames: 30
 val_crop: 576
 checkpoint_every: 100

@@ -1,0 +1,27 @@
+"""acutance models"""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+from acutance.console import say
+from acutance.named_models import NAMED_MODELS, NamedModel
+
+
+def run(flags: Namespace) -> None:
+    models = [_described(model) for model in NAMED_MODELS.values()]
+    if flags.json:
+        say(json.dumps({"models": models}), result=True)
+        return
+    rows = [("name", "task", "size", "licence", "here")]
+    for model in models:
+        size, here = (f"{model['bytes'] / 1e6:.1f} MB", "yes") if model["here"] else ("", "no")
+        rows.append((model["name"], model["task"], size, model["licence"], here))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), result=True)
+
+
+def _described(model: NamedModel) -> dict[str, Any]:
+    is_here = model.file.is_file()
+    size = model.file.stat().st_size if is_here else None
+    return {"name": model.name, "task": model.task, "bytes": size, "licence": model.licence, "here": is_here}

@@ -1,0 +1,49 @@
+"""The pretrained models that come with the package, and how a name finds one. This needs no torch."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from acutance.console import say
+from acutance.errors import suggest
+
+
+@dataclass(frozen=True)
+class NamedModel:
+    name: str
+    task: str
+    licence: str
+    fine_tuning: str
+    """The recipe that `--init` with this name takes, unless another is asked for."""
+
+    @property
+    def file(self) -> Path:
+        return Path(__file__).with_name("pretrained") / f"{self.name}.safetensors"
+
+
+NAMED_MODELS = {
+    model.name: model for model in [NamedModel("deblur-video", "video deblurring", "CC BY 4.0", "finetune")]
+}
+
+
+def named_model(source: Path | str) -> NamedModel | None:
+    """None for any other path, and where the user has a model file or a run folder of that name."""
+    if (model := NAMED_MODELS.get(str(source))) is None:
+        return None
+    path = Path(source)
+    if path.is_file() or any((path / name).is_file() for name in ("best.safetensors", "last.safetensors")):
+        _say_once(f"Note: {source} means your own {path.resolve()} here, and not the bundled model of that name.")
+        return None
+    return model
+
+
+def offer_names(source: Path) -> str:
+    """For the end of a message, where what does not exist may have been meant as a name."""
+    if len(source.parts) > 1 or source.suffix:
+        return ""
+    return f"{suggest(str(source), NAMED_MODELS)} The named models: {', '.join(NAMED_MODELS)}."
+
+
+@cache
+def _say_once(line: str) -> None:
+    say(line)

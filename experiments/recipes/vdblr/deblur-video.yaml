@@ -1,0 +1,44 @@
+# The bundled model. Run it in a folder that holds the data sets of its card, docs/deblur-video.md.
+network: {units: 3, width: 32, blocks: 1, radius: 0, align: true}
+start: identity
+datasets:
+  - {path: train/video_pairs, weight: 20}
+  - {path: train/video_pairs, weight: 24, downscale: [2, 3, 4]}
+  - {path: train/video_pairs/sharp, weight: 8, downscale: [2, 3]}
+  - {path: train/videos, weight: 14, downscale: [2]}
+  - {path: train/photos, weight: 27}
+  - {path: photos, weight: 7}
+val_data: builtin
+steps: 2800
+batch: 6
+frames: 7
+patch: 80
+augment: true
+shake:
+  min_speed: 1
+  max_speed: 24
+  speed_skew: 1.5
+  min_exposure: 0.55
+  tremor: 0.4
+  drift: 1
+  rotation: 0.3
+  depth: 0.3
+  objects: 0.6
+  still: 0.06
+  sharp: 0.1
+  gammas: [1, 1, 2.2, 2.2, 3]
+  noise: 1.5
+  compression: 0.15
+  own_motion: true
+loss: log-mse
+side_loss: false
+motion_loss: false
+optimizer: soap
+lr: 1.3e-3
+clip_norm: 1
+schedule: {kind: polynomial, power: 1, warmup: 10, hold: 1000}
+validate_every: 500
+val_crop: 256
+checkpoint_every: 100
+pictures_every: 200
+picture_zoom: 2
