@@ -1,7 +1,7 @@
 import shutil
 import zipfile
 
-from support import ROOT, TINY, python, read_summary
+from support import ROOT, TINY, panning, python, read_summary, save_video
 
 BUILD = ["-m", "build", "--no-isolation"]
 
@@ -14,7 +14,7 @@ def copy_of_the_source(folder):
     return folder
 
 
-def test_a_wheel_built_from_the_source_archive_trains_outside_the_checkout(tmp_path):
+def test_a_wheel_built_from_the_source_archive_trains_and_restores_outside_the_checkout(tmp_path):
     python(*BUILD, "--outdir", tmp_path, cwd=copy_of_the_source(tmp_path / "source"))
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site := tmp_path / "site")
@@ -23,6 +23,11 @@ def test_a_wheel_built_from_the_source_archive_trains_outside_the_checkout(tmp_p
     done = python("-c", script, "train", "vdblr", *TINY, "--steps", 1, cwd=tmp_path, env={"PYTHONPATH": str(site)})
     assert done.stdout.startswith(str(site))
     assert read_summary(tmp_path / "runs/vdblr-quick")["finished"]
+    save_video(tmp_path / "shaky.mp4", panning(3))
+    python(
+        "-c", script, "restore", "deblur-video", "shaky.mp4", "sharp.mp4", cwd=tmp_path, env={"PYTHONPATH": str(site)}
+    )
+    assert (tmp_path / "sharp.mp4").stat().st_size
 
 
 def test_a_clone_without_links_refuses_to_build(tmp_path):

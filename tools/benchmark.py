@@ -27,6 +27,7 @@ FORMAT, VERSION = "acutance-benchmark", 1
 _720P = 720, 1280
 PARTS: dict[str, Callable[[Setting, Report], None]] = {
     "restore": video.restoring,
+    "bundled": video.bundled,
     "update": training.update,
     "pictures": pictures.restoring,
     "engine": overhead.overhead,
@@ -37,8 +38,9 @@ PARTS: dict[str, Callable[[Setting, Report], None]] = {
     "growth": video.growth,
 }
 _PARTS_IN_WORDS = (
-    "restore (mtu2), update (mtu2's training), pictures (the image networks), engine (beside a bare loop), cache, "
-    "waiting (for data), processes (two beside one), coding (the range coder's share), growth (from 360p to 4K)"
+    "restore (mtu2), bundled (deblur-video beside mtu2), update (mtu2's training), pictures (the image networks), "
+    "engine (beside a bare loop), cache, waiting (for data), processes (two beside one), coding (the range coder's "
+    "share), growth (from 360p to 4K)"
 )
 
 

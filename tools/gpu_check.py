@@ -27,6 +27,7 @@ def all_checks(reference: Path) -> dict[str, Check]:
     return {
         "the authors' reference vectors": partial(networks.reference_vectors, reference),
         "the direct implementations": networks.direct_implementations,
+        "the bundled model": networks.bundled_model,
         "every system in bf16": partial(training.every_system, "bf16"),
         "every system in fp16": partial(training.every_system, "fp16"),
         "process groups": processes.groups,

@@ -24,8 +24,8 @@ def test_blur_keeps_brightness_and_position(seed, speed, frame):
     assert kernel.sum() == pytest.approx(1, abs=1e-5)
     centre = [(kernel * places).sum() for places in np.indices(kernel.shape)]
     assert centre == pytest.approx([side // 2 for side in kernel.shape], abs=1e-3)
-    for linear_light in (True, False):
-        blurred, _ = film(np.full((9, 9, 3), 77, np.uint8), path, frame, (0, 0, 8, 8), linear_light)
+    for gamma in (1, 2.2):
+        blurred, _ = film(np.full((9, 9, 3), 77, np.uint8), path, frame, (0, 0, 8, 8), gamma)
         assert (blurred == 77).all()
 
 

@@ -110,6 +110,15 @@ def test_the_file_equals_torch_at_any_size(exported, name):
     assert largest_difference(exported(name).network, exported(name).file) < 1e-4
 
 
+@pytest.mark.parametrize("source", ["bundled", "with matching"])
+def test_an_aligned_network_exports_with_its_flow(tmp_path, source):
+    torch.manual_seed(0)
+    network = load_model(Path("deblur-video")) if source == "bundled" else MTU(2, 4, 0, 1, align=True)
+    assert not export_onnx(network, tmp_path / "m.onnx").fixed_at
+    if source == "bundled":
+        assert largest_difference(network, tmp_path / "m.onnx", SIZES[1:-1]) < 1e-3
+
+
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_the_file_describes_itself_and_not_the_machine(exported, name):
     file = exported(name).file

@@ -8,7 +8,11 @@ from acutance.networks.base import ImageNetwork, count_macs
 from acutance.weights import load_model, save_model
 
 CONFIGS = {
-    "mtu": [{"units": 2, "width": 4, "blocks": 1, "radius": 1}],
+    "mtu": [
+        {"units": 2, "width": 4, "blocks": 1, "radius": 1},
+        {"units": 2, "width": 4, "blocks": 1, "radius": 0, "align": True},
+        {"units": 2, "width": 4, "blocks": 0, "radius": 1, "align": True},
+    ],
     "restormer": [
         {"width": 4, "blocks": (1, 2, 1, 1), "refinement": 1},
         {"channels": 1, "width": 6, "blocks": (1,) * 4, "heads": (2, 1, 3, 4), "norm_bias": True, "expansion": 1.7},
@@ -80,6 +84,8 @@ def test_a_saved_model_gives_the_same_result(network, tmp_path):
 def test_every_size_is_read_from_a_file_in_the_authors_layout(network, tmp_path):
     if network.architecture == "srn":
         pytest.skip("SRN's published weights are TensorFlow files")
+    if network.config.get("align"):
+        pytest.skip("the authors' MTU does not align")
     tensors = {network.published_key(key): value for key, value in network.state_dict().items()}
     torch.save(dict.fromkeys(network.published_parts, tensors) or tensors, tmp_path / "theirs.pth")
     loaded, window = load_model(tmp_path / "theirs.pth"), window_for(network, 16, 20)

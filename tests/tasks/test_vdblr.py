@@ -3,13 +3,16 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from acutance.data.videos import windows
 from acutance.engine import Context, TrainerEvents, create_trainer
 from acutance.handlers import GradientClipping
+from acutance.media.pixels import to_tensor
 from acutance.networks import MTU
 from acutance.tasks import VideoDeblurring
+from acutance.tasks.distances import psnr_gain
 from acutance.weights import load_model
 from direct_mtu import DirectMTU
-from support import SHARED, needs_shared
+from support import SHARED, needs_shared, panning
 
 
 def trainer_for(network, max_norm):
@@ -97,3 +100,28 @@ def test_pictures():
         "teacher flow",
         "previous, warped",
     ]
+
+
+def test_an_aligned_network_trains_on_what_it_will_compute_in_use():
+    torch.manual_seed(0)
+    network = MTU(2, 4, 1, 1, align=True).double()
+    clip = to_tensor(np.stack(panning(4, 32, 48)))[None].double()
+    batch = {"input": clip, "target": clip, "flow": torch.zeros(1, 4, 2, 8, 12)}
+    updates, state = VideoDeblurring(network).updates(batch, Context(0, {}, {})), None
+    for update, window in zip(updates, windows(clip.unbind(1), 5), strict=True):
+        result, state = network(torch.stack(window, dim=1), state)
+        torch.testing.assert_close(update.pictures()["result"].clamp(0, 1), result)
+        assert {name for named in update.losses.values() for name in named} == {"image", "side", "motion"}
+
+
+def test_a_patch_that_is_no_multiple_of_an_aligned_cell_is_trimmed():
+    clip = torch.rand(1, 2, 3, 44, 44)
+    batch = {"input": clip, "target": clip[..., 12:-12, 12:-12], "flow": torch.zeros(1, 2, 2, 5, 5)}
+    *_, last = VideoDeblurring(MTU(1, 4, 0, 1, align=True)).updates(batch, Context(0, {}, {}))
+    assert torch.equal(last.pictures()["input"], clip[:, 1, :, 12:28, 12:28])
+    assert torch.equal(last.pictures()["target"], last.pictures()["input"])
+
+
+def test_the_gain_is_that_in_psnr():
+    target, noise = torch.rand(2, 3, 16, 16), torch.randn(2, 3, 16, 16)
+    assert psnr_gain(target + 0.4 * noise, target + 0.2 * noise, target) == pytest.approx(6.02, abs=0.02)

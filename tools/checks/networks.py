@@ -10,11 +10,13 @@ from torch import Tensor
 from acutance.compiling import compile_blocks
 from acutance.data.videos import windows
 from acutance.engine.precision import autocast
+from acutance.media.pixels import to_tensor
 from acutance.networks import D2CSR, MTU, MSResNet, RestorationNetwork, Restormer
 from acutance.weights import load_model
 from checks import Skipped, within
 from direct_mtu import DirectMTU
 from speed.pictures import direct_call
+from speed.setting import footage
 
 _EXACT = 1e-5
 # The arrays that hold the input and the output, and their range.
@@ -51,6 +53,14 @@ def direct_implementations(device: torch.device, scratch: Path) -> str:
         frames.append(frame)
     errors["mtu"] = _error(_restored(mtu, clip, device), torch.cat(frames))
     return within(_EXACT, errors, "the error in fp32")
+
+
+def bundled_model(device: torch.device, scratch: Path) -> str:
+    """Beside the CPU. Its optical flow is iterated, which magnifies rounding."""
+    network = load_model(Path("deblur-video"))
+    clip = torch.stack([to_tensor(pixels) for pixels in footage(4, 96, 128)])
+    expected = _restored(network, clip, torch.device("cpu"))
+    return within(1e-3, {"deblur-video": _error(_restored(network, clip, device), expected)}, "the error in fp32")
 
 
 def compiled(device: torch.device, scratch: Path) -> str:

@@ -1,6 +1,6 @@
-"""Restoring video with mtu2."""
+"""Restoring video with mtu2 and with the bundled model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -13,9 +13,9 @@ from acutance.compiling import compile_blocks
 from acutance.engine.hardware import keep_freed_memory
 from acutance.engine.precision import autocast
 from acutance.media.pixels import to_tensor
-from acutance.networks import MTU
+from acutance.networks import MTU, RestorationNetwork
 from acutance.networks.base import count_macs
-from acutance.weights import save_model
+from acutance.weights import load_model, save_model
 from direct_mtu import DirectMTU
 from speed.contest import Clock, contest
 from speed.peak import convolution_peak
@@ -62,6 +62,22 @@ def restoring(setting: Setting, report: Report) -> None:
     ]
 
 
+def bundled(setting: Setting, report: Report) -> None:
+    """Both in the same precision, and the bundled model with its optical flow."""
+    builders = {"mtu2": mtu2, "deblur-video": _deblur_video}
+    contenders = {name: partial(_network_alone, setting, build=build) for name, build in builders.items()}
+    published, ours = report.contests.setdefault("bundled", contest(contenders, setting.rounds)).values()
+    size = f"{setting.size[1]}x{setting.size[0]}"
+    report.rows.append(Row(f"deblur-video, {size}, alignment included", "mtu2", published.over(ours), "x", 1))
+    report.notes.append(
+        f"deblur-video takes {ours.median:.3g} s a frame and {ours.gigabytes:.2f} GB, and mtu2 {published.median:.3g} s."
+    )
+
+
+def _deblur_video() -> RestorationNetwork:
+    return load_model(Path("deblur-video"))
+
+
 def growth(setting: Setting, report: Report) -> None:
     """Once each, since the largest takes long. Memory is counted above that of a tiny frame."""
     sizes = [(16, 16), *([(32, 32), (64, 64)] if setting.small else _SIZES)]
@@ -103,9 +119,9 @@ def _windows(setting: Setting) -> Iterator[Tensor]:
 
 
 @torch.inference_mode()
-def _network_alone(setting: Setting, clock: Clock) -> None:
+def _network_alone(setting: Setting, clock: Clock, build: Callable[[], RestorationNetwork] = mtu2) -> None:
     keep_freed_memory()
-    network, windows, frames = mtu2().to(setting.device).eval(), _windows(setting), 50 if setting.is_gpu else 2
+    network, windows, frames = build().to(setting.device).eval(), _windows(setting), 50 if setting.is_gpu else 2
     if setting.compile:
         compile_blocks(network, required=True)
     with autocast(setting.precision, setting.device):

@@ -19,7 +19,8 @@ from acutance.recipes.vdblr import Shake
 _JPEG_QUALITIES = (40, 96)
 # How far a crop that follows the motion may miss it, in pixels.
 _FOLLOWING_ERROR = 1.5
-_SURROUND = 24
+# Pixels around the crop that the camera may move over, and those in which a video's own motion is estimated.
+_REACH, _SURROUND = 128, 24
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,10 @@ def _layered_clip(
     with_flows: bool,
 ) -> Clip:
     left, top, side = box
+    if min(scene[0].shape[:2]) > (size := side + 2 * _REACH):
+        # So that the work does not grow with the image.
+        scene = [mirrored_crop(frame, left - _REACH, top - _REACH, size, size) for frame in scene]
+        box = _REACH, _REACH, side
     view, is_still, gamma = view_of((side, side)), rng.random() < shake.still, float(rng.choice(shake.gammas))
     steady = shake.drift * rng.random()
     slide = replace(Path.shaking(rng, speed * (1 - steady), shake.tremor), velocity=random_vector(rng, speed * steady))

@@ -1,4 +1,4 @@
-"""How the camera and the things in front of it move. Places are complex numbers, so that one product turns and zooms."""
+"""How the camera and the scene move. Places are complex numbers, so that one product turns and zooms."""
 
 import math
 from collections.abc import Iterator, Sequence

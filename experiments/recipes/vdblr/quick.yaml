@@ -2,7 +2,7 @@
 edition: 2
 network: {units: 1, width: 16, blocks: 1, radius: 0, align: true}
 start: identity
-steps: 500
+steps: 400
 batch: 6
 frames: 4
 patch: 48
@@ -26,8 +26,8 @@ motion_loss: false
 optimizer: soap
 lr: 2e-3
 clip_norm: 1
-schedule: {kind: cosine, warmup: 10, hold: 200}
-validate_every: 250
+schedule: {kind: cosine, warmup: 8, hold: 160}
+validate_every: 200
 val_frames: 30
 val_crop: 576
 checkpoint_every: 100
