@@ -81,6 +81,26 @@ def test_version_1_files_still_open_and_resume(tmp_path):
     assert [line["step"] for line in read_log(run)] == [0, 1, 2, 2]
 
 
+@pytest.mark.parametrize("how", ["flags", "base", "resume"])
+def test_a_run_of_the_first_quick_recipe_goes_on_under_the_command_that_began_it(tmp_path, how):
+    words = "--steps 2 --network.width 2 --patch 16 --frames 2 --val-frames 2 --val-crop 16 --optimizer adam"
+    words = ["train", "vdblr", *words.split(), "--shake.min-speed", 0.5, "--precision", "fp32"]
+    run = tmp_path / "run"
+    if how == "resume":
+        words += ["--recipe", "quick", "--resume", RELEASED_RUN / "checkpoints/latest-0000001.pt"]
+    else:
+        shutil.copytree(RELEASED_RUN, run)
+    if how == "base":
+        (tmp_path / "mine.yaml").write_text("base: quick")
+        words += ["--recipe", tmp_path / "mine.yaml"]
+    # The second time, recipe.yaml is this release's.
+    assert acutance(*words, "--out", run) == acutance(*words, "--out", run) == 0
+    assert read_summary(run)["finished"] and not load_model(run / "last.safetensors").align
+    if how != "resume":
+        assert acutance(*words, "--out", run, "--restart") == 0
+        assert load_model(run).align
+
+
 @pytest.mark.parametrize(
     ("name", "change"),
     [

@@ -1,44 +1,43 @@
-"""Draw the README's picture from a finished quick run: python tools/before_after.py runs/vdblr-quick out.jpg
+"""Draw the README's picture: python tools/before_after.py deblur-video docs/before-after.jpg
 
-Each row is the frame with the median gain of one held-out photograph's clip, cut to its most detailed part and
-enlarged twice, so nothing is picked by eye.
+Two of scikit-image's photographs, which no bundled model or quick run trains on, are filmed by a shaking camera. Each
+row is its clip's frame with the median gain, cut to its most detailed part, so no frame or part is picked by eye.
 """
 
 import argparse
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+import numpy as np
+from skimage.metrics import peak_signal_noise_ratio as psnr
+
+import acutance
 from acutance.data.layouts import BUILT_IN, find_data
-from acutance.data.videos import VideoLoader
-from acutance.inference.evaluation import Restoration, evaluate
+from acutance.data.simulator.handheld import film_clip
 from acutance.media.picture_writer import write_picture
+from acutance.media.pixels import to_tensor
 from acutance.media.sheet import contact_sheet, tiles_of
-from acutance.metrics.protocols import prepare
-from acutance.metrics.scores import psnr
 from acutance.recipes.vdblr import Shake
-from acutance.weights import load_model
+
+_SHAKE = Shake(min_speed=12, max_speed=12, min_exposure=0.8, max_exposure=0.8, tremor=0.4, gammas=(2.2,), rotation=0.1)
+_FRAMES, _SIDE, _SHOWN = 15, 352, 300
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
+    parser.add_argument("model")
     parser.add_argument("output", type=Path)
     flags = parser.parse_args()
 
-    network, rows = load_model(flags.model), []
+    model, rows, rng = acutance.load(flags.model, precision="fp32"), [], np.random.default_rng(0)
     for scene in find_data(BUILT_IN).splits["val"]:
-        outputs: list[Mapping[str, Any]] = []
-        evaluate(
-            Restoration(network), VideoLoader([scene], network.window, Shake().val_speed), "rgb", "fp32", outputs.append
-        )
-        scores = [
-            [psnr(*prepare(output[key], output["y"], "rgb")).item() for key in ("x", "y_pred")] for output in outputs
-        ]
-        median = sorted(range(len(outputs)), key=lambda index: scores[index][1] - scores[index][0])[len(outputs) // 2]
-        frame = outputs[median]
-        print(f"{frame['names'][0]}: {scores[median][0]:.2f} dB to {scores[median][1]:.2f} dB")
-        rows += tiles_of({"blurred input": frame["x"], "result": frame["y_pred"], "sharp": frame["y"]}, 1, 300, zoom=2)
+        photograph = next(scene.sharp.read(range(1)))
+        clip = film_clip([photograph], _FRAMES, ((photograph.shape[1] - _SIDE) // 2, 24, _SIDE), _SHAKE, rng)
+        frames = list(zip(clip.blurred, model.restore(clip.blurred, scene_cuts=False), clip.sharp, strict=True))
+        frames.sort(key=lambda frame: psnr(frame[2], frame[1]) - psnr(frame[2], frame[0]))
+        blurred, result, sharp = frames[_FRAMES // 2]
+        print(f"{scene.name}: {psnr(sharp, blurred):.2f} dB to {psnr(sharp, result):.2f} dB")
+        shown = {"blurred input": blurred, "result": result, "ground truth": sharp}
+        rows += tiles_of({name: to_tensor(pixels)[None] for name, pixels in shown.items()}, 1, _SHOWN)
     write_picture(contact_sheet(rows), flags.output)
 
 

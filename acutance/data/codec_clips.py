@@ -39,7 +39,7 @@ class CodecClips:
         """Other clips from the same cache, of an evenly spread `share` of the samples."""
         clips = copy.copy(self)
         clips._predicted, clips._patch = predicted, patch
-        sources = [self._scenes[owner].source for owner in self._owners]
+        sources = [self._scenes[owner].source for owner in self._owners.tolist()]
         # Of each data set in a mix, so that a small one is not passed over.
         sets = np.split(self._owners, [at for at in range(1, len(self)) if sources[at] != sources[at - 1]])
         clips._owners = np.concatenate([_evenly(owners, math.ceil(share * len(owners))) for owners in sets])

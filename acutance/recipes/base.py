@@ -231,9 +231,10 @@ class Recipe(Settings):
 
     def displaced_by(self, keys: Collection[str]) -> dict[str, Any]:
         """New values for inherited keys that would otherwise overrule `keys`, which a later layer sets."""
-        rivals = {"data": {"datasets": ()}, "datasets": {"data": "builtin"}}
         displaced: dict[str, Any] = {f"{key}_epochs": None for key in _INTERVALS if key in keys}
-        return displaced | {name: value for key in rivals if key in keys for name, value in rivals[key].items()}
+        if "data" in keys or "datasets" in keys:
+            displaced |= {"data": "builtin", "datasets": ()}
+        return displaced
 
     def shapes_state(self, key: str) -> bool:
         """Whether a checkpoint made with another value of `key` cannot be loaded."""

@@ -82,6 +82,16 @@ def test_the_bar_spans_the_whole_run_on_a_terminal(monkeypatch):
     assert all(part in sys.stderr.getvalue() for part in ("5/6", "loss 0.", "step/s"))
 
 
+def test_the_bar_shows_the_running_gain_where_a_task_logs_one(monkeypatch):
+    notes, gains = [], iter([0.0, 1.0, float("nan"), 2.0])
+    monkeypatch.setattr(Progress, "advance", lambda self, note: notes.append(note))
+    trainer, _ = small_trainer()
+    trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: trainer.state.output.update(gain=next(gains)))
+    handlers.ProgressBar().attach(trainer)
+    trainer.run(pairs(4))
+    assert notes == ["gain +0.00 dB", "gain +0.50 dB", "gain +0.50 dB", "gain +1.00 dB"]
+
+
 def test_plain_lines_elsewhere(capsys):
     Progress("training", 10, "step", seconds=0).advance(note="loss 1")
     say("a\x1b[2Jb.png")

@@ -69,9 +69,7 @@ def bundled(setting: Setting, report: Report) -> None:
     published, ours = report.contests.setdefault("bundled", contest(contenders, setting.rounds)).values()
     size = f"{setting.size[1]}x{setting.size[0]}"
     report.rows.append(Row(f"deblur-video, {size}, alignment included", "mtu2", published.over(ours), "x", 1))
-    report.notes.append(
-        f"deblur-video takes {ours.median:.3g} s a frame and {ours.gigabytes:.2f} GB, and mtu2 {published.median:.3g} s."
-    )
+    report.notes.append(f"deblur-video takes {ours.median:.3g} s a frame and {ours.gigabytes:.2f} GB.")
 
 
 def _deblur_video() -> RestorationNetwork:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acutance.data.simulator.flat import CameraPath, film, mirrored_crop
-from acutance.data.simulator.motion import Motion, Path, Places, random_vector, view_of
+from acutance.data.simulator.motion import Motion, Path, Places, Term, random_vector, view_of
 from acutance.data.simulator.sensor import add_noise, compressed
 from acutance.data.simulator.shot import Layer, Shot, rounded
 from acutance.media.pixels import Pixels
@@ -93,7 +93,7 @@ def _layered_clip(
     steady = shake.drift * rng.random()
     slide = replace(Path.shaking(rng, speed * (1 - steady), shake.tremor), velocity=random_vector(rng, speed * steady))
     slide = slide.scaled(not is_still)
-    camera = [(slide, 1), *_deformations(view, speed * (not is_still), shake, count, rng)]
+    camera: list[Term] = [(slide, 1), *_deformations(view, speed * (not is_still), shake, count, rng)]
     layers = [_background(scene, box, Motion(camera, view), shake.own_motion)]
     for _ in range(2):
         if rng.random() < shake.objects / len(layers):
@@ -111,9 +111,7 @@ def _layered_clip(
     return Clip(blurred, sharp, shifts.view(float).reshape(-1, 2).astype(np.float32), flows)
 
 
-def _deformations(
-    view: Places, speed: float, shake: Shake, count: int, rng: np.random.Generator
-) -> list[tuple[Path, Places]]:
+def _deformations(view: Places, speed: float, shake: Shake, count: int, rng: np.random.Generator) -> list[Term]:
     """What makes the motion, and so the blur, change across the frame: roll and zoom, and the parallax of depth."""
 
     def path(rate: float) -> Path:
@@ -148,7 +146,7 @@ def _object(
     side, own_speed = len(view), (1 + speed / 2) * rng.uniform(0.1, 1)
     own = replace(Path.shaking(rng, own_speed / 3, shake.tremor), velocity=random_vector(rng, own_speed))
     centre = complex(*rng.uniform(-0.4, 0.4, 2) * side) + complex(own.at((count - 1) / 2))
-    terms = [(slide + own, 1), *_deformations(view, 2 * own_speed, shake, count, rng)]
+    terms: list[Term] = [(slide + own, 1), *_deformations(view, 2 * own_speed, shake, count, rng)]
     middle = complex(*rng.uniform(0.25, 0.75, 2) * image.shape[1::-1])
     across, down = side * np.exp(rng.uniform(math.log(0.06), math.log(0.7), 2))
     return Layer([image], middle, Motion(terms, view), centre=centre, radii=(float(across), float(down)))

@@ -48,10 +48,13 @@ class Path:
         return waves[..., 0] + 1j * waves[..., 1] + self.velocity * times
 
 
+Term = tuple[Path, Places | float]
+
+
 class Motion:
     """A sum of paths, each times a field over the view: 1 slides, the places themselves turn and zoom, and so on."""
 
-    def __init__(self, terms: Sequence[tuple[Path, ArrayLike]], view: Places) -> None:
+    def __init__(self, terms: Sequence[Term], view: Places) -> None:
         self._paths = [path for path, _ in terms]
         self._fields = np.stack([np.broadcast_to(field, view.shape) for _, field in terms], dtype=np.complex64)
 

@@ -42,7 +42,7 @@ class Layer:
     def image(self, time: int) -> Pixels:
         return self.images[time % len(self.images)]
 
-    def cover(self, x: Floats, y: Floats) -> Floats:
+    def cover(self, x: NDArray[np.floating], y: NDArray[np.floating]) -> Floats:
         assert self.radii is not None
         across, down = self.radii
         depth = (1 - np.sqrt(np.square(x / across) + np.square(y / down))) * min(across, down)

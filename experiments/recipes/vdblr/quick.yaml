@@ -9,16 +9,16 @@ patch: 48
 augment: true
 shake:
   min_speed: 1
-  max_speed: 16
+  max_speed: 22
   speed_skew: 1.5
   tremor: 0.4
-  drift: 0.9
+  drift: 1
   rotation: 0.3
   depth: 0.3
   objects: 0.6
   still: 0.05
   sharp: 0.05
-  gammas: [1, 2.2, 2.2, 3]
+  gammas: [1, 1, 1, 2.2]  # with more steep curves, so small a network darkens video whose stored values were averaged
   own_motion: true
 loss: log-mse
 side_loss: false
