@@ -28,6 +28,8 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs reference v
 
 TINY = ["--network.width", "4", "--patch", "16", "--frames", "2", "--val-crop", "32", "--val-frames", "3"]
 TINY += ["--precision", "fp32", "--device", "cpu"]
+# The quick recipe has one unit and one optimiser.
+ALL_LOSSES = ["--network.units", "2", "--network.radius", "1", "--motion-loss", "true", "--side-loss", "true"]
 
 
 def acutance(*words):

@@ -27,7 +27,7 @@ COMMON = (
 )
 PLATEAU = "--schedule.kind plateau --schedule.patience 0 --schedule.factor 0.8"
 SYSTEMS = {
-    "vdblr": "--network.width 4 --patch 16 --frames 4 --val-frames 2",
+    "vdblr": "--network.width 4 --network.units 2 --network.radius 1 --motion-loss --patch 16 --val-frames 2",
     "restormer": "--network.width 4 --network.blocks 1 1 1 1 --mixup.probability 0.5",
     "deepdeblur": f"--network.width 4 --network.blocks 1 --patch 16 --lr 0.02 {PLATEAU}",
     "d2csr": "--network.width 4 --network.blocks 1 --network.reduction 2 --network.blend-width 4 --accumulate 2",

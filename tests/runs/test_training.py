@@ -5,6 +5,7 @@ import yaml
 from acutance.runs.folder import RunFolder
 from acutance.weights import load_model
 from support import (
+    ALL_LOSSES,
     TINY,
     acutance,
     flat,
@@ -18,7 +19,7 @@ from support import (
     untimed,
 )
 
-OFTEN = ["--validate-every", 4, "--checkpoint-every", 3, "--log-every", 2, "--pictures-every", 2]
+OFTEN = ["--validate-every", 4, "--checkpoint-every", 3, "--log-every", 2, "--pictures-every", 2, *ALL_LOSSES]
 
 
 def contents(folder):
@@ -159,7 +160,7 @@ def test_the_quick_recipe_takes_one_small_video_and_a_test_set(tmp_path):
         (["--val-data", "nowhere"], "nowhere does not exist"),
         (["--init", "nowhere.pt"], "nowhere.pt does not exist"),
         (["--resume", "nowhere.pt"], "nowhere.pt does not exist"),
-        (["--recipe", "mtu3"], "The recipes: mtu1"),
+        (["--recipe", "mtu3"], "mtu1, mtu2, mtu4"),
         (["--nproc", 0], "--nproc"),
         (["--device", "cuda:99"], "--device cuda:99"),
         (["--precision", "fp8"], "'bf16'"),

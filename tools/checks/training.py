@@ -50,7 +50,7 @@ def resume(device: torch.device, scratch: Path) -> str:
 
 def compiled(device: torch.device, scratch: Path) -> str:
     """Both optimisers take their gradients through the one compiled unit."""
-    words = ["--network.align", "false", "--network.radius", 2, "--motion-loss", "true", "--network.blocks", 0]
+    words = ["--network.align", "false", "--network.units", 1, "--network.blocks", 0]
     runs = [_train("vdblr", scratch / flag, device, "fp32", flag, *words) for flag in ("--compile", "--no-compile")]
     gaps = {}
     for key in ("train/loss", "train/gradient_norm/image", "train/gradient_norm/motion"):

@@ -9,7 +9,7 @@ datasets:
   - {path: train/photos, weight: 27}
   - {path: photos, weight: 7}
 val_data: builtin
-steps: 2800
+steps: 3100
 batch: 6
 frames: 7
 patch: 80
@@ -25,7 +25,7 @@ shake:
   depth: 0.3
   objects: 0.6
   still: 0.06
-  sharp: 0.1
+  sharp: 0.06
   gammas: [1, 1, 2.2, 2.2, 3]
   noise: 1.5
   compression: 0.15
@@ -34,9 +34,9 @@ loss: log-mse
 side_loss: false
 motion_loss: false
 optimizer: soap
-lr: 1.3e-3
+lr: 5e-4
 clip_norm: 1
-schedule: {kind: polynomial, power: 1, warmup: 10, hold: 1000}
+schedule: {kind: polynomial, power: 1, warmup: 10, hold: 900}
 validate_every: 500
 val_crop: 256
 checkpoint_every: 100
