@@ -12,6 +12,8 @@ def adjusted(network: RestorationNetwork, radius: int | None, pixel_range: int |
     if radius is not None:
         if not isinstance(network, MTU) or not 0 <= radius <= MAX_RADIUS:
             raise UserError(f"--radius is {radius}. It takes 0 to {MAX_RADIUS}, and only for an MTU model.")
+        if network.align and radius and not network.radius:
+            raise UserError("--radius is for block matching, and this model was trained with optical flow alone.")
         network.radius = radius
     if pixel_range is not None:
         if not isinstance(network, MSResNet):

@@ -39,9 +39,9 @@ def named_model(source: Path | str) -> NamedModel | None:
 
 def offer_names(source: Path) -> str:
     """For the end of a message, where what does not exist may have been meant as a name."""
-    if len(source.parts) > 1 or source.suffix:
+    if source.suffix or source.parent.resolve() != Path.cwd():
         return ""
-    return f"{suggest(str(source), NAMED_MODELS)} The named models: {', '.join(NAMED_MODELS)}."
+    return f"{suggest(source.name, NAMED_MODELS)} The named models: {', '.join(NAMED_MODELS)}."
 
 
 @cache

@@ -103,3 +103,11 @@ def test_init_fine_tunes_it_gently_and_resumes(tmp_path, monkeypatch):
     assert read_summary(run)["finished"]
     change = flat(load_model(run / "last.safetensors")) - flat(load_model(Path("deblur-video")))
     assert 0 < torch.linalg.vector_norm(change, torch.inf) < 1e-3
+
+
+def test_what_it_cannot_do_is_said(tmp_path, capsys):
+    image = save_frames(tmp_path, panning(1)) / "00000.png"
+    assert acutance("restore", "deblur-video", image, tmp_path / "a.png") == 0
+    assert "hardly changes a single image" in capsys.readouterr().err
+    assert acutance("restore", "deblur-video", image, tmp_path / "b.png", "--radius", 4) == 2
+    assert "optical flow alone" in capsys.readouterr().err

@@ -19,6 +19,7 @@ from acutance.inference.tiler import Tiler
 from acutance.media.encoders import Encoding
 from acutance.media.raw_format import RawFormat
 from acutance.media.video_file import USUAL_RATE, VideoFile, assumed_rate
+from acutance.networks import MTU
 
 
 def run(flags: Namespace) -> None:
@@ -34,6 +35,9 @@ def run(flags: Namespace) -> None:
     if wanted and tiler.compile(required=bool(flags.compile)):
         say("The network is compiled, which can make the first frame take a minute (--no-compile)")
     restorer = Restorer(tiler, scene_cuts=flags.scene_cuts, stills=flags.stills)
+
+    if isinstance(network, MTU) and network.align and (flags.stills or all(len(job.source) == 1 for job in plan.jobs)):
+        say("Note: this model finds blur from the motion between frames, so it hardly changes a single image.")
 
     bad: list[Path] = []
     frames: Counter[bool] = Counter()

@@ -7,6 +7,7 @@ from dataclasses import replace
 from acutance.data import problems
 from acutance.data.frames import Frames, PictureFrames, VideoFrames
 from acutance.data.headers import read_ahead
+from acutance.data.mixing import DownscaledFrames
 from acutance.data.scene import Scene
 from acutance.errors import UserError
 
@@ -43,11 +44,13 @@ def inspect_pictures(scenes: Sequence[Scene]) -> list[Scene]:
 def check_patch(sides: Iterable[Frames], patch: int, scale: int = 1, phase: str = "") -> None:
     """Report the sharp sides that a patch does not fit into. `phase` is the one that has this patch."""
     side = patch * scale
-    if small := {frames.location: frames.size for frames in sides if min(frames.size) < side}:
+    unfit = [frames for frames in sides if min(frames.size) < side]
+    if small := {frames.location: frames.size for frames in unfit}:
         fitting = min(map(min, small.values())) // scale
+        other = "downscale them less, " * any(isinstance(frames, DownscaledFrames) for frames in unfit)
         problems.report(
             f"Some pictures are smaller than the patch{f' of phase {phase}' * bool(phase)}, which takes {side}x{side} "
-            f"pixels of them. Remove them, or lower --patch to {fitting} or less:",
+            f"pixels of them. Remove them, {other}or lower --patch to {fitting} or less:",
             (f"{location} is {width}x{height}" for location, (height, width) in small.items()),
         )
 

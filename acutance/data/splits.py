@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from acutance.console import counted
 from acutance.data import problems
 from acutance.data.headers import held_out, note_training, note_validation
 from acutance.data.inspection import inspect_pictures, inspect_videos
@@ -139,4 +140,8 @@ def _hold_out(scenes: list[Scene], path: str, prefix: str) -> tuple[list[Scene],
     if not count:
         raise UserError(f"{path} is too little to hold any out for validation. Add --val-data or --validate-every 0.")
     parts = only.span[:-count], only.span[-count:]
-    return [replace(only, part=parts[0])], [replace(only, part=parts[1])], f"the only video's last {count} frames"
+    return (
+        [replace(only, part=parts[0])],
+        [replace(only, part=parts[1])],
+        f"the only video's last {counted(count, 'frame')}",
+    )

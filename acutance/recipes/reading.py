@@ -196,6 +196,12 @@ def _validate(kind: type[R], values: Mapping[str, Any]) -> R:
             if key and len(place) > 2 and row_kind(keys_of(kind)[key]):
                 subject = f"{key}, entry {int(place[1]) + 1}, {place[2]}"
             cause = problem["msg"].removeprefix("Value error, ").replace("Input should be", "it should be")
+            cause = cause.replace("a valid integer, unable to parse string as an integer", "a whole number")
+            if problem["type"] == "too_short":
+                # pydantic also says this of a list whose items it has refused.
+                if problem["ctx"]["actual_length"] < len(problem["input"]):
+                    continue
+                cause = "it should not be empty" if problem["ctx"]["min_length"] == 1 else cause
             causes.setdefault(subject, []).append(cause)
         problems = [f"{subject}: {', or '.join(reasons)}".removeprefix(": ") for subject, reasons in causes.items()]
         raise UserError(f"The recipe cannot be used:{listed(problems)}") from None

@@ -23,8 +23,10 @@ def read_table(row: type[BaseModel], node: yaml.Node | None, key: str, source: s
     if node is None or (isinstance(node, yaml.ScalarNode) and node.value in NOTHING):
         return []
     if not isinstance(node, yaml.SequenceNode) or not all(isinstance(item, yaml.MappingNode) for item in node.value):
+        keys = list(row.model_fields)
         raise UserError(
-            f"{_where(source, node)}: {key} is a list of entries with the keys {', '.join(row.model_fields)}."
+            f"{_where(source, node)}: {key} is a list of entries with the keys {', '.join(keys)}. "
+            f"Write it as [{{{keys[0]}: ...}}, {{{keys[0]}: ...}}]."
         )
     if len(node.value) > MAX_ROWS:
         raise UserError(f"{_where(source, node)}: {key} has more than {MAX_ROWS} entries.")
@@ -38,6 +40,7 @@ def _read_row(row: type[BaseModel], node: yaml.MappingNode, key: str, source: st
         where = _where(source, name_node)
         if name not in row.model_fields:
             known = f"{suggest(name, row.model_fields)} Its keys are {', '.join(row.model_fields)}."
+            known = " Put a space after the colon." if ":" in name else known
             raise UserError(f"{where}: an entry of {key} has no key {name}.{known}")
         if name in values:
             raise UserError(f"{where}: {name} is set twice in one entry of {key}. Keep one.")

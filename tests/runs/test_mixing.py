@@ -114,7 +114,9 @@ def test_data_and_datasets_replace_each_other_and_paths_are_stored_whole(tmp_pat
     [
         (["--datasets", "[{path: v}]", "--data", "v"], "both data and datasets"),
         (["--datasets", "[{path: v, weight: 0}]"], "datasets, entry 1, weight"),
-        (["--datasets", "[{path: v, downscale: 0.5}]"], "datasets, entry 1, downscale"),
+        (["--datasets", "[{path: v, downscale: 0.5}]"], "downscale: it should be a whole number\n"),
+        (["--datasets", "[{path: v, downscale: []}]"], "downscale: it should not be empty"),
+        (["--datasets", "[{path:v}]"], "Put a space after the colon"),
         (["--datasets", "[{weight: 1}]"], "datasets, entry 1, path"),
         (["--datasets", "[{path: v, wieght: 1}]"], "Did you mean weight?"),
         (["--datasets", "v"], "a list of entries with the keys path"),

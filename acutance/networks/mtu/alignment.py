@@ -50,8 +50,9 @@ class Alignment:
         """
         frames = window.contiguous().unbind(1)
         if flows is None:
-            grey = window.mean(2, keepdim=True)
-            flows = [estimate_flow(grey[:, source], grey[:, target]) for source, target in _STEPS]
+            grey = window.mean(2, keepdim=True).unbind(1)
+            sources, targets = (torch.cat([grey[at] for at in side]) for side in zip(*_STEPS, strict=True))
+            flows = estimate_flow(sources, targets).reshape(len(_STEPS), -1, 2, *window.shape[3:]).unbind()
         grid, inside = Grid(frames[2], margin), (..., *[slice(margin or None, -margin or None)] * 2)
         frame, back, ahead = frames[2][inside], flows[0][inside], flows[1][inside]
         steps = [back, ahead, grid.warp(flows[2], back), grid.warp(flows[3], ahead)]

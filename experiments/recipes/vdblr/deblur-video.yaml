@@ -9,8 +9,8 @@ datasets:
   - {path: train/photos, weight: 27}
   - {path: photos, weight: 7}
 val_data: builtin
-steps: 3100
-batch: 6
+steps: 4400
+batch: 8
 frames: 7
 patch: 80
 augment: true
@@ -34,9 +34,9 @@ loss: log-mse
 side_loss: false
 motion_loss: false
 optimizer: soap
-lr: 5e-4
+lr: 6e-4  # at twice this, channels die and the deep layers fall silent
 clip_norm: 1
-schedule: {kind: polynomial, power: 1, warmup: 10, hold: 900}
+schedule: {kind: polynomial, power: 1, warmup: 20, hold: 900}
 validate_every: 500
 val_crop: 256
 checkpoint_every: 100

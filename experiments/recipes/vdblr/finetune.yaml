@@ -4,6 +4,7 @@ init: deblur-video
 data: builtin
 val_data: null
 steps: 300
+batch: 6
 optimizer: adam
 lr: 3e-5
 schedule: {kind: cosine, warmup: 20, hold: 0}
