@@ -1,14 +1,21 @@
 """What all commands share: flags whose mistakes get one line, and the exit status."""
 
 import argparse
+import errno
+import os
 import re
+import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from fractions import Fraction
+from pathlib import Path
 from typing import Any, NoReturn
 
-from acutance.console import plain
-from acutance.errors import RunFailed, UserError, suggest
+from acutance.console import begin_command, plain
+from acutance.errors import RunFailed, UserError, memory_advice, suggest
+
+_BAD_PATHS = {errno.ELOOP: "a link leads back to itself", errno.ENAMETOOLONG: "the name is too long"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -20,9 +27,10 @@ class Parser(argparse.ArgumentParser):
         self.checks: list[Callable[[argparse.Namespace], None]] = []
 
     def parse_args(self, args: Sequence[str] | None = None) -> argparse.Namespace:  # type: ignore[override]
-        words = sys.argv[1:] if args is None else args
-        dashed = [re.sub(r"^--[^=]+", lambda flag: flag[0].replace("_", "-"), word) for word in words]
-        namespace, unknown = self.parse_known_args(dashed)
+        words = list(sys.argv[1:] if args is None else args)
+        end = words.index("--") if "--" in words else len(words)
+        dashed = [re.sub(r"^--[\w.-]+(?==|$)", lambda flag: flag[0].replace("_", "-"), word) for word in words[:end]]
+        namespace, unknown = self.parse_known_args(dashed + words[end:])
         if unknown:
             word = unknown[0].partition("=")[0]
             flags = list(self._option_string_actions)
@@ -37,8 +45,42 @@ class Parser(argparse.ArgumentParser):
         raise UserError(f"{self.prog}: {message}{'' if message.endswith(('.', '?')) else '.'} See --help.")
 
 
+def typed_path(text: str) -> str:
+    """With `~` expanded, and a final slash kept. What no file can be called is refused."""
+    expanded = os.path.expanduser(text)  # noqa: PTH111 (a Path drops the slash)
+    top, slash, _ = expanded.partition("/")
+    if "\0" in text:
+        raise UserError(f"{text!r} holds a NUL character, which no path can. Remove it.")
+    try:
+        if top.startswith("~") and slash and not os.path.lexists(top):
+            raise UserError(f"{text}: there is no user {top[1:]}. For a folder named {top}, write ./{text}")
+        if stat.S_ISFIFO(Path(expanded).stat().st_mode):
+            raise UserError(f"{text} is a pipe, which cannot be read twice or replaced. Name a file.")
+    except UnicodeEncodeError:
+        raise UserError(f"This locale cannot spell {text!a}. Set LC_ALL=C.UTF-8.") from None
+    except OSError as error:
+        if error.errno in _BAD_PATHS:
+            raise UserError(f"{text[:300]}: {_BAD_PATHS[error.errno]}. Check the path.") from None
+    return expanded
+
+
+def user_path(text: str) -> Path:
+    return Path(typed_path(text))
+
+
+def in_digits(text: str) -> str:
+    """`100000` for `1e5`. Anything else than a whole number in that notation is left as it is."""
+    if (
+        re.fullmatch(r"[0-9]{1,12}(\.[0-9]{0,12})?[eE]\+?0?1?[0-9]", text)
+        and (number := Fraction(text)).denominator == 1
+    ):
+        return str(number)
+    return text
+
+
 def positive(text: str) -> int:
-    if not re.fullmatch(r"[0-9_]{1,12}", text) or int(text) < 1:
+    text = in_digits(text)
+    if not re.fullmatch(r"[0-9](_?[0-9]){0,11}", text) or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
 
@@ -83,19 +125,23 @@ def add_process_flags(parser: Parser) -> None:
 @contextmanager
 def exit_status() -> Iterator[None]:
     """2 for what the user can fix, 1 for a run that failed, 130 for Ctrl-C. Bugs keep their traceback."""
+    begin_command()
     try:
-        yield
+        with memory_advice("Use smaller pictures, or a machine with more."):
+            yield
     except (UserError, RunFailed) as error:
-        _exit(str(error), 2 if isinstance(error, UserError) else 1)
+        _exit(2 if isinstance(error, UserError) else 1, *error.lines)
     except (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError, FileNotFoundError) as error:
         cause = "a file is in the way of this folder" if isinstance(error, FileExistsError) else error.strerror
-        _exit(f"{error.filename}: {cause}. Check the path.", 2)
+        _exit(2, f"{error.filename}: {cause}. Check the path.")
     except OSError as error:
-        _exit(str(error), 1)
+        if error.errno in _BAD_PATHS:
+            _exit(2, f"{error.filename}: {_BAD_PATHS[error.errno]}. Check the path.")
+        _exit(1, str(error))
     except KeyboardInterrupt:
-        _exit("interrupted.", 130)
+        _exit(130, "interrupted.")
 
 
-def _exit(message: str, status: int) -> NoReturn:
-    print(f"error: {plain(message)}", file=sys.stderr)
+def _exit(status: int, *lines: str) -> NoReturn:
+    print(f"error: {plain(*lines)}", file=sys.stderr)
     raise SystemExit(status)

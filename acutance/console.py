@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+# The only line break that stays is the one before a list's indented item.
+_CONTROL = re.compile(r"\n(?!  )|[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_said: set[str] = set()
 _transcripts: list[Path] = []
 
 
@@ -33,18 +36,44 @@ def spelled_duration(seconds: float) -> str:
     return " ".join(f"{count:,} {unit}" for count, unit in islice(parts, 2)) or "0 s"
 
 
-def plain(text: str) -> str:
-    """Spell out control characters, so that a file's name cannot steer the terminal."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+def plain(*lines: str) -> str:
+    """Spell out control characters, so that a file's name can neither steer the terminal nor pass for a line."""
+    return "\n".join(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], line) for line in lines)
 
 
-def say(text: str, *, result: bool = False) -> None:
+def shell(*words: object) -> str:
+    """For the user to paste. A path cannot pass for a flag, and needs no control character."""
+
+    def quoted(word: object) -> str:
+        text = f"./{word}" if isinstance(word, Path) and str(word).startswith(("-", "~")) else str(word)
+        if "\n" not in text and plain(text) == text:
+            return shlex.quote(text)
+        spelled = (
+            chr(byte) if 31 < byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}" for byte in os.fsencode(text)
+        )
+        return f"$'{''.join(spelled)}'"
+
+    return " ".join(map(quoted, words))
+
+
+def say(*lines: str, result: bool = False) -> None:
     """Print progress to standard error, or a result to standard output, without breaking a progress bar."""
     if is_first_process():
         stream = sys.stdout if result else sys.stderr
-        tqdm.write(plain(text), file=stream)
+        tqdm.write(plain(*lines), file=stream)
         stream.flush()
-        record(text)
+        record(*lines)
+
+
+def say_once(line: str) -> None:
+    """Once in a command, for what is found again each time that a file is read."""
+    if line not in _said:
+        _said.add(line)
+        say(line)
+
+
+def begin_command() -> None:
+    _said.clear()
 
 
 def say_some(notes: Sequence[str], most: int = 4) -> None:
@@ -55,11 +84,11 @@ def say_some(notes: Sequence[str], most: int = 4) -> None:
         say(f"... and {len(notes) - most:,} more such")
 
 
-def record(text: str) -> None:
+def record(*lines: str) -> None:
     """Write to the transcript alone."""
     for path in _transcripts[-1:] if is_first_process() else ():
         with path.open("a", encoding="utf-8") as file:
-            file.write(plain(text) + "\n")
+            file.write(plain(*lines) + "\n")
 
 
 @contextmanager

@@ -1,10 +1,29 @@
 """What ends a command with a message instead of a traceback."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+_NO_MEMORY = re.compile(
+    r"out of memory|can(?:'t|not) allocate memory|insufficient memory|bad_alloc|could not create a primitive$"
+    r"|can't start new thread",
+    re.IGNORECASE,
+)
 
 
-class UserError(Exception):
+class Explained(Exception):
+    """Each argument is a line of the message. A line break within one is user's text, and is shown escaped."""
+
+    @property
+    def lines(self) -> tuple[str, ...]:
+        return tuple(map(str, self.args))
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
+
+
+class UserError(Explained):
     """Something the user can fix. The message names the file or key, the cause and the remedy. Exit status 2."""
 
 
@@ -15,24 +34,26 @@ class DamagedFile(UserError):
         super().__init__(message, str(location))
         self.location = str(location)
 
-    def __str__(self) -> str:
-        return str(self.args[0])
+    @property
+    def lines(self) -> tuple[str, ...]:
+        return (self.args[0],)
 
 
-class RunFailed(Exception):
+class RunFailed(Explained):
     """The input was fine, but the work could not go on. Exit status 1."""
 
 
 class Diverged(RunFailed):
     """Going on from the last checkpoint with the same settings would end the same way."""
 
-    def __init__(self, message: str, first_step: int) -> None:
-        super().__init__(message, first_step)
+    def __init__(self, lines: Sequence[str], first_step: int) -> None:
+        super().__init__(lines, first_step)
         self.first_step = first_step
         """Where the skips began. The step before it may have spoilt the weights."""
 
-    def __str__(self) -> str:
-        return str(self.args[0])
+    @property
+    def lines(self) -> tuple[str, ...]:
+        return tuple(self.args[0])
 
 
 class Stopped(SystemExit):
@@ -48,4 +69,21 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def listed(items: Sequence[str], most: int = 20) -> str:
     """One indented line an item, cut off after `most`."""
     lines = [*items[:most], f"... and {len(items) - most} more"] if len(items) > most else items
-    return "".join(f"\n  {line}" for line in lines)
+    return "".join("\n  " + line.replace("\n", "\\n") for line in lines)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On a CPU, torch, oneDNN and OpenCV raise no error of a kind of its own."""
+    return isinstance(error, MemoryError) or (not isinstance(error, Explained) and bool(_NO_MEMORY.search(str(error))))
+
+
+@contextmanager
+def memory_advice(remedy: str) -> Iterator[None]:
+    """Running out of memory in the block, on any device, ends with `remedy`."""
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        cause = " ".join(str(error).split())
+        raise RunFailed(f"Out of memory. {remedy}", *[f"  {cause}"] * bool(cause)) from None

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from zlib import crc32
 
-_LONGEST_NAME = 255 - len(".partial-")
+_LONGEST_NAME = 255
 
 
 @contextmanager
@@ -19,9 +19,9 @@ def whole_file(path: Path, *, sync: bool = True) -> Iterator[Path]:
     `sync` makes the file survive a power cut too. Turn it off for files that are cheap to make again.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    name = os.fsencode(path.name)
-    partial = path.with_name(f".partial-{path.name if len(name) <= _LONGEST_NAME else f'{crc32(name)}{path.suffix}'}")
+    partial = path.with_name(hidden_name(".partial-", path))
     try:
+        partial.unlink(missing_ok=True)  # A link that was left under this name would be written through.
         yield partial
         if sync:
             sync_to_disk(partial)
@@ -37,6 +37,11 @@ def whole_file(path: Path, *, sync: bool = True) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def hidden_name(prefix: str, path: Path) -> str:
+    name = os.fsencode(path.name)
+    return prefix + (path.name if len(prefix) + len(name) <= _LONGEST_NAME else f"{crc32(name)}{path.suffix}")
+
+
 def remove_partial_files(folder: Path, *patterns: str) -> None:
     """What `whole_file` leaves behind when its process is killed."""
     for pattern in patterns:
@@ -50,7 +55,7 @@ def lock(folder: Path, if_taken: Callable[[], object]) -> Iterator[bool]:
 
     Where another process has it, `if_taken` is called, and unless that raises, the lock is waited for.
     """
-    with (folder / ".lock").open("w") as file:
+    with (folder / ".lock").open("a") as file:
         is_held = True
         try:
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

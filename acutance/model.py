@@ -2,14 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from os import PathLike
-from pathlib import Path
+from os import PathLike, fspath
 from typing import Any, Literal, TypeVar, overload
 
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
+from acutance.command_line import user_path
 from acutance.engine.hardware import choose_device
 from acutance.errors import UserError
 from acutance.inference.arrays import Converter, from_python, is_batch, restacked
@@ -101,5 +101,5 @@ def load(
     if pixel_range not in (None, 255, 1):
         raise UserError(f"pixel_range is {pixel_range!r}, but must be 255 or 1.")
     tiling, where = Tiling(tile, overlap, memory), choose_device(str(device))
-    loaded = load_model(chosen_file(Path(model).expanduser(), checkpoint), network)
+    loaded = load_model(chosen_file(user_path(fspath(model)), checkpoint), network)
     return Model(adjusted(loaded, radius, pixel_range).to(where), precision, tiling, compile)

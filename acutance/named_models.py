@@ -1,10 +1,9 @@
 """The pretrained models that come with the package, and how a name finds one. This needs no torch."""
 
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from acutance.console import say
+from acutance.console import say_once
 from acutance.errors import suggest
 
 
@@ -32,18 +31,13 @@ def named_model(source: Path | str) -> NamedModel | None:
         return None
     path = Path(source)
     if path.is_file() or any((path / name).is_file() for name in ("best.safetensors", "last.safetensors")):
-        _say_once(f"Note: {source} means your own {path.resolve()} here, and not the bundled model of that name.")
+        say_once(f"Note: {source} means your own {path.resolve()} here, and not the bundled model of that name.")
         return None
     return model
 
 
 def offer_names(source: Path) -> str:
     """For the end of a message, where what does not exist may have been meant as a name."""
-    if source.suffix or source.parent.resolve() != Path.cwd():
+    if source.suffix or source.absolute().parent != Path.cwd():
         return ""
     return f"{suggest(source.name, NAMED_MODELS)} The named models: {', '.join(NAMED_MODELS)}."
-
-
-@cache
-def _say_once(line: str) -> None:
-    say(line)

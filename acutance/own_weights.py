@@ -15,13 +15,15 @@ from acutance.networks.importing import NetworkName, find_class
 from acutance.networks.own import OwnNetwork, construct
 from acutance.networks.trial import settle_shape
 from acutance.recipes.own_network import split_import_path
-from acutance.state_dicts import check_fit, load_tensors, tensors_of
+from acutance.state_dicts import check_fit, load_tensors, read_trained_for, tensors_of
+from acutance.weight_search import candidates, choose
 
 
 @dataclass(frozen=True)
 class OwnWeights:
     path: Path
-    tensors: Mapping[str, Tensor]
+    tensors: Mapping[str, Any]
+    """Of another program's file, all that it holds."""
     import_path: str | None = None
     """Only ever shown to the user, and never imported. A custom script's file has MODULE in place of the module."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
@@ -35,7 +37,7 @@ class OwnWeights:
         try:
             # Through JSON, since a checkpoint could hold other things than plain values.
             name, config = description["architecture"], dict(json.loads(json.dumps(description["config"])))
-            trained_for = {str(key): float(value) for key, value in dict(description.get("trained_for", {})).items()}
+            trained_for = read_trained_for(description)
             if name != OwnNetwork.architecture:
                 return cls(path, tensors, _fit_to_show(f"MODULE:{name}"), config, trained_for=trained_for)
             scale, channels = int(config["scale"]), int(config["channels"])
@@ -48,15 +50,11 @@ class OwnWeights:
 
     @classmethod
     def bare(cls, content: Mapping[str, Any], path: Path) -> Self:
-        """From a state dict, alone or as the only one in the file."""
-        if _is_state_dict(content):
-            return cls(path, content)
-        found = [key for key, part in content.items() if _is_state_dict(part)]
-        if len(found) != 1:
-            keys = listed([str(key) for key in found or content], most=4)
-            amount = "several state dicts" if found else "no state dict"
-            raise UserError(f"{path} holds {amount}. Save the network's state dict alone. Its keys are:{keys}")
-        return cls(path, content[found[0]])
+        """From another program's file. Which of its tensors are meant is known only with the network."""
+        if next(candidates(content), None) is None:
+            keys = listed([str(key) for key in content], most=4)
+            raise UserError(f"{path} holds no state dict. Save the network's state dict alone. Its keys are:{keys}")
+        return cls(path, content)
 
     def unnamed(self) -> UserError:
         name = self.import_path or "MODULE:CLASS"
@@ -70,7 +68,7 @@ class OwnWeights:
         kind, import_path = find_class(name)
         # Checked on a network without memory first, so that a file cannot ask for more than it holds.
         if (outline := self._outline(kind, import_path)) is not None:
-            check_fit(outline, self.tensors, self.path, self._spell)
+            check_fit(outline, self._tensors_for(outline), self.path)
         network = construct(kind, import_path, self.arguments)
         settle_shape(network, self.channels)
         if self.scale not in (None, network.scale):
@@ -83,15 +81,18 @@ class OwnWeights:
         return network.eval()
 
     def load_into(self, network: nn.Module) -> None:
-        load_tensors(network, self.tensors, self.path, self._spell)
+        load_tensors(network, self._tensors_for(network), self.path)
 
-    def _spell(self, key: str) -> str:
-        """A network saved from inside DataParallel has a prefix, and a compiled one another."""
-        first = next(iter(self.tensors), "")
-        for prefix in ("module._orig_mod.", "_orig_mod.module.", "_orig_mod.", "module."):
-            if first.startswith(prefix) and key not in self.tensors:
-                return prefix + key
-        return key
+    def _tensors_for(self, network: nn.Module) -> Mapping[str, Tensor]:
+        """Those that have the network's keys, or else the nearest, so that what they lack can be named."""
+        wanted = tensors_of(network)
+        if self.tensors.keys() == wanted.keys() or not (found := list(candidates(self.tensors))):
+            return self.tensors
+        shapes = {key: value.shape for key, value in wanted.items() if _has_shape(value)}
+        if named := [one for one in found if one.tensors.keys() == wanted.keys()]:
+            fitting = [one for one in named if all(one.tensors[key].shape == shape for key, shape in shapes.items())]
+            return choose(fitting or named[:1], self.path).tensors
+        return max(found, key=lambda one: len(one.tensors.keys() & wanted.keys())).tensors
 
     def _outline(self, kind: type[nn.Module], import_path: str) -> nn.Module | None:
         """None for a class that needs real values to be built, or a first input."""
@@ -101,10 +102,8 @@ class OwnWeights:
         return None
 
 
-def _is_state_dict(value: object) -> bool:
-    if not isinstance(value, Mapping) or not value:
-        return False
-    return all(isinstance(key, str) and isinstance(item, Tensor) for key, item in value.items())
+def _has_shape(value: object) -> bool:
+    return isinstance(value, Tensor) and not nn.parameter.is_lazy(value)
 
 
 def _fit_to_show(import_path: object) -> str | None:

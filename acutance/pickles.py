@@ -18,17 +18,23 @@ import torch
 from torch import Tensor
 
 from acutance.errors import DamagedFile
+from acutance.weight_search import MOST_LEVELS
+
+_FOLDER = 0x10
 
 
 def read_pickled(path: Path, remedy: str) -> dict[str, Any]:
-    """The dict in the file. numpy arrays in it, or in a dict in it, become tensors."""
+    """The dict in the file. numpy arrays in it become tensors, and a list becomes a dict by position."""
+    _require_checksums(path, remedy)
     for read in (_read_with_torch, _read_plain):
         try:
             content = read(path)
-        except (PermissionError, IsADirectoryError):
+        except (PermissionError, IsADirectoryError, FileNotFoundError):
             raise
         except Exception:  # A damaged pickle can raise anything.
             continue
+        if isinstance(content, list | tuple):
+            return {str(place): item for place, item in enumerate(content)}
         if isinstance(content, dict):
             return content
     raise DamagedFile(
@@ -38,35 +44,53 @@ def read_pickled(path: Path, remedy: str) -> dict[str, Any]:
     )
 
 
-def require_checksums(path: Path, remedy: str) -> None:
+def _require_checksums(path: Path, remedy: str) -> None:
     """torch writes a checksum for each tensor but never reads it, and so loads changed bytes as weights."""
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":
+            return
     try:
         with zipfile.ZipFile(path) as archive:
             # Where `set_crc32_options` has turned them off, all are 0.
             is_whole = not any(entry.CRC for entry in archive.infolist()) or archive.testzip() is None
+            # torch leaves a tensor unread if a changed bit marks it as a folder.
+            is_whole &= not any(entry.file_size and entry.external_attr & _FOLDER for entry in archive.infolist())
     except Exception:  # A damaged archive can raise anything.
         is_whole = False
     if not is_whole:
-        raise DamagedFile(f"{path} is damaged: its content does not match its checksums. {remedy}", path)
+        raise DamagedFile(f"{path} is damaged or cut short: its content does not match its checksums. {remedy}", path)
 
 
 def _read_with_torch(path: Path) -> Any:
-    allowed: list[Any] = [(stand_in, name) for name, stand_in in _NUMPY.items()]
+    allowed: list[Any] = [(stand_in, name) for name, stand_in in _STAND_INS.items()]
     with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(allowed):
-        return _with_tensors(torch.load(path, map_location="cpu", weights_only=True))
+        return _with_tensors(torch.load(path, map_location="cpu", weights_only=True), {})
 
 
 def _read_plain(path: Path) -> Any:
     with path.open("rb") as file:
-        return _with_tensors(_AllowListed(file).load())
+        return _with_tensors(_AllowListed(file).load(), {})
 
 
-def _with_tensors(value: Any, depth: int = 2) -> Any:
+def _with_tensors(value: Any, done: dict[int, Any], depth: int = MOST_LEVELS) -> Any:
+    """`done` keeps a dict that the pickle repeats from being copied each time."""
     if isinstance(value, _Array):
         return value.tensor()
-    if isinstance(value, Mapping) and depth:
-        return {key: _with_tensors(item, depth - 1) for key, item in value.items()}
-    return value
+    if not isinstance(value, Mapping) or not depth:
+        return value
+    if id(value) not in done:
+        done[id(value)] = {key: _with_tensors(item, done, depth - 1) for key, item in value.items()}
+    return done[id(value)]
+
+
+class _Ignored:
+    """A trainer's settings, which are often saved beside its weights."""
+
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
 
 
 class _Type:
@@ -115,7 +139,20 @@ _NUMPY: dict[str, Any] = {
         )
     },
 }
-_ALLOWED = {**_NUMPY, "collections.OrderedDict": OrderedDict, "_codecs.encode": lambda text, _: text.encode("latin1")}
+_PATHS = ("PosixPath", "WindowsPath", "PurePosixPath", "PureWindowsPath")
+_STAND_INS = _NUMPY | dict.fromkeys(
+    [
+        "argparse.Namespace",
+        "types.SimpleNamespace",
+        *(f"pathlib{part}.{name}" for part in ("", "._local") for name in _PATHS),
+    ],
+    _Ignored,
+)
+_ALLOWED = {
+    **_STAND_INS,
+    "collections.OrderedDict": OrderedDict,
+    "_codecs.encode": lambda text, _: text.encode("latin1"),
+}
 
 
 class _AllowListed(pickle.Unpickler):

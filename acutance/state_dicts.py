@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor, nn
 
 from acutance.errors import UserError, listed
+
+MOST_DAMAGE = {"shake": 100, "sigma": 255}
 
 
 def tensors_of(module: nn.Module) -> dict[str, Tensor]:
@@ -34,6 +37,15 @@ def check_fit(
     ]
     if problems:
         raise UserError(f"{source} does not fit the network:{listed(problems, most=8)}")
+
+
+def read_trained_for(description: Mapping[str, Any]) -> dict[str, float]:
+    """The simulated damage that a file names, within the limits of the flags that name the same."""
+    amounts = {str(key): float(value) for key, value in dict(description.get("trained_for", {})).items()}
+    for key, amount in amounts.items():
+        if key in MOST_DAMAGE and not 0 <= amount <= MOST_DAMAGE[key]:
+            raise ValueError(f"trained_for has a {key} of {amount:g}, which must be from 0 to {MOST_DAMAGE[key]}")
+    return amounts
 
 
 def _unwrapped(key: str) -> str:

@@ -1,26 +1,27 @@
 """Saving and loading models: our model files, our checkpoints, and the authors' checkpoints. None can run code."""
 
 import json
-import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import safetensors
-import safetensors.torch
 import torch
+from pydantic import TypeAdapter, ValidationError
 from torch import Tensor, nn
 
+from acutance import model_bytes
+from acutance.console import say_once
 from acutance.errors import DamagedFile, UserError, listed
 from acutance.files import whole_file
 from acutance.named_models import named_model, offer_names
 from acutance.networks import ARCHITECTURES, HyTIP, RestorationNetwork
 from acutance.networks.importing import NetworkName
 from acutance.own_weights import OwnWeights
-from acutance.pickles import read_pickled, require_checksums
-from acutance.state_dicts import check_fit, load_tensors, tensors_of
+from acutance.pickles import read_pickled
+from acutance.state_dicts import check_fit, load_tensors, read_trained_for, tensors_of
+from acutance.weight_search import candidates, choose
 
 MODEL_FORMAT, MODEL_VERSION = "acutance-model", 1
 CHECKPOINT_FORMAT, CHECKPOINT_VERSION = "acutance-checkpoint", 1
@@ -46,26 +47,28 @@ def describe(network: nn.Module | None) -> dict[str, Any] | None:
 def save_model(network: nn.Module, path: Path, step: int, tensors: Mapping[str, Tensor] | None = None) -> None:
     """`tensors` are stored in place of the network's own, as a moving average's are."""
     name = type(getattr(network, "_orig_mod", network)).__name__
-    description = describe(network) or {"architecture": name, "config": {}, "trained_for": {}}
+    description = describe(network) or {"architecture": name, "config": {}}
+    with whole_file(path) as unfinished:
+        unfinished.write_bytes(model_content(description, tensors or tensors_of(network), step))
+
+
+def model_content(description: Mapping[str, Any], tensors: Mapping[str, Tensor], step: int) -> bytes:
     metadata = {
         "format": MODEL_FORMAT,
         "version": str(MODEL_VERSION),
         "architecture": description["architecture"],
         "config": json.dumps(description["config"]),
-        "trained_for": json.dumps(description["trained_for"]),
+        "trained_for": json.dumps(description.get("trained_for", {})),
         "step": str(step),
     }
-    tensors = {key: value.cpu().contiguous().clone() for key, value in (tensors or tensors_of(network)).items()}
-    with whole_file(path) as unfinished:
-        unfinished.write_bytes(_with_sorted_header(safetensors.torch.save(tensors, metadata)))
+    return model_bytes.pack({key: value.cpu().contiguous().clone() for key, value in tensors.items()}, metadata)
 
 
-def _with_sorted_header(content: bytes) -> bytes:
-    """safetensors writes the metadata in a random order, which would give equal models different checksums."""
-    length = int.from_bytes(content[:8], "little")
-    header = json.dumps(json.loads(content[8 : 8 + length]), sort_keys=True, separators=(",", ":")).encode()
-    header += b" " * (-len(header) % 8)
-    return b"".join([len(header).to_bytes(8, "little"), header, memoryview(content)[8 + length :]])
+def step_of_model(path: Path) -> int | None:
+    """None unless it is a whole model file of ours."""
+    with suppress(UserError, ValueError, TypeError):
+        return int((_read_model_file(path)[0] or {}).get("step", ""))
+    return None
 
 
 def load_model(source: Path, network: NetworkName | None = None) -> RestorationNetwork:
@@ -137,8 +140,6 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is a folder. Name one of the .pt files in a run's checkpoints folder.")
     remedy = "Copy it again, or remove it to go on from an earlier checkpoint."
     content = {} if path.suffix == ".safetensors" else _read_torch_file(path, remedy)
-    if zipfile.is_zipfile(path):
-        require_checksums(path, remedy)
     if content.get("format") != CHECKPOINT_FORMAT:
         raise UserError(f"{path} is not a training checkpoint. To start from a model's weights, use --init.")
     _check_checkpoint(content, path, _TRAINING_STATE)
@@ -150,12 +151,12 @@ def _read(path: Path) -> tuple[Mapping[str, Any] | None, Mapping[str, Any]]:
     if path.suffix == ".safetensors":
         return _read_model_file(path)
     content = _read_torch_file(path)
-    if content.get("format") != CHECKPOINT_FORMAT:
+    if not isinstance(kind := content.get("format"), str) or kind != CHECKPOINT_FORMAT:
         return None, content
-    if zipfile.is_zipfile(path):
-        require_checksums(path, "Copy it again, or name another checkpoint.")
     _check_checkpoint(content, path, ("network", "modules"))
     modules = content.get("averaged") or content["modules"]
+    if content.get("averaged"):
+        say_once(f"Using the moving average (EMA) in {path}")
     if "network" not in modules:
         raise UserError(f"{path} holds a custom script's own modules. Load it in that script, with resume().")
     # A checkpoint does not say which class a custom script's plain module had.
@@ -164,16 +165,19 @@ def _read(path: Path) -> tuple[Mapping[str, Any] | None, Mapping[str, Any]]:
 
 def _read_model_file(path: Path) -> tuple[Mapping[str, Any] | None, Mapping[str, Tensor]]:
     _require_file(path)
+    # Read here, since safetensors opens only names in UTF-8.
+    content = path.read_bytes()
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-        tensors = safetensors.torch.load_file(path)
-        if metadata.get("format") != MODEL_FORMAT:
+        tensors, metadata = model_bytes.unpack(content)
+        if is_ours := metadata.get("format") == MODEL_FORMAT:
+            _check_version(int(metadata["version"]), MODEL_VERSION, path)
+        if not model_bytes.is_whole(content):
+            raise ValueError("its content does not match its checksum")
+        if not is_ours:
             return None, tensors
-        _check_version(int(metadata["version"]), MODEL_VERSION, path)
-        description = {"architecture": metadata["architecture"], "config": json.loads(metadata["config"])}
-        return description | {"trained_for": json.loads(metadata.get("trained_for", "{}"))}, tensors
-    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        description = {"architecture": metadata["architecture"], "step": metadata.get("step")}
+        return description | {key: json.loads(metadata.get(key, "{}")) for key in ("config", "trained_for")}, tensors
+    except (safetensors.SafetensorError, KeyError, ValueError, RecursionError) as error:
         raise UserError(f"{path} is damaged or cut short ({error}). Copy it again.") from None
 
 
@@ -191,19 +195,18 @@ def _needs_no_class(path: Path, architecture: str) -> UserError:
 
 def _load_published(content: Mapping[str, Any], path: Path) -> Network:
     for name, architecture in ARCHITECTURES.items():
-        parts = [content[part] for part in architecture.published_parts if isinstance(content.get(part), Mapping)]
-        tensors = {
-            str(key): _flat_bias(str(key), value)
-            for part in parts or [content]
-            for key, value in part.items()
-            if isinstance(value, Tensor)
-        }
-        # A network saved from inside DataParallel has the prefix.
-        for prefix in ("", "module."):
-            bare = {key.removeprefix(prefix): value for key, value in tensors.items()}
-            if (config := architecture.published_config(bare)) is not None:
-                spell = partial(_published_key, architecture, prefix)
-                return _build({"architecture": name, "config": config}, tensors, path, spell)
+        parts, prefix = architecture.published_parts, architecture.published_prefix
+        found = [
+            candidate
+            for candidate in candidates(content, parts if len(parts) > 1 else ())
+            if architecture.published_config(_as_published(candidate.tensors, prefix)) is not None
+        ]
+        if found:
+            tensors = _as_published(choose(found, path, usual=parts).tensors, prefix)
+            if reason := architecture.published_obstacle(tensors):
+                raise UserError(f"{path} {reason}")
+            description = {"architecture": name, "config": architecture.published_config(tensors)}
+            return _build(description, tensors, path, architecture.published_key)
     keys = listed([str(key) for key in content], most=4)
     raise UserError(
         f"{path} holds none of the known networks ({', '.join(ARCHITECTURES)}). For a network of your own, "
@@ -211,8 +214,8 @@ def _load_published(content: Mapping[str, Any], path: Path) -> Network:
     )
 
 
-def _published_key(architecture: type[RestorationNetwork], prefix: str, key: str) -> str:
-    return prefix + architecture.published_key(key)
+def _as_published(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {prefix + key: _flat_bias(key, value) for key, value in tensors.items()}
 
 
 def _flat_bias(key: str, tensor: Tensor) -> Tensor:
@@ -225,17 +228,34 @@ def _build(
 ) -> Network:
     name, config = description["architecture"], description["config"]
     try:
+        _require_types(_NETWORKS[name], config)
         # Checked on a network without memory first, so that a file cannot ask for more than it holds.
         with torch.device("meta"):
             check_fit(_NETWORKS[name](**config), tensors, path, spell)
-        trained_for = {str(key): float(value) for key, value in dict(description.get("trained_for", {})).items()}
-    except (TypeError, ValueError) as error:
+        trained_for = read_trained_for(description)
+    except (TypeError, ValueError, ArithmeticError, RuntimeError, LookupError) as error:
         raise UserError(f"{path} describes a network that cannot be built: {error}.") from None
     network = _NETWORKS[name](**config)
     if isinstance(network, RestorationNetwork):
         network.trained_for = trained_for or network.trained_for
     load_tensors(network, tensors, path, spell)
     return network.eval()
+
+
+def _require_types(kind: type[Network], config: Mapping[str, Any]) -> None:
+    """A radius of 1.5 builds a network, which then fails on its first frame."""
+    hints = get_type_hints(kind.__init__)
+    for key, value in dict(config).items():
+        if key in hints and not _is_of_type(value, hints[key]):
+            raise TypeError(f"{key} cannot be {value!r:.40}")
+
+
+def _is_of_type(value: Any, hint: Any) -> bool:
+    try:
+        TypeAdapter(hint).validate_json(json.dumps(value), strict=True)
+    except ValidationError:
+        return False
+    return True
 
 
 def _read_torch_file(path: Path, remedy: str = "Copy it again, or save the state dict alone.") -> dict[str, Any]:

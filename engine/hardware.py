@@ -3,6 +3,10 @@
 import ctypes
 import os
 import platform
+import resource
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 import ignite.distributed as idist
 import torch
@@ -38,6 +42,34 @@ def own_device(device: str) -> torch.device:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_memory(root: Path = Path("/")) -> int:
+    """In bytes: the machine's, or less where a container, a SLURM job or `ulimit -v` limits this process."""
+    page = os.sysconf("SC_PAGE_SIZE")
+    limits = [os.sysconf("SC_PHYS_PAGES") * page, *_control_group_limits(root)]
+    if (addresses := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        with suppress(OSError):
+            limits.append(max(0, addresses - page * int((root / "proc/self/statm").read_text().split()[0])))
+    return min(limits)
+
+
+def _control_group_limits(root: Path) -> Iterator[int]:
+    """Of this process's group and those above it, under either version of cgroups."""
+    groups = root / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents) if controllers in ("", "memory") else ():
+            file = (
+                root
+                / "sys/fs/cgroup"
+                / controllers
+                / folder
+                / ("memory.limit_in_bytes" if controllers else "memory.max")
+            )
+            with suppress(OSError, ValueError):  # "max" stands for no limit
+                yield int(file.read_text())
 
 
 def keep_freed_memory() -> None:

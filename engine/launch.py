@@ -6,13 +6,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+import torch
 import torch.distributed as dist
 
+from acutance.console import counted, plain, say
 from acutance.engine.cluster import place_in_job
 from acutance.engine.hardware import choose_device, keep_freed_memory, usable_cores
 from acutance.engine.meeting import met
 from acutance.engine.spawning import spawn
-from acutance.errors import UserError
+from acutance.errors import Explained, UserError
+
+_MOST_A_CORE = 8
 
 
 def launch(
@@ -27,6 +31,8 @@ def launch(
     """
     processes, backend = count_processes(nproc), _backend(device, nproc)
     if processes > 1 and place_in_job() is None:
+        if processes > (cores := usable_cores()):
+            say(f"Note: {processes} processes share {counted(cores, 'core')}, which is slower than --nproc {cores}.")
         spawn(main, args, processes, backend, timeout)
         return
     keep_freed_memory()
@@ -52,6 +58,11 @@ def count_processes(nproc: int | None) -> int:
     if nproc is not None and not 1 <= nproc <= 256:
         raise UserError(f"--nproc is {nproc}, but must be between 1 and 256.")
     if place is None:
+        if (nproc or 1) > max(_MOST_A_CORE * (cores := usable_cores()), torch.cuda.device_count()):
+            raise UserError(
+                f"--nproc {nproc} is too many for {counted(cores, 'core')}, and each process takes memory of its own. "
+                f"Use --nproc {cores} or less, which gives the same results."
+            )
         return nproc or 1
     if nproc not in (None, place.local_processes, place.processes):
         raise UserError(
@@ -74,6 +85,6 @@ def _backend(device: str, nproc: int | None) -> str:
 
 def _abort(error: BaseException) -> NoReturn:
     try:
-        print(f"error: {error}", file=sys.stderr, flush=True)
+        print(f"error: {plain(*error.lines) if isinstance(error, Explained) else error}", file=sys.stderr, flush=True)
     finally:
         os._exit(1)

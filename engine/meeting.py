@@ -84,8 +84,8 @@ def _await_all(place: Place, open_store: Callable[[timedelta], dist.Store], seco
         store.wait([f"here-{rank}" for rank in range(place.processes)], limit)
     except (dist.DistError, OSError) as error:
         raise RunFailed(
-            f"The {place.processes} processes could not meet at {place.host}:{place.port}: {error}\n"
-            "Check that all were started, and MASTER_ADDR and MASTER_PORT."
+            f"The {place.processes} processes could not meet at {place.host}:{place.port}: {error}",
+            "Check that all were started, and MASTER_ADDR and MASTER_PORT.",
         ) from None
     return store
 

@@ -139,7 +139,7 @@ def _child(work: Path, place: Place, backend: str, timeout: float, reporter: Con
     except (UserError, RunFailed, OSError, Stopped) as error:
         leave(error)
     except Exception:
-        leave(RunFailed(f"process {place.rank} failed:\n{traceback.format_exc()[-8000:]}"))
+        leave(RunFailed(f"process {place.rank} failed:", *traceback.format_exc()[-8000:].splitlines()))
 
 
 def _exit_with_parent(folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 from ignite.engine import Engine, State
@@ -71,6 +72,8 @@ class TrainerState(State):
         """The request that all processes have agreed on."""
         self.notes: dict[str, Any] = {}
         """Plain values that every checkpoint carries, such as the recipe."""
+        self.model_steps: dict[Path, int] = {}
+        """Model files that stay as they are before these steps, as after falling back to an older checkpoint."""
         self.stateful: dict[str, Stateful] = {}
         self.shaping_learning: set[str] = set()
         self.resumed: Mapping[str, Any] | None = None

@@ -21,7 +21,8 @@ _in_use: set[Path] = set()
 
 def create_writer(folder: str | Path, resumed_step: int = 0) -> SummaryWriter:
     """A `SummaryWriter` that writes on the first process only, and hides what a lost run logged past its checkpoint."""
-    return Writer(str(folder), write_to_disk=idist.get_rank() == 0, purge_step=resumed_step + 1)
+    # Absolute, since tensorboardX takes a folder named s3:run for a cloud address.
+    return Writer(str(Path(folder).absolute()), write_to_disk=idist.get_rank() == 0, purge_step=resumed_step + 1)
 
 
 class Writer(SummaryWriter):  # type: ignore[misc]

@@ -42,6 +42,8 @@ def snapshot(trainer: Engine) -> dict[str, Any]:
 def write_model(trainer: Engine, path: Path) -> None:
     """The module `network` alone, with its averaged weights if the run keeps them."""
     state = state_of(trainer)
+    if state.iteration < state.model_steps.get(path, 0):
+        return
     averaged = state.averaged()["network"] if state.averaged else None
     weights.save_model(state.task.modules["network"], path, state.iteration, averaged)
 

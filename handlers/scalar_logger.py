@@ -1,18 +1,19 @@
 import json
 import math
-import os
 import time
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import ignite.distributed as idist
+import torch
 from ignite.engine import Engine, Events
 from tensorboardX import SummaryWriter
 
 from acutance.engine import TrainerEvents, TrainerState, state_of
 from acutance.engine.writer import Writer
-from acutance.files import sync_to_disk
+from acutance.files import sync_to_disk, whole_file
 
 
 class ScalarLogger:
@@ -20,7 +21,8 @@ class ScalarLogger:
 
     At `event`: the means since the last line of `train/...`, `time/step` and `time/data`, with the rates, the loss
     weights, the phase's number and the count of skipped updates. After each validation: `val/...`. On a resume, lines
-    written after the checkpoint are dropped, so nothing is logged twice.
+    written after the checkpoint are dropped, so nothing is logged twice. Checkpoints hold the file, and a resume puts
+    it back if it is lost or damaged.
 
     Example:
         ScalarLogger(writer, "out/log.jsonl").attach(trainer, Events.ITERATION_COMPLETED(every=20))
@@ -31,12 +33,14 @@ class ScalarLogger:
         self._sums: dict[str, list[float]] = {}
         self._resumed_settings: dict[str, float] = {}
         self._began = self._waited = 0.0
+        self._lines = bytearray()
 
     def attach(self, trainer: Engine, event: Any = Events.ITERATION_COMPLETED) -> None:
         if idist.get_rank() != 0:
             return
         self._state = state_of(trainer)
         self._state.remember("log", self)
+        self._lines = bytearray(self._read())
         trainer.add_event_handler(Events.GET_BATCH_STARTED, self._start_clock)
         trainer.add_event_handler(Events.GET_BATCH_COMPLETED, self._note_wait)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._add_step)
@@ -51,19 +55,31 @@ class ScalarLogger:
         if self._path is not None and self._path.exists():
             sync_to_disk(self._path)
         events = self._writer.sizes() if isinstance(self._writer, Writer) else None
+        lines = torch.frombuffer(bytearray(zlib.compress(self._lines, 1)), dtype=torch.uint8)
         # A run that resumes at its last step has a line to write, but no step that would set these.
         settings = self._resumed_settings | _settings_of(self._state)
-        return {"sums": self._sums, "settings": settings, "bytes": self._file_size(), "events": events}
+        return {"sums": self._sums, "settings": settings, "bytes": len(self._lines), "events": events, "lines": lines}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._sums, self._resumed_settings = dict(state["sums"]), state.get("settings", {})
+        found, stored = self._read(), state.get("lines")
+        self._lines = bytearray(found[: state["bytes"]] if stored is None else zlib.decompress(stored.numpy()))
+        if self._path is not None and found != self._lines:
+            with whole_file(self._path) as partial:
+                partial.write_bytes(self._lines)
         if isinstance(self._writer, Writer) and state.get("events") is not None:
             self._writer.rewind(state["events"])
-        if self._path is not None and self._file_size() > state["bytes"]:
-            os.truncate(self._path, state["bytes"])
+            if stored is not None and not any(map(self._writer.sizes().get, state["events"])):
+                self._draw_again(self._writer)
 
-    def _file_size(self) -> int:
-        return self._path.stat().st_size if self._path is not None and self._path.exists() else 0
+    def _draw_again(self, writer: Writer) -> None:
+        for line in map(json.loads, self._lines.splitlines()):
+            for name, value in line.items():
+                if name not in ("step", "epoch") and value is not None:
+                    writer.add_scalar(name, value, line["step"])
+
+    def _read(self) -> bytes:
+        return self._path.read_bytes() if self._path is not None and self._path.exists() else b""
 
     def _start_clock(self) -> None:
         self._began = time.perf_counter()
@@ -101,8 +117,10 @@ class ScalarLogger:
             # JSON has no NaN, so such a value is null.
             line = {"step": step, "epoch": epoch, **dict.fromkeys(values), **finite}
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._path.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(line) + "\n")
+            text = json.dumps(line).encode() + b"\n"
+            self._lines += text
+            with self._path.open("ab") as file:
+                file.write(text)
 
 
 def _settings_of(state: TrainerState) -> dict[str, float]:

@@ -112,12 +112,10 @@ class SkipBadUpdates:
         return f". Samples: {'; '.join(names[:_MOST_NAMES])}{more}" if names else ""
 
     def _fail(self, what: str) -> None:
-        last = f"  The last, at {self._diagnosis}\n" if self._diagnosis else ""
-        raise Diverged(
-            f"Training has diverged: {what}.\n  The first, at {self._beginning}\n{last}"
-            "If the samples are sound, try a lower learning rate, gradient clipping, or fp32.",
-            self._first_step,
-        )
+        last = [f"  The last, at {self._diagnosis}"] if self._diagnosis else []
+        remedy = "If the samples are sound, try a lower learning rate, gradient clipping, or fp32."
+        lines = [f"Training has diverged: {what}.", f"  The first, at {self._beginning}", *last, remedy]
+        raise Diverged(lines, self._first_step)
 
 
 def _blame(state: TrainerState) -> str:

@@ -80,7 +80,7 @@ class Validation:
         except DamagedFile as error:
             cause = str(error).removesuffix(" Replace or remove it.")
             state.stop_request = UserError(
-                f"{cause}\nScores without this file would not compare with the run's others. Put a good copy there."
+                cause, "Scores without this file would not compare with the run's others. Put a good copy there."
             )
         if reasons := gather([] if is_whole else [state.stop_request]):
             state.stopped_by = reasons[0]

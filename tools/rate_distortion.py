@@ -187,7 +187,7 @@ def _measure(codec: HyTIP, clip: Clip, flags: Namespace) -> dict[str, Any]:
     lines += [f"  against {name}: {comparison}" for name, comparison in comparisons.items()]
     if dropped := len(curves[OURS]) - len(_rising(curves[OURS])):
         lines.append(f"  Left out of the BD-rates: {dropped} of our points, which cost more for no higher PSNR")
-    say("\n".join(lines), result=True)
+    say(*lines, result=True)
     return {
         "name": clip.path.resolve().name,
         "width": width,

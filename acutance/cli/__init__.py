@@ -49,7 +49,9 @@ def _refuse_mistakes(experiment: str, words: list[str]) -> None:
     kind = RECIPES[experiment]
     flags = parse_flags(kind, words)
     # Only torch can read the recipe in a checkpoint.
-    if flags.resume is None or flags.recipe is not None:
+    if (flags.resume is None or flags.recipe is not None) and (
+        flags.restart or not (flags.out / "checkpoints").exists()
+    ):
         name = flags.recipe or default_recipe(kind, flags.overrides)
         recipe = build_recipe(kind, [*read_layers(kind, name), flags.overrides])
         # A user's own data and phases may have more problems, and the run's check lists them all together.

@@ -9,6 +9,8 @@ from acutance.model_choice import chosen_file
 from acutance.networks import HyTIP
 from acutance.weights import load_codec, model_file
 
+LESS_MEMORY = "The codec takes whole frames. Scale the video down, or use another --device or a machine with more."
+
 
 def codec_from(flags: Namespace) -> tuple[HyTIP, Path]:
     """The codec, ready to run on its device, and the file that it came from."""

@@ -5,8 +5,10 @@ from contextlib import closing
 from dataclasses import replace
 
 from acutance.codec.container import SUFFIX, AcvFile
-from acutance.console import Progress, say
-from acutance.errors import UserError
+from acutance.console import Progress, counted, say
+from acutance.errors import UserError, memory_advice
+from acutance.media.claims import digest_of
+from acutance.media.output_files import Inputs
 
 
 def run(flags: Namespace) -> None:
@@ -17,18 +19,22 @@ def run(flags: Namespace) -> None:
 
 def _decompress(file: AcvFile, flags: Namespace) -> None:
     # Imported here, so that a damaged file is refused without waiting for torch.
-    from acutance.cli.codec_model import codec_from
+    from acutance.cli.codec_model import LESS_MEMORY, codec_from
     from acutance.codec.outputs import plan_output
-    from acutance.codec.stream import decode
+    from acutance.codec.stream import decode, require_model
 
     codec, model = codec_from(flags)
-    pictures = decode(codec, file)
-    header = replace(file.header, rate=flags.fps or file.header.rate)
-    output = plan_output(flags.output, f".{flags.format}", header, file.frames, [model, flags.input], flags.overwrite)
-    notes = output.notes()
-    with closing(Progress("decompressing", file.frames, "frame")) as progress, output.open() as show:
-        for pixels in pictures:
-            show(pixels)
-            progress.advance()
-    frames = f"{file.frames:,} frame{'s' * (file.frames != 1)} of {header.width}x{header.height}"
-    say("\n".join([f"Wrote {flags.output}: {frames}", *notes]))
+    require_model(codec, file)
+    header, inputs = replace(file.header, rate=flags.fps or file.header.rate), Inputs([model, flags.input])
+    output = plan_output(flags.output, flags.format, header, file.frames, inputs)
+    with memory_advice(LESS_MEMORY), output.claim({"input": digest_of([file.path])}, flags.overwrite) as own:
+        output.require_free(inputs, flags.overwrite, own)
+        for note in output.notes():
+            say(note)
+        with output.open(own) as sink, closing(Progress("decompressing", file.frames, "frame", sink.done)) as progress:
+            if start := sink.done:
+                say(f"Going on from frame {start:,} of {file.frames:,}")
+            for index, pixels in enumerate(decode(codec, file, start), start):
+                sink.add(index, pixels)
+                progress.advance()
+    say(f"Wrote {flags.output}: {counted(file.frames, 'frame')} of {header.width}x{header.height}")

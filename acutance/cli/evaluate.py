@@ -11,6 +11,7 @@ from ignite.engine import Engine
 from acutance.cli.evaluate_codec import evaluate_codec, refuse_codec_flags
 from acutance.cli.flag_checks import tiling_from
 from acutance.cli.model import model_from
+from acutance.cli.saved_results import saving
 from acutance.cli.scored_data import scored_data
 from acutance.cli.scores import scorer_from, table
 from acutance.console import Progress, is_first_process, say
@@ -18,9 +19,11 @@ from acutance.engine import launch
 from acutance.engine.contact import gather
 from acutance.engine.hardware import choose_device, own_device
 from acutance.engine.precision import usable_precision
+from acutance.errors import UserError, memory_advice
 from acutance.handlers import ResultSaver
 from acutance.inference.evaluation import Report, ScoredLoader, TiledRestoration, evaluate
 from acutance.inference.tiler import Tiler
+from acutance.inference.tiling import LESS_MEMORY
 from acutance.metrics.scorer import Scorer, usual_crop
 from acutance.model_choice import adjusted, checkpoints_of, chosen_file
 from acutance.networks import HyTIP, RestorationNetwork
@@ -55,7 +58,8 @@ def run(flags: Namespace) -> None:
     plan = _Plan(flags, data.loader, scorer)
     processes = {"nproc": flags.nproc, "device": flags.device, "timeout": flags.timeout}
     if not flags.backfill:
-        launch(_score_one, plan, network, **processes)
+        with saving(flags, data.older_results):
+            launch(_score_one, plan, network, **processes)
         return
     conditions = {
         **data.conditions,
@@ -74,8 +78,8 @@ def _score_one(plan: _Plan, network: RestorationNetwork) -> None:
     subject = (
         f"mean of {len(report.items):,} {'frame' if network.window > 1 else 'picture'}{'s' * (len(report.items) > 1)}"
     )
-    text = report.as_json() if plan.flags.json else table(plan.scorer, subject, rows, "gain")
-    say(text, result=True)
+    lines = [report.as_json()] if plan.flags.json else table(plan.scorer, subject, rows, "gain")
+    say(*lines, result=True)
 
 
 def _backfill(plan: _Plan, checkpoints: dict[int, Path], book: ScoreBook) -> None:
@@ -85,24 +89,39 @@ def _backfill(plan: _Plan, checkpoints: dict[int, Path], book: ScoreBook) -> Non
     for step, file in checkpoints.items():
         if lacking := [name for name in plan.scorer.metrics if name not in known.get(step, {})]:
             partial = replace(plan, scorer=replace(plan.scorer, metrics=lacking))
-            report = _score(partial, model_from(plan.flags, file), f"step {step}")
+            if (network := _unless_pruned(plan.flags, file)) is None:
+                say(f"Passed over step {step:,}, whose checkpoint the run has removed since.")
+                continue
+            report = _score(partial, network, f"step {step}")
             known[step], scored = known.get(step, {}) | report.mean, scored + 1
             if is_first_process():
                 book.add(step, report.mean)
     say(f"Scored {scored} of {len(checkpoints)} checkpoints. All scores are in {book.path}")
-    steps = {step: {name: known[step][name] for name in plan.scorer.metrics} for step in checkpoints}
+    whole = (step for step in checkpoints if known.get(step, {}).keys() >= set(plan.scorer.metrics))
+    steps = {step: {name: known[step][name] for name in plan.scorer.metrics} for step in whole}
     if plan.flags.json:
         items = [{"step": step, **scores} for step, scores in steps.items()]
         say(json.dumps({"protocol": plan.scorer.protocol, "crop": plan.scorer.crop, "checkpoints": items}), result=True)
     else:
-        say(table(plan.scorer, "by step", {f"{step:,}": scores for step, scores in steps.items()}), result=True)
+        say(*table(plan.scorer, "by step", {f"{step:,}": scores for step, scores in steps.items()}), result=True)
+
+
+def _unless_pruned(flags: Namespace, file: Path) -> RestorationNetwork | None:
+    """None on all processes if any has come too late."""
+    try:
+        network = model_from(flags, file)
+    except (UserError, FileNotFoundError):
+        if file.exists():
+            raise
+        network = None
+    return None if gather([file] if network is None else []) else network
 
 
 def _score(plan: _Plan, network: RestorationNetwork, title: str) -> Report:
     flags = plan.flags
     tiler = Tiler(network.to(own_device(flags.device)), flags.precision, tiling_from(flags), say)
     restoration = TiledRestoration(tiler, stateless=flags.stateless)
-    with closing(Progress(title, plan.loader.frames_here(), "frame")) as progress:
+    with memory_advice(LESS_MEMORY), closing(Progress(title, plan.loader.frames_here(), "frame")) as progress:
 
         def attach(evaluator: Engine) -> None:
             if flags.save is not None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from acutance.cli.flags import parser_for
-from acutance.cli.scored_data import require_room_for_results
+from acutance.cli.saved_results import older_results, saving
 from acutance.cli.scores import scorer_from
 from acutance.codec.container import require_codable
 from acutance.codec.evaluation import (
@@ -42,7 +42,7 @@ from acutance.networks.hytip.cost import describe_macs, macs_per_pixel
 _QUALITY, _INTRA_PERIOD = 32, 32
 _CODEC_FLAGS = ("quality", "intra_period", "frames", "fps")
 _RUNNING_FLAGS = ("radius", "pixel_range", "tile", "overlap", "memory", "scene_cuts", "stateless")
-_RESTORATION_FLAGS = (*_RUNNING_FLAGS, "blur_folder", "shake", "sigma", "backfill")
+_RESTORATION_FLAGS = (*_RUNNING_FLAGS, "inputs", "blur_folder", "shake", "sigma", "backfill")
 _TITLES = {"estimated_bpp": "EST. BPP", "bpp": "REAL BPP"}
 
 
@@ -71,15 +71,16 @@ def evaluate_codec(flags: Namespace, codec: HyTIP) -> None:
     scorer.require_sizes(sizes)
 
     qualities = list(dict.fromkeys(flags.quality or [_QUALITY]))
-    saved = {}
+    saved, older = {}, []
     if flags.save is not None:
         saved = {level: flags.save / f"quality-{level}" if len(qualities) > 1 else flags.save for level in qualities}
-        require_room_for_results(data, scenes, flags, list(saved.values()))
+        older = older_results(data, scenes, flags, list(saved.values()))
     split = next(split for split in SCORED_SPLITS if split in data.splits)
     say(f"Coding {summarise(scenes)}{'' if split == 'all' else f' of the {split} split'} ({data.layout})")
     jobs = [Job(scene, quality) for quality in qualities for scene in scenes]
     plan = _Plan(flags, jobs, flags.intra_period or _INTRA_PERIOD, scorer, saved)
-    launch(_score, plan, codec, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
+    with saving(flags, older):
+        launch(_score, plan, codec, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
 
 
 def refuse_codec_flags(flags: Namespace) -> None:
@@ -124,11 +125,12 @@ def _score(plan: _Plan, codec: HyTIP) -> None:
         settings = {"protocol": plan.scorer.protocol, **crop, "intra_period": plan.intra_period}
         say(json.dumps({**settings, **as_plain_values(videos), "macs": macs_per_pixel(codec)}), result=True)
     else:
-        tables = [_table(plan, quality, alike) for quality, alike in by_quality(videos).items()]
-        say("\n\n".join([*tables, describe_macs(codec)]), result=True)
+        for quality, alike in by_quality(videos).items():
+            say(*_table(plan, quality, alike), "", result=True)
+        say(describe_macs(codec), result=True)
 
 
-def _table(plan: _Plan, quality: int, videos: Sequence[ScoredVideo]) -> str:
+def _table(plan: _Plan, quality: int, videos: Sequence[ScoredVideo]) -> list[str]:
     """A row for each video and each kind of frame. `--json` has each frame's."""
     mean = mean_over_frames(videos)
     rows: list[tuple[str, int, Mapping[str, float]]] = [(v.name, len(v.frames), v.figures) for v in videos]
@@ -148,4 +150,4 @@ def _table(plan: _Plan, quality: int, videos: Sequence[ScoredVideo]) -> str:
     for label, count, figures in rows:
         cells = (f"{figures[name]:.{2 if name == 'psnr' else 4}f}" if name in figures else "-" for name in names)
         lines.append(f"{label:{width}}{count:10,}{''.join(f'{cell:>10}' for cell in cells)}")
-    return "\n".join(lines)
+    return lines

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from acutance.cli.model import model_from
 from acutance.console import say
 from acutance.errors import UserError
-from acutance.media.output_files import require_free
+from acutance.media.claims import claim
+from acutance.media.output_files import Inputs, require_free
 
 if TYPE_CHECKING:
     from acutance.inference.export.onnx_file import Export
@@ -21,7 +22,8 @@ def run(flags: Namespace) -> None:
     from acutance.inference.export.onnx_file import export_onnx
 
     network, began = model_from(flags), time.perf_counter()
-    export = export_onnx(network, flags.output)
+    with claim(flags.output, {}, flags.overwrite):
+        export = export_onnx(network, flags.output)
     megabytes = flags.output.stat().st_size / 1e6
     say(f"Wrote {flags.output}: {megabytes:.2f} MB in {time.perf_counter() - began:.1f} s", result=True)
     for line in _described(export):
@@ -40,7 +42,7 @@ def _check_output(output: Path, model: Path, overwrite: bool) -> None:
         raise UserError(f"{output} is the model itself. Choose another output.")
     if output.suffix.lower() != ".onnx":
         raise UserError(f"{output} does not end in .onnx. Name a file such as model.onnx.")
-    require_free([output], [model], overwrite)
+    require_free([output], Inputs([model]), overwrite)
 
 
 def _require_onnx() -> None:

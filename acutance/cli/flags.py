@@ -5,11 +5,19 @@ import re
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
-from pathlib import Path
 from typing import get_args
 
 from acutance.cli.flag_checks import check_evaluate, check_restore
-from acutance.command_line import Parser, add_compile_flag, add_device_flag, add_process_flags, positive
+from acutance.command_line import (
+    Parser,
+    add_compile_flag,
+    add_device_flag,
+    add_process_flags,
+    in_digits,
+    positive,
+    typed_path,
+    user_path,
+)
 from acutance.recipes.base import Backbone, Metric, Protocol
 from acutance.recipes.catalogue import RECIPES
 from acutance.recipes.hytip import FRAME_SIZE, PixelFormat
@@ -53,14 +61,14 @@ def _models(parser: Parser) -> None:
 
 
 def _info(parser: Parser) -> None:
-    parser.add_argument("path", metavar="PATH", type=Path)
+    parser.add_argument("path", metavar="PATH", type=user_path)
     _own_network(parser)
 
 
 def _export(parser: Parser) -> None:
     _model(parser)
     add = parser.add_argument
-    add("output", metavar="OUT.onnx", type=Path)
+    add("output", metavar="OUT.onnx", type=user_path)
     add("--precision", choices=("auto", "fp32"), default="auto", help="the file computes in fp32")
     add("--device", choices=("auto", "cpu"), default="auto", help="exporting runs on the CPU")
 
@@ -69,11 +77,11 @@ def _restore(parser: Parser) -> None:
     _model(parser)
     _running(parser)
     add = parser.add_argument
-    add("input", metavar="INPUT", type=Path, help="a picture, a video, or a folder (one video, to a video model)")
-    add("output", metavar="OUTPUT", help="a picture, a video, or a folder (no suffix, or a final slash)")
-    add("--format", choices=_PICTURE_FORMATS, default="png", help="of a folder's pictures")
+    add("input", metavar="INPUT", type=user_path, help="a picture, a video, or a folder (one video, to a video model)")
+    add("output", metavar="OUTPUT", type=_output, help="a picture, a video, or a folder (no suffix, or a final slash)")
+    add("--format", choices=_PICTURE_FORMATS, help="of a folder's pictures (default: png)")
     parser.checks.append(check_restore)
-    add("--skip-existing", action="store_true", help="keep output that exists, to go on after an interruption")
+    add("--skip-existing", action="store_true", help="keep output that exists, and make only the rest")
     add("--compare", action="store_true", help="write the input and the result side by side")
     add("--stills", action="store_true", help="restore each picture alone, even with a video model")
     add("--codec", type=_video_codec, choices=_VIDEO_CODECS, help="(default: h264, hevc above 8 bits, vp9 in .webm)")
@@ -86,31 +94,31 @@ def _restore(parser: Parser) -> None:
 def _compress(parser: Parser) -> None:
     _codec(parser)
     add = parser.add_argument
-    add("input", metavar="INPUT", type=Path, help="a video, a folder of frames, a picture, or a .y4m or .yuv file")
-    add("output", metavar="OUT.acv", type=Path)
+    add("input", metavar="INPUT", type=user_path, help="a video, a folder of frames, a picture, or a .y4m or .yuv file")
+    add("output", metavar="OUT.acv", type=user_path)
     add("--quality", type=_quality, default=32, metavar="0..63", help="higher is better and larger (default: 32)")
     add("--intra-period", type=positive, default=32, metavar="N", help="frames from one intra frame to the next (32)")
     add("--no-scene-cuts", dest="scene_cuts", action="store_false", help="add no intra frames at scene cuts")
     add("--frames", type=positive, metavar="N", help="code only the first frames")
-    add("--recon", metavar="PATH", help=f"also write what decompress will give: {_DECODED}")
+    add("--recon", type=_output, metavar="PATH", help=f"also write what decompress will give: {_DECODED}")
     add_raw_format_flags(parser.add_argument_group("about the input").add_argument)
 
 
 def _decompress(parser: Parser) -> None:
     _codec(parser)
     add = parser.add_argument
-    add("input", metavar="IN.acv", type=Path)
-    add("output", metavar="OUTPUT", help=_DECODED)
+    add("input", metavar="IN.acv", type=user_path)
+    add("output", metavar="OUTPUT", type=_output, help=_DECODED)
     add("--fps", type=_rate, help="in place of the stored frame rate, such as 30000/1001")
 
 
 def _codec(parser: Parser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", type=Path, help="a codec's run folder, model file or checkpoint")
+    add("model", metavar="MODEL", type=user_path, help="a codec's run folder, model file or checkpoint")
     add("--checkpoint", type=_checkpoint, metavar="best|last|STEP", help="which of a run folder's (default: best)")
     add("--precision", choices=_PRECISIONS, default="auto", metavar="auto|fp32", help="the codec runs in fp32 only")
     add("--overwrite", action="store_true", help="replace output that exists")
-    add("--format", choices=_PICTURE_FORMATS, default="png", help="of a folder's pictures")
+    add("--format", choices=_PICTURE_FORMATS, help="of a folder's pictures (default: png)")
     add_device_flag(parser)
 
 
@@ -127,11 +135,12 @@ def _evaluate(parser: Parser) -> None:
     _running(parser)
     add = parser.add_argument
     parser.checks.append(check_evaluate)
-    add("data", metavar="DATA", help="a data set (its val or test split, if it has one), a list file, or builtin")
+    add("data", metavar="DATA", type=typed_path, help="a data set (its val or test split), a list file, or builtin")
+    add("--inputs", type=typed_path, metavar="DIR", help="the degraded side, where DATA holds only the ground truth")
     _scores(parser, "y for a network that enlarges, else rgb", "the network's scale under y, else 0")
     add("--backfill", action="store_true", help="score every checkpoint of the run that lacks these scores")
     add("--again", action="store_true", help="with --backfill: also those that have them")
-    add("--save", type=Path, metavar="DIR", help="keep the results")
+    add("--save", type=user_path, metavar="DIR", help="keep the results")
     add("--save-every", type=positive, default=1, metavar="N", help="keep only one result of each N")
     add("--save-inputs", action="store_true", help="also keep the inputs, in DIR/input beside DIR/result")
     add("--save-targets", action="store_true", help="also keep the targets, in DIR/target beside DIR/result")
@@ -151,8 +160,8 @@ def _evaluate(parser: Parser) -> None:
 
 
 def _score(parser: Parser) -> None:
-    parser.add_argument("result", metavar="RESULT", type=Path, help="a picture, a video or a folder")
-    parser.add_argument("reference", metavar="REFERENCE", type=Path, help="its ground truth")
+    parser.add_argument("result", metavar="RESULT", type=user_path, help="a picture, a video or a folder")
+    parser.add_argument("reference", metavar="REFERENCE", type=user_path, help="its ground truth")
     _scores(parser, "rgb", "0")
     add_raw_format_flags(parser.add_argument_group("about the videos").add_argument)
     add_device_flag(parser)
@@ -160,7 +169,12 @@ def _score(parser: Parser) -> None:
 
 def _model(parser: Parser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", type=Path, help="a name (see acutance models), a run folder, a model or a checkpoint")
+    add(
+        "model",
+        metavar="MODEL",
+        type=user_path,
+        help="a name (see acutance models), a run, a model or a checkpoint",
+    )
     add("--checkpoint", type=_checkpoint, metavar="best|last|STEP", help="which of a run folder's (default: best)")
     _own_network(parser)
     add("--radius", type=int, metavar="CELLS", help="MTU's largest motion, in cells of 4 pixels (default: as trained)")
@@ -192,7 +206,13 @@ def _scores(parser: Parser, protocol: str, crop: str) -> None:
     add("--crop", type=_whole, metavar="N", help=f"pixels cut from each border (default: {crop})")
     add("--metrics", nargs="+", type=_metric, choices=get_args(Metric), default=["psnr", "ssim"], help="(psnr ssim)")
     add("--lpips.backbone", dest="backbone", choices=get_args(Backbone), default="alex", help="(default: alex)")
-    add("--lpips.weights", dest="backbone_weights", metavar="FILE", help="the backbone's (default: downloaded)")
+    add(
+        "--lpips.weights",
+        dest="backbone_weights",
+        type=typed_path,
+        metavar="FILE",
+        help="the backbone's (default: downloaded)",
+    )
     add("--json", action="store_true", help="print every picture's scores as JSON")
 
 
@@ -213,8 +233,14 @@ def _metric(text: str) -> str:
     return text.lower().replace("_", "-")
 
 
+def _output(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("the name is empty")
+    return typed_path(text)
+
+
 def _whole(text: str) -> int:
-    if not re.fullmatch(r"[0-9][0-9_]{0,12}(?<!_)", text):
+    if not re.fullmatch(r"[0-9](_?[0-9]){0,12}", text := in_digits(text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
 

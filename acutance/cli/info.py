@@ -13,11 +13,10 @@ from acutance.data.layouts import BUILT_IN, DataSet, find_data
 from acutance.data.list_file import LIST_SUFFIXES
 from acutance.data.scene import summarise
 from acutance.data.septuplets import find_septuplets
+from acutance.data.walk import MEDIA_SUFFIXES
 from acutance.errors import UserError
 from acutance.files import natural_order
-from acutance.media.pictures import PICTURE_SUFFIXES
-from acutance.media.raw_video import RAW_SUFFIXES
-from acutance.media.video_reader import VIDEO_SUFFIXES
+from acutance.media.kinds import is_media
 from acutance.named_models import named_model, offer_names
 from acutance.networks import HyTIP
 from acutance.networks.base import count_macs, count_parameters
@@ -39,22 +38,24 @@ def run(flags: Namespace) -> None:
         raise UserError(f"{path} does not exist. {remedy}")
     elif path.is_file() and path.suffix.lower() == SUFFIX:
         lines = _coded(path)
-    elif path.is_file() and path.suffix.lower() not in (
-        *PICTURE_SUFFIXES,
-        *VIDEO_SUFFIXES,
-        *RAW_SUFFIXES,
-        *filter(None, LIST_SUFFIXES),
+    elif (
+        path.is_file()
+        and path.suffix.lower() not in (*MEDIA_SUFFIXES, *filter(None, LIST_SUFFIXES))
+        and not is_media(path)
     ):
         lines = _model(path, flags.network)
-    elif (summary := RunFolder(path).read_summary()) is not None:
+    elif RunFolder(path).holds_a_run():
+        summary = RunFolder(path).read_summary()
         checkpoints = sorted((file.name for file in (path / "checkpoints").glob("[!.]*.pt")), key=natural_order)
-        lines = [f"Run: {path} ({summary['experiment']})", *describe_run(summary)]
+        lines = [f"Run: {path}", "Its summary.json is missing or damaged. The command that trains it makes it again."]
+        if summary is not None:
+            lines = [f"Run: {path} ({summary['experiment']})", *describe_run(summary)]
         lines += (
             [f"Checkpoints: {', '.join(checkpoints)}", *_model(model_file(path), flags.network)] if checkpoints else []
         )
     else:
         lines = _data_set(path)
-    say("\n".join(lines), result=True)
+    say(*lines, result=True)
 
 
 def _model(path: Path, own_class: str | None) -> list[str]:

@@ -18,7 +18,7 @@ def run(flags: Namespace) -> None:
         size, here = (f"{model['bytes'] / 1e6:.1f} MB", "yes") if model["here"] else ("", "no")
         rows.append((model["name"], model["task"], size, model["licence"], here))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), result=True)
+    say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), result=True)
 
 
 def _described(model: NamedModel) -> dict[str, Any]:

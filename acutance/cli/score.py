@@ -33,4 +33,4 @@ def run(flags: Namespace) -> None:
     report = Report(scorer.protocol, mean_of(rows.values()), {}, items, crop)
     shown = {**(rows if 1 < len(rows) <= _MOST_ROWS else {}), "mean": report.mean}
     subject = f"{len(rows):,} picture{'s' * (len(rows) > 1)}"
-    say(report.as_json() if flags.json else table(scorer, subject, shown), result=True)
+    say(*[report.as_json()] if flags.json else table(scorer, subject, shown), result=True)

@@ -1,23 +1,20 @@
 """The data that `evaluate` scores a network on."""
 
 from argparse import Namespace
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from acutance.cli.saved_results import older_results
 from acutance.cli.scores import say_assumptions
 from acutance.console import say
 from acutance.data.degradations import Bicubic, CameraShake, Degradation, GaussianNoise
-from acutance.data.frames import PictureFrames
-from acutance.data.layouts import BUILT_IN, DataSet, find_data
-from acutance.data.names import classify
-from acutance.data.scene import Scene, summarise
+from acutance.data.layouts import BUILT_IN, find_data
+from acutance.data.scene import summarise
 from acutance.data.splits import SCORED_SPLITS
 from acutance.data.stills import StillLoader
 from acutance.data.videos import VideoLoader
 from acutance.errors import UserError
-from acutance.handlers.result_saver import result_folders
 from acutance.inference.evaluation import ScoredLoader
 from acutance.media.raw_format import RawFormat
 from acutance.networks import RestorationNetwork
@@ -33,12 +30,14 @@ class ScoredData:
     """What is scored, with the layout and any simulated damage."""
     conditions: dict[str, Any]
     """The same as plain values, by which stored scores are found again."""
+    older_results: list[Path]
 
 
 def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
     degradation, is_video_model = _degradation(flags, network), network.window > 1
     data = find_data(
         flags.data,
+        inputs=flags.inputs,
         blur_folder=flags.blur_folder,
         folders=flags.folders,
         scale=network.scale,
@@ -47,8 +46,7 @@ def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
         stated=RawFormat.from_flags(flags),
     )
     scenes = data.first_of(*SCORED_SPLITS)[: flags.limit]
-    if flags.save is not None:
-        require_room_for_results(data, scenes, flags, [flags.save])
+    older = [] if flags.save is None else older_results(data, scenes, flags, [flags.save])
     is_simulated = any(scene.blurred is None for scene in scenes)
     if not is_simulated and (flags.sigma is not None or flags.shake is not None):
         say("Note: --sigma and --shake are for sharp-only data. These pairs are scored as they are.")
@@ -70,28 +68,10 @@ def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
         "folders": flags.folders,
         # Only where given, so that the scores of earlier releases are found.
         **{name: str(value) for name in _LATER_FLAGS if (value := getattr(flags, name)) is not None},
+        **({} if flags.inputs is None else {"inputs": str(Path(flags.inputs).resolve())}),
         **({} if flags.scene_cuts else {"scene_cuts": False}),
     }
-    return ScoredData(loader, description, conditions)
-
-
-def require_room_for_results(data: DataSet, scored: list[Scene], flags: Namespace, saved: list[Path]) -> None:
-    """Results take their targets' names, so in a folder of the data set they would replace its pictures."""
-    sides = (side for scenes in data.splits.values() for scene in scenes for side in (scene.sharp, scene.blurred))
-    parents = {path.parent for side in sides if isinstance(side, PictureFrames) for path in side.paths}
-    taken, root = {parent.resolve() for parent in parents}, Path(flags.data).resolve()
-    places = {place for scene in scored for place in (Path(scene.name), Path(scene.frame_name(scene.span[0])).parent)}
-    for top in (top for save in saved for top in result_folders(save, flags.save_inputs, flags.save_targets).values()):
-        for folder in ((top / place).resolve() for place in places):
-            # A side that is not in use, such as `blur` beside `blur_gamma`, is data too.
-            is_side = folder.is_relative_to(root) and classify(folder.relative_to(root).parts).side is not None
-            if folder in taken or (is_side and folder.is_dir()):
-                raise UserError(f"--save would write into {folder}, which is part of the data. Choose another folder.")
-    names = Counter(scene.frame_name(scene.span[0]) for scene in scored)
-    if twin := next((name for name, count in names.items() if count > 1), None):
-        raise UserError(f"--save would write two results as {twin}.png. Rename one of the files named {twin}.")
-    if flags.save.exists() and any(flags.save.iterdir()) and not flags.overwrite:
-        raise UserError(f"{flags.save} is not empty. Add --overwrite, or choose another folder.")
+    return ScoredData(loader, description, conditions, older)
 
 
 def _degradation(flags: Namespace, network: RestorationNetwork) -> Degradation:

@@ -18,9 +18,11 @@ def say_assumptions(sides: Iterable[Frames | None]) -> None:
     say_some([note for side in dict.fromkeys(sides) if isinstance(side, VideoFrames) for note in side.file.notes()])
 
 
-def table(scorer: Scorer, subject: str, rows: Mapping[str, Mapping[str, float]], signed: str | None = None) -> str:
+def table(
+    scorer: Scorer, subject: str, rows: Mapping[str, Mapping[str, float]], signed: str | None = None
+) -> list[str]:
     """The row named `signed` holds differences."""
-    width = max(7, *map(len, rows))
+    width = max([7, *map(len, rows)])
     backbone = f", LPIPS with {scorer.perceptual.backbone}" if scorer.perceptual else ""
     lines = [
         f"{describe_protocol(scorer.protocol, scorer.crop)}{backbone}, {subject}",
@@ -29,4 +31,4 @@ def table(scorer: Scorer, subject: str, rows: Mapping[str, Mapping[str, float]],
     for label, scores in rows.items():
         cells = (f"{scores[name]:{'+' * (label == signed)}9.{2 if name == 'psnr' else 4}f}" for name in scorer.metrics)
         lines.append(f"{label:{width}}{''.join(cells)}")
-    return "\n".join(lines)
+    return lines

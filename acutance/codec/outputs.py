@@ -1,28 +1,43 @@
 """Where decoded frames go: pictures, a video, Y4M or raw YUV. Nothing takes its name before the last frame."""
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Protocol
+
+import av
 
 from acutance.codec.container import Header
 from acutance.data.walk import walk
 from acutance.errors import UserError
 from acutance.files import whole_file
-from acutance.media.colour import BT601, MATRIX_NAMES, UNSPECIFIED, Colour
-from acutance.media.encoders import COMPRESSED_SUFFIXES
-from acutance.media.output_files import frame_file, frames_after, require_free, require_no_input
-from acutance.media.picture_writer import write_picture
+from acutance.media.claims import Claim, claim
+from acutance.media.colour import BT601, MATRIX_NAMES, UNSPECIFIED
+from acutance.media.encoders import COMPRESSED_SUFFIXES, Encoding
+from acutance.media.frame_folder import FrameFolder
+from acutance.media.journal import Journal
+from acutance.media.output_files import Inputs, frame_file, frames_after, picture_suffix, require_free
 from acutance.media.pictures import PICTURE_SUFFIXES
 from acutance.media.pixels import Pixels
 from acutance.media.raw_video import RAW_SUFFIXES, raw_bytes, y4m_header
-from acutance.media.video_writer import video_sink
+from acutance.media.video_format import VideoFormat
+from acutance.media.video_writer import VideoWriter
 from acutance.media.yuv import to_yuv
 
-Sink = Callable[[Pixels], object]
+_MOST_RATIO, _MOST_TERM = 100_000, 2**30
 _Y4M = ".y4m"
 _YUV_SUFFIXES = (*COMPRESSED_SUFFIXES, _Y4M, *RAW_SUFFIXES)
+
+
+class Sink(Protocol):
+    done: int
+    """When it is opened: how many frames an earlier try has left."""
+
+    def add(self, index: int, pixels: Pixels, /) -> None: ...
+
+    def finish(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -55,42 +70,59 @@ class Output:
             return [f"{self.path} is written without the pixel aspect {self.header.aspect}. An .mp4 or .mkv keeps it."]
         return []
 
-    def open(self) -> AbstractContextManager[Sink]:
-        header = self.header
+    def claim(self, made_from: Mapping[str, object], overwrite: bool) -> AbstractContextManager[Claim]:
+        settings = {"--format": self.suffix, "--fps": self.header.rate, "release of FFmpeg": av.ffmpeg_version_info}
+        return claim(self.path, {**made_from, **settings}, overwrite, self.is_folder)
+
+    def require_free(self, inputs: Inputs, overwrite: bool, own: Claim) -> None:
+        may_exist = overwrite or own.is_finishing
+        require_free([*self.files(), *self.leftovers()], inputs, may_exist)
+        if self.is_folder and not may_exist and (others := next(walk(self.path)).pictures):
+            raise UserError(
+                f"{self.path} holds pictures, such as {others[0].name}, which would pass for frames of this video. "
+                "Choose another folder, or add --overwrite to write beside them."
+            )
+
+    @contextmanager
+    def open(self, own: Claim) -> Iterator[Sink]:
+        """The frames take their names when the block ends."""
+        header, size = self.header, (self.header.height, self.header.width)
+        sink: Sink
         if self.suffix in COMPRESSED_SUFFIXES:
-            return video_sink(self.path, (header.height, header.width), header.rate, header.colour, header.aspect)
-        return self._pictures() if self.suffix in PICTURE_SUFFIXES else self._uncompressed(header.colour)
-
-    @contextmanager
-    def _uncompressed(self, colour: Colour) -> Iterator[Sink]:
-        header, marker = self.header, b"FRAME\n" if self.suffix == _Y4M else b""
-        with whole_file(self.path) as partial, partial.open("wb") as file:
-            if marker:
-                file.write(y4m_header((header.height, header.width), header.rate, colour, header.aspect))
-            yield lambda pixels: file.write(marker + raw_bytes(to_yuv(pixels, colour)))
-
-    @contextmanager
-    def _pictures(self) -> Iterator[Sink]:
-        # Inside the folder if it exists, since it may be another disk than its parent.
-        beside = self.path if self.path.is_dir() else self.path.parent
-        beside.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".partial-", dir=beside) as waiting:
-            names = (path.name for path in self.files())
-            yield lambda pixels: write_picture(pixels, Path(waiting, next(names)))
-            if self.is_folder:
-                self.path.mkdir(exist_ok=True)
-            for path in self.files():
-                Path(waiting, path.name).replace(path)
-        for path in self.leftovers():
+            encoder = Encoding().encoder_for(self.path, size)
+            rate, aspect = (
+                ratio.limit_denominator(_MOST_TERM // math.ceil(ratio)) for ratio in (header.rate, header.aspect)
+            )
+            sink = VideoWriter(VideoFormat(self.path, encoder, size, rate, header.colour, aspect, repeatable=True), own)
+        else:
+            sink = FrameFolder([*self.files()], own) if self.suffix in PICTURE_SUFFIXES else _Uncompressed(self, own)
+        yield sink
+        for path in reversed([*self.leftovers()]):
             path.unlink()
+        sink.finish()
 
     def leftovers(self) -> Iterable[Path]:
         return frames_after(self.path, self.frames, self.suffix) if self.is_folder else []
 
 
-def plan_output(
-    destination: str, picture_suffix: str, header: Header, frames: int, inputs: Iterable[Path], overwrite: bool
-) -> Output:
+class _Uncompressed:
+    def __init__(self, output: Output, own: Claim) -> None:
+        self._output, self._claim, self._frames = output, own, Journal(own.folder / "frames")
+        self.done = self._frames.keep()
+
+    def add(self, index: int, pixels: Pixels) -> None:
+        self._frames.add(raw_bytes(to_yuv(pixels, self._output.header.colour)))
+
+    def finish(self) -> None:
+        header, marker = self._output.header, b"FRAME\n" if self._output.suffix == _Y4M else b""
+        self._claim.begin_finishing()
+        with whole_file(self._output.path) as partial, partial.open("wb") as file:
+            if marker:
+                file.write(y4m_header((header.height, header.width), header.rate, header.colour, header.aspect))
+            file.writelines(marker + frame for frame in self._frames)
+
+
+def plan_output(destination: str, picture_format: str | None, header: Header, frames: int, inputs: Inputs) -> Output:
     """`destination` is as typed, since a final slash asks for a folder."""
     path = Path(destination)
     suffix = "" if path.is_dir() or destination.endswith("/") else path.suffix.lower()
@@ -101,16 +133,14 @@ def plan_output(
         raise UserError(f"{frames} frames do not fit in {path}. Name a video, or a folder with no suffix.")
     if suffix in _YUV_SUFFIXES and header.colour.matrix not in (*MATRIX_NAMES, UNSPECIFIED):
         raise UserError(f"{path} cannot be written in {header.colour}. Name a folder, to get RGB pictures.")
-    protected = {file.resolve() for file in inputs}
-    require_no_input(path, protected)
+    for name, ratio, remedy in (
+        ("frame rate", header.rate, "Set --fps"),
+        ("pixel aspect", header.aspect, "Name a folder"),
+    ):
+        if suffix in (*COMPRESSED_SUFFIXES, _Y4M) and not 1 / _MOST_RATIO <= ratio <= _MOST_RATIO:
+            raise UserError(f"{path} cannot be written with a {name} of {ratio}. {remedy}.")
+    inputs.protect(path)
     if not suffix and path.is_file():
         raise UserError(f"{path} is a file, and a name with no suffix asks for a folder. Choose another output.")
-    output = Output(path, suffix or picture_suffix, not suffix, header, frames)
-    require_free(output.files(), protected, overwrite)
-    require_free(output.leftovers(), protected, overwrite)
-    if path.is_dir() and not overwrite and (others := next(walk(path)).pictures):
-        raise UserError(
-            f"{path} holds pictures, such as {others[0].name}, which would pass for frames of this video. Choose "
-            "another folder, or add --overwrite to write beside them."
-        )
-    return output
+    of_pictures = picture_suffix(picture_format, path if suffix in PICTURE_SUFFIXES else None)
+    return Output(path, suffix or of_pictures, not suffix, header, frames)

@@ -10,12 +10,13 @@ from acutance.data.frames import PictureFrames
 from acutance.data.walk import walk
 from acutance.errors import UserError, listed
 from acutance.media.colour import BT601, Colour
-from acutance.media.pictures import PICTURE_SUFFIXES, picture_size
+from acutance.media.kinds import is_picture
+from acutance.media.pictures import picture_size
 from acutance.media.pixels import Pixels
 from acutance.media.raw_format import NOTHING_STATED, RawFormat
 from acutance.media.raw_video import RAW_SUFFIXES
 from acutance.media.video_file import USUAL_RATE, assumed_rate, inspect_video
-from acutance.media.video_reader import VIDEO_SUFFIXES
+from acutance.media.video_format import lost_in_pictures
 from acutance.media.yuv import depth_of
 
 __all__ = ["RawFormat", "Source", "open_source"]
@@ -32,25 +33,24 @@ class Source:
     count: int
     notes: list[str]
     """What was assumed, and what will be lost."""
-    frames: Callable[[], Iterator[Pixels]]
+    read: Callable[[range], Iterator[Pixels]]
     files: Sequence[Path] = ()
 
+    def frames(self, start: int = 0) -> Iterator[Pixels]:
+        return self.read(range(start, self.count))
 
-def open_source(path: Path, stated: RawFormat = NOTHING_STATED) -> Source:
+
+def open_source(path: Path, stated: RawFormat = NOTHING_STATED, thorough: bool = True) -> Source:
+    """`thorough` is for a video that will be read to its end: see `inspect_video`."""
     if not path.exists():
         raise UserError(f"{path} does not exist. Name a video, a picture or a folder of frames.")
     suffix = path.suffix.lower()
     if path.is_dir():
         source = _pictures(_frames_in(path), stated)
     elif suffix in RAW_SUFFIXES:
-        return _video(path, stated)
-    elif suffix in PICTURE_SUFFIXES:
-        source = _pictures([path], stated)
-    elif suffix in VIDEO_SUFFIXES:
-        source = _video(path, stated)
+        return _video(path, stated, thorough)
     else:
-        known = " ".join((*VIDEO_SUFFIXES, *RAW_SUFFIXES, *PICTURE_SUFFIXES))
-        raise UserError(f"{path} is not named as a video or a picture. Name a folder of frames, or one of {known}.")
+        source = _pictures([path], stated) if is_picture(path) else _video(path, stated, thorough)
     if stated.size or stated.pixel_format:
         source.notes.append(f"--size and --pix-fmt describe raw YUV, and are not used for {path}.")
     return source
@@ -75,12 +75,13 @@ def _pictures(paths: list[Path], stated: RawFormat) -> Source:
     # Y4M and raw output cannot be tagged with a matrix, and are read back as BT.601.
     colour = Colour(stated.matrix or BT601, bool(stated.full_range))
     notes = [] if stated.rate or len(paths) == 1 else [assumed_rate(frames.location)]
-    rate, span = stated.rate or USUAL_RATE, range(len(paths))
-    return Source(frames.size, rate, colour, Fraction(1), len(paths), notes, lambda: frames.checked(span), paths)
+    rate = stated.rate or USUAL_RATE
+    return Source(frames.size, rate, colour, Fraction(1), len(paths), notes, frames.checked, paths)
 
 
-def _video(path: Path, stated: RawFormat) -> Source:
-    video = inspect_video(path, stated, require_codable)
+def _video(path: Path, stated: RawFormat, thorough: bool) -> Source:
+    video = inspect_video(path, stated, require_codable, thorough)
+    video.require_one_size()
     rate, notes = stated.rate or video.rate, video.notes()
     if (bits := depth_of(video.pixel_format)) > 8:
         notes.append(f"{path} has {bits} bits a sample, and is coded at 8.")
@@ -89,6 +90,5 @@ def _video(path: Path, stated: RawFormat) -> Source:
         notes.append(f"{path} has a variable frame rate. Its frames are stored evenly, at {float(mean):.5g} a second.")
     if not rate:
         notes.append(assumed_rate(path))
-    if video.has_sound:
-        notes.append(f"{path} has sound, which is not stored.")
+    notes += [f"{path} has {name}, which is not stored." for name in lost_in_pictures(video)]
     return Source(video.size, rate or USUAL_RATE, video.colour, video.aspect, len(video), notes, video.read, [path])

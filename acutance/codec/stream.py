@@ -1,9 +1,10 @@
 """Frames to units and back, one at a time, keeping only what the next frame is predicted from."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
@@ -63,6 +64,12 @@ class Encoder:
         self._reference: Reference | None = None
         self._frames = 0
 
+    def skip(self, frames: Iterable[Pixels]) -> None:
+        """To go on at an intra frame, give it the two frames before, by which it finds the same cuts."""
+        if self._cuts is not None:
+            for frame in frames:
+                self._cuts.begins_scene(frame)
+
     def encode(self, frame: Pixels) -> Encoded:
         """The next frame: (height, width, 3) bytes."""
         self._admit(frame)
@@ -101,20 +108,25 @@ class Encoder:
             )
 
 
-def decode(codec: HyTIP, file: AcvFile) -> Iterator[Pixels]:
-    """The wrong model is refused at once, before a frame is asked for."""
+def decode(codec: HyTIP, file: AcvFile, start: int = 0) -> Iterator[Pixels]:
+    """From frame `start` on. The wrong model is refused at once, before a frame is asked for."""
+    require_model(codec, file)
+    first = max(index for index, unit in enumerate(islice(file.units(), start + 1)) if unit.intra)
+    return islice(_pictures(codec, file, first), start - first, None)
+
+
+def require_model(codec: HyTIP, file: AcvFile) -> None:
     if (given := fingerprint(codec)) != file.header.fingerprint:
         raise UserError(
             f"This is the wrong model for {file.path}: the file was written by the model with the fingerprint "
             f"{file.header.fingerprint.hex()}, and this one's is {given.hex()}. Name the model that compressed it."
         )
-    return _pictures(codec, file)
 
 
-def _pictures(codec: HyTIP, file: AcvFile) -> Iterator[Pixels]:
+def _pictures(codec: HyTIP, file: AcvFile, first: int) -> Iterator[Pixels]:
     size = file.header.height, file.header.width
     symbols, reference = SymbolCoder(codec, *size), None
-    for number, unit in enumerate(file.units(), 1):
+    for number, unit in islice(enumerate(file.units(), 1), first, None):
         try:
             parts = symbols.unpack(unit)
         except Undecodable:

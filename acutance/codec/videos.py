@@ -12,18 +12,22 @@ from acutance.data.names import classify, same_spelling
 from acutance.data.scene import Scene
 from acutance.data.septuplets import find_septuplets
 from acutance.data.walk import walk
-from acutance.files import natural_order
+from acutance.errors import UserError
 from acutance.media.raw_format import NOTHING_STATED
 from acutance.media.raw_video import RAW_SUFFIXES
 
 
-def find_videos(path: str, folders: str = "auto", stated: RawFormat = NOTHING_STATED) -> DataSet:
+def find_videos(
+    path: str, folders: str = "auto", stated: RawFormat = NOTHING_STATED, inputs: str | None = None
+) -> DataSet:
     """The scenes of Vimeo-90k, BVI-DVC, raw YUV, or anything that `find_data` reads, of which it takes the sharp side.
 
     Args:
         folders: what a folder of pictures is: `auto`, `videos` or `photographs`.
         stated: what the user says of raw files, and of any video's colour.
     """
+    if inputs is not None:
+        raise UserError(f"A codec takes videos as they are, and has no use for {inputs}. Leave out --inputs.")
     if path == BUILT_IN:
         return DataSet("scikit-image's bundled photographs, filmed by a simulated camera", find_data(path).splits)
     root = Path(path)
@@ -37,14 +41,14 @@ def find_videos(path: str, folders: str = "auto", stated: RawFormat = NOTHING_ST
 
 
 def holds_raw_video(path: Path) -> bool:
-    return any(_raw_files(folder.path) for folder in walk(path)) if path.is_dir() else _is_raw(path)
+    return any(_is_raw(file) for folder in walk(path) for file in folder.files) if path.is_dir() else _is_raw(path)
 
 
 def _parts(root: Path, folders: str, stated: RawFormat) -> list[DataSet]:
     if not root.is_dir():
         return [_raw(root.parent, [root], stated) if _is_raw(root) else _sharp_side(root, folders, stated)]
     listing = list(walk(root, skip_runs=True))
-    raw = [file for folder in listing for file in _raw_files(folder.path)]
+    raw = [file for folder in listing for file in folder.files if _is_raw(file)]
     parts = [_raw(root, raw, stated)] if raw else []
     if not raw or any(folder.pictures or folder.videos or folder.is_database for folder in listing):
         if folders == "auto" and is_bvi(picture.stem for folder in listing for picture in folder.pictures):
@@ -56,11 +60,6 @@ def _parts(root: Path, folders: str, stated: RawFormat) -> list[DataSet]:
 
 def _is_raw(file: Path) -> bool:
     return file.suffix.lower() in RAW_SUFFIXES
-
-
-def _raw_files(folder: Path) -> list[Path]:
-    files = filter(_is_raw, folder.iterdir())
-    return sorted((file for file in files if not file.name.startswith(".") and file.is_file()), key=natural_order)
 
 
 def _raw(root: Path, files: list[Path], stated: RawFormat) -> DataSet:

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -157,12 +157,14 @@ def _stem(file: str) -> str:
 class VideoFrames(Frames):
     seeks_slowly = True
 
-    def __init__(self, path: Path, stated: RawFormat = NOTHING_STATED) -> None:
-        self.path, self.location, self._stated = path, str(path), stated
+    def __init__(self, path: Path, stated: RawFormat = NOTHING_STATED, thorough: bool = False) -> None:
+        """`thorough` is for a video that will be read to its end: see `inspect_video`."""
+        self.path, self.location, self._stated, self._thorough = path, str(path), stated, thorough
 
     @cached_property
     def file(self) -> VideoFile:
-        found = header(self.header_name(0), self.location, lambda: inspect_video(self.path, self._stated))
+        inspect = partial(inspect_video, self.path, self._stated, thorough=self._thorough)
+        found = header(self.header_name(0), self.location, inspect)
         return replace(found, path=self.path)
 
     @cached_property
@@ -199,23 +201,32 @@ class LmdbFrames(Frames):
 
     def __init__(self, path: Path, video: str, keys: Sequence[str]) -> None:
         self._path, self._keys, self._video = path, keys, video
-        self.location = f"{path}, video {video}"
+        self.location = f"{path}, video {video}" if video else self.file_of(0)
 
     @classmethod
     def videos(cls, path: Path) -> dict[str, "LmdbFrames"]:
-        """Keys are `<video>_<frame>` or `<video>/<frame>`."""
+        """Keys are `<video>_<frame>` or `<video>/<frame>`. Any other is a picture by itself."""
         by_video: dict[str, list[str]] = {}
         with reading(path) as transaction:
             for key in map(os.fsdecode, map(bytes, transaction.cursor().iternext(values=False))):
-                video = key.rpartition("/" if "/" in key else "_")[0]
-                if not video:
-                    raise UserError(f"{path} has the key {key!r}. Keys must be <video>_<frame> or <video>/<frame>.")
-                by_video.setdefault(video, []).append(key)
-        return {video: cls(path, video, sorted(keys, key=natural_order)) for video, keys in by_video.items()}
+                by_video.setdefault(key.rpartition("/" if "/" in key else "_")[0], []).append(key)
+        found = {}
+        for video, keys in by_video.items():
+            whole = cls(path, video, sorted(keys, key=natural_order))
+            is_video = video and not whole._has_several_sizes()
+            found |= {video: whole} if is_video else {key: cls(path, "", [key]) for key in whole._keys}
+        return found
 
     @cached_property
     def names(self) -> Sequence[str]:
-        return [key[len(self._video) + 1 :] for key in self._keys]
+        return [key[len(self._video) + 1 :] for key in self._keys] if self._video else self._keys
+
+    def _has_several_sizes(self) -> bool:
+        """As photographs named `img_1`, `img_2` and so on mostly have."""
+        try:
+            return len({self.size_of(index) for index in range(0, len(self._keys), len(self._keys) // 50 + 1)}) > 1
+        except UserError:
+            return False  # It is listed with the other files that cannot be read.
 
     def file_of(self, index: int) -> str:
         return f"{self._path}, key {self._keys[index]}"

@@ -1,12 +1,13 @@
 """Recognising a data set as it was downloaded.
 
 One rule covers DVD, GoPro, REDS, DIV2K, RealSR and sibling folders: words in a path give its split, its side and its
-scale, and the two sides are paired by what remains of the path, then by frame name.
+scale, and the two sides are paired by what remains of the path, then by frame name. `other_layouts` has the rest.
 """
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import skimage
@@ -14,10 +15,13 @@ import skimage
 from acutance.data import problems
 from acutance.data.frames import LmdbFrames, PictureFrames, VideoFrames
 from acutance.data.list_file import LIST_SUFFIXES, read_list
+from acutance.data.mirrors import refuse_if_it_looks_paired
 from acutance.data.names import DEGRADED, SHARP, SPLITS, Place, classify, same_spelling, side_in_stem
+from acutance.data.other_layouts import best_reading, named_sides
 from acutance.data.pairing import Entry, check_pairs, pair_up, with_scales_from_stems
 from acutance.data.scene import DataSet, Scene, looks_like_video
 from acutance.data.septuplets import find_septuplets
+from acutance.data.side_words import is_sharp, read_folders, read_stem
 from acutance.data.walk import walk_or_file
 from acutance.errors import UserError
 from acutance.media.pictures import PICTURE_SUFFIXES
@@ -37,6 +41,7 @@ _BUILT_IN_SPLITS = {
 def find_data(
     path: str,
     *,
+    inputs: str | None = None,
     blur_folder: str = "blur_gamma",
     folders: str = "auto",
     scale: int | None = 1,
@@ -48,6 +53,7 @@ def find_data(
     """The scenes of a folder, a video, a picture, a list file, or `builtin`.
 
     Args:
+        inputs: the degraded side, where `path` holds only the ground truth.
         blur_folder: picks where a video has several.
         folders: what a folder of sharp pictures is.
         scale: how many times smaller than its target an input must be. None accepts any.
@@ -56,6 +62,8 @@ def find_data(
         stated: what the user says of the videos. With it, raw YUV and a phone's picture formats are found too.
         check_sizes: of all pairs. Training turns it off, and checks those that it uses.
     """
+    if inputs is not None and path == BUILT_IN:
+        raise UserError(f"--inputs names {inputs}, but no data is named as its ground truth. Add that folder.")
     if path == BUILT_IN:
         bundled = Path(skimage.__file__).parent / "data"
         splits = {
@@ -64,16 +72,19 @@ def find_data(
         }
         return DataSet(f"scikit-image's bundled photographs, {simulated}", splits)
     root = Path(path)
-    if not root.exists():
-        raise UserError(f"{root} does not exist. Name a data set's folder, a list file, or a video.")
+    for place in (root, Path(inputs or root)):
+        if not place.exists():
+            raise UserError(f"{place} does not exist. Name a data set's folder, a list file, or a video.")
     # Without its lists, Vimeo-90k is folders of frames like any others.
-    if (septuplets := find_septuplets(root, need_lists=True)) is not None:
+    if inputs is None and (septuplets := find_septuplets(root, need_lists=True)) is not None:
         splits = septuplets.splits
         if folders == "photographs":
             splits = {split: [one for clip in clips for one in clip.pictures()] for split, clips in splits.items()}
         return DataSet(f"{septuplets.layout}, {simulated}", splits)
     with problems.together():
-        if root.is_file() and root.suffix.lower() in LIST_SUFFIXES:
+        if inputs is not None:
+            data = _find_in_two(root, Path(inputs), scale, stills, stated)
+        elif root.is_file() and root.suffix.lower() in LIST_SUFFIXES:
             data = DataSet("a list of pairs", {"all": read_list(root)})
         else:
             data = _find_in_tree(root, blur_folder, folders, scale, stills, simulated, stated)
@@ -96,76 +107,116 @@ def _find_in_tree(
     simulated: str,
     stated: RawFormat | None,
 ) -> DataSet:
-    entries = with_scales_from_stems(list(_entries(root, stated, sides_in_stems=stills or scale is None)))
-    if not entries:
-        raise UserError(
-            f"{root} holds no pictures or videos ({' '.join(PICTURE_SUFFIXES + VIDEO_SUFFIXES)}), and is no .txt list."
-        )
+    as_listed = _listed(root, stated)
+    plain = [part for entry in as_listed for part in _sides_by_stem(entry)] if stills or scale is None else as_listed
+    entries = with_scales_from_stems(best_reading(root, plain, as_listed))
     degraded = [entry.place for entry in entries if entry.place.side in DEGRADED]
     sharp = [entry for entry in entries if entry.place.side in SHARP]
     if degraded and not sharp:
         raise UserError(
             f"{root} holds blurred frames but no sharp ones (in folders named {', '.join(SHARP)}). Name the folder "
-            "that holds both. To restore frames that have no ground truth, use `acutance restore`."
+            "that holds both, or name the ground truth as the data and this side with --inputs. "
+            "To restore frames that have no ground truth, use `acutance restore`."
         )
     # To a network that keeps the size, a super-resolution set offers its sharp side.
     if degraded and not (scale == 1 and all(place.scale for place in degraded)):
         pairs = pair_up(root, entries, blur_folder, scale, stills)
-        kind = "LMDB pairs" if any(isinstance(entry.frames, LmdbFrames) for entry in entries) else "pairs"
+        kind = "LMDB pairs" if any(entry.is_in_database for entry in entries) else "pairs"
         return DataSet(f"{kind} of {', '.join(sorted(pairs.sides))}", pairs.splits)
     _refuse_degraded_side(root.resolve())
     kind = "the sharp side only" if degraded else "sharp only"
     pictures = (entry.frames for entry in entries if isinstance(entry.frames, PictureFrames))
     if folders == "auto" and not degraded and is_bvi(name for frames in pictures for name in frames.names):
         folders, kind = "videos", "frame folders as in BVI-DVC"
+    if folders == "auto" and not degraded:
+        refuse_if_it_looks_paired(root, as_listed)
     scenes: dict[str, list[Scene]] = defaultdict(list)
     for entry in sharp if degraded else entries:
         scenes[entry.place.split] += _sharp_scenes(entry, folders)
     return DataSet(f"{kind}, {simulated}", dict(scenes))
 
 
+def _find_in_two(root: Path, inputs: Path, scale: int | None, stills: bool, stated: RawFormat | None) -> DataSet:
+    if inputs.samefile(root):
+        raise UserError(f"--inputs {inputs} is the ground truth itself. For pairs in one folder, give a list file.")
+    targets, degraded = _listed(root, stated, without=inputs), _listed(inputs, stated, without=root)
+    entries = with_scales_from_stems(named_sides(targets, degraded, (root, inputs)))
+    return DataSet(f"pairs with the inputs in {inputs}", pair_up(root, entries, "input", scale, stills).splits)
+
+
 def _refuse_degraded_side(root: Path) -> None:
     """One level too deep into a paired data set, degraded frames would pass for sharp ones."""
     for folder in (root, root.parent):
-        if classify([folder.name]).side in DEGRADED and any(
-            classify([beside.name]).side in SHARP for beside in folder.parent.iterdir()
-        ):
-            side = "low-resolution" if classify([folder.name]).side == "lr" else "blurred"
-            raise UserError(f"{root} is the {side} side of a data set. Name {folder.parent}, which holds both sides.")
+        plain, wide = classify([folder.name]).side, read_folders([folder.name]).place
+        if wide.side is None or is_sharp(wide.side) or not os.access(folder.parent, os.R_OK):
+            continue
+        for beside in folder.parent.iterdir():
+            other = read_folders([beside.name]).place
+            # A `data` beside `labels` is a side only if they share names.
+            is_partner = is_sharp(other.side) and other.name == wide.name and _share_names(folder, beside)
+            if is_partner or (plain in DEGRADED and classify([beside.name]).side in SHARP):
+                side = {"lr": "low-resolution", "input": "degraded"}.get(wide.side, "blurred")
+                raise UserError(
+                    f"{root} is the {side} side of a data set. Name {folder.parent}, which holds both sides."
+                )
 
 
-def _entries(root: Path, stated: RawFormat | None, sides_in_stems: bool) -> Iterator[Entry]:
+def _share_names(*folders: Path) -> bool:
+    first, second = ({read_stem(path.stem)[2] + path.suffix for path in folder.glob("[!.]*")} for folder in folders)
+    return bool(first & second)
+
+
+def _listed(root: Path, stated: RawFormat | None, without: Path | None = None) -> list[Entry]:
+    if not (entries := list(_entries(root, stated, without))):
+        raise UserError(
+            f"{root} holds no pictures or videos ({' '.join(PICTURE_SUFFIXES + VIDEO_SUFFIXES)}), and is no .txt list."
+        )
+    return entries
+
+
+def _entries(root: Path, stated: RawFormat | None, without: Path | None) -> Iterator[Entry]:
+    """`without` is the other side's folder, which may lie within `root`."""
+    is_nested = without is not None and without.resolve().is_relative_to(root.resolve())
     for folder in walk_or_file(root, skip_runs=True):
         parts = folder.path.relative_to(root).parts
         pictures, videos = (folder.pictures, folder.videos) if stated is None else folder.all_media()
         if "qualitative_datasets" in parts:
             continue  # DVD's videos without ground truth
+        if without and is_nested and folder.path.resolve().is_relative_to(without.resolve()):
+            continue
         place = classify(parts)
         if folder.is_database and root.is_dir():
-            words = re.split(r"[\W_]+", folder.path.name.lower().replace("with_val", ""))
-            split = next((SPLITS[word] for word in words if word in SPLITS), classify(parts[:-1]).split)
-            side = "sharp" if set(words) & set(SHARP) else "blur"
-            for name, frames in LmdbFrames.videos(folder.path).items():
-                yield Entry(Place(split, side, name), frames)
+            yield from _in_database(folder.path, classify(parts[:-1]).split)
         if pictures:
-            sides = _sides_by_stem(place, pictures) if sides_in_stems else []
-            yield from sides or [Entry(place, PictureFrames(pictures))]
+            yield Entry(place, PictureFrames(pictures))
         for video in videos:
             name = f"{place.name}/{same_spelling(video.stem)}".lstrip("/")
-            yield Entry(place._replace(name=name), VideoFrames(video, stated or NOTHING_STATED))
+            yield Entry(
+                place._replace(name=name), VideoFrames(video, stated or NOTHING_STATED, thorough=stated is not None)
+            )
 
 
-def _sides_by_stem(place: Place, pictures: Sequence[Path]) -> list[Entry]:
-    """Nothing, unless the stems tell two sides apart or repeat the side that their folder names."""
-    by_side: dict[tuple[str | None, int | None], list[tuple[Path, str]]] = defaultdict(list)
-    for path in pictures:
-        if marked := side_in_stem(path.stem):
-            by_side[marked.side, marked.scale or place.scale].append((path, marked.name))
+def _in_database(path: Path, split: str) -> Iterator[Entry]:
+    words = re.split(r"[\W_]+", path.name.lower().replace("with_val", ""))
+    split = next((SPLITS[word] for word in words if word in SPLITS), split)
+    told = read_folders([path.name]).place
+    for name, frames in LmdbFrames.videos(path).items():
+        yield Entry(Place(split, "sharp" if is_sharp(told.side) else "blur", name, told.scale), frames)
+
+
+def _sides_by_stem(entry: Entry) -> list[Entry]:
+    """The entry as it is, unless the stems tell two sides apart or repeat the side that their folder names."""
+    if not isinstance(entry.frames, PictureFrames):
+        return [entry]
+    place, by_side = entry.place, defaultdict[tuple[str | None, int | None], list[tuple[str, str]]](list)
+    for file, name in zip(entry.frames.files, entry.frames.names, strict=True):
+        if marked := side_in_stem(name):
+            by_side[marked.side, marked.scale or place.scale].append((file, marked.name))
     sides = {side for side, _ in by_side}
     if sides != ({"hr", "lr"} if place.side is None else {place.side}):
-        return []
-    if place.side is not None and sum(map(len, by_side.values())) < len(pictures):
-        return []
+        return [entry]
+    if place.side is not None and sum(map(len, by_side.values())) < len(entry.frames):
+        return [entry]
     return [
         Entry(place._replace(side=side, scale=scale), PictureFrames(*zip(*named, strict=True)))
         for (side, scale), named in by_side.items()

@@ -1,22 +1,25 @@
-"""A text file with one `input target` pair of paths a line."""
+"""A text file with the two paths of a pair on each line."""
 
 import csv
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from acutance.console import counted, say
+from acutance.console import counted, say_once
 from acutance.data import problems
 from acutance.data.frames import PictureFrames
 from acutance.data.headers import is_remembered
-from acutance.data.names import DEGRADED, SHARP, classify
 from acutance.data.scene import Scene
+from acutance.data.side_words import is_sharp, read_folders
 from acutance.errors import UserError, listed
+from acutance.media.pictures import PICTURE_SUFFIXES
 
 LIST_SUFFIXES = (".txt", ".list", ".lst", ".tsv", ".csv", "")
 MAX_BYTES = 500_000_000
+_MOST_COLUMNS = 20
+Pair = tuple[str, str]
 _WORD = re.compile(r"""(?:"([^"]+)"|'(.+?)'|(\S+))(?=\s|$)""")
 
 
@@ -28,19 +31,24 @@ def read_list(path: Path) -> list[Scene]:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:
         raise UserError(f"{path} is not text in UTF-8. Save it as UTF-8.") from None
-    folder, pairs, faults = path.parent.resolve(), [], []
+    folder, pairs, faults, titles = path.parent.resolve(), list[Pair](), list[str](), list[str]()
     for number, line in enumerate(map(str.strip, lines), start=1):
         if not line.strip(',;" \t') or line.startswith("#") or line in ("sep=,", "sep=;"):
             continue
-        if pair := next(filter(None, (_pair(folder, words) for words in _readings(line))), None):
+        if pair := next(filter(None, (_pair(folder, words, titles) for words in _readings(line))), None):
             pairs.append(pair)
-        else:
+        elif pairs or faults or titles or not (titles := _titles(folder, line)):
             faults.append(_fault(folder, line, number))
     if not pairs:
         raise UserError(f"{path} names no pairs. Each line needs an input's path, then its target's.{listed(faults)}")
     problems.report(f"Some lines of {path} name no pair. Mend or remove them:", faults)
-    if _looks_swapped(*pairs[0]):
-        say(f"Warning: {path} seems to name each target before its input. The first path of a line is the input.")
+    if titles and not _sides_of_titles(titles) and not any(map(_order, pairs)):
+        raise UserError(
+            f"{path}: neither its titles ({', '.join(titles)}) nor its paths say which column is the ground truth. "
+            "Call the columns input and target."
+        )
+    if not _sides_of_titles(titles):
+        pairs = _inputs_first(pairs, path)
     # Named by what tells the targets apart, so that moving the data set changes no name.
     parents = {name: Path(name) for name in {target.rpartition(os.sep)[0] or os.sep for _, target in pairs}}
     common = Path(os.path.commonpath(list(parents)))
@@ -51,10 +59,51 @@ def read_list(path: Path) -> list[Scene]:
     ]
 
 
-def _looks_swapped(source: str, target: str) -> bool:
-    shared = os.path.commonpath([source, target])
-    first, second = (classify(Path(file).relative_to(shared).parent.parts).side for file in (source, target))
-    return first in SHARP and second in DEGRADED
+def _inputs_first(pairs: list[Pair], path: Path) -> list[Pair]:
+    """As the paths' words say, or else the sizes of the first pair. Where nothing tells, the input comes first."""
+    orders = [*map(_order, pairs)]
+    usual = sum(orders) or (0 if any(orders) else _order_by_size(pairs[0]))
+    turned = [(order or usual) < 0 for order in orders]
+    if any(turned):
+        say_once(f"{path} names the ground truth first in {counted(sum(turned), 'line')}, and is read so.")
+    return [(pair[1], pair[0]) if is_turned else pair for pair, is_turned in zip(pairs, turned, strict=True)]
+
+
+def _order(pair: Pair) -> int:
+    """1 if the words in which two paths differ make the first the input, -1 if the second, else 0."""
+    first, second = (file.split(os.sep) for file in pair)  # noqa: PTH206 (a Path is slow to make)
+    ranks = [
+        _rank(tuple(part for part in mine if part not in other)) for mine, other in ((first, second), (second, first))
+    ]
+    return (ranks[1] > ranks[0]) - (ranks[1] < ranks[0])
+
+
+def _rank(parts: Sequence[str]) -> int:
+    """1 for the ground truth, -1 for an input."""
+    side = read_folders(parts).place.side
+    return 0 if side is None else 1 if is_sharp(side) else -1
+
+
+def _order_by_size(pair: Pair) -> int:
+    try:
+        first, second = (PictureFrames([file]).size for file in pair)
+    except UserError:
+        return 0
+    return -1 if min(first[0] / second[0], first[1] / second[1]) > 1.5 else 1
+
+
+def _titles(folder: Path, line: str) -> list[str]:
+    """Nothing, unless the line has several cells and none is like a path."""
+    cells = next((cells for cells in reversed([*_readings(line)]) if len(cells) > 1), [])
+    return [] if any(re.search(r"[/\\]|\.\w{3,4}$", cell) or _find(folder, cell) for cell in cells) else cells
+
+
+def _sides_of_titles(titles: list[str]) -> tuple[int, int] | None:
+    """The columns of the input and the target."""
+    ranks = [_rank([title]) for title in titles]
+    if len(ranks) == 2 and ranks[0] != ranks[1]:
+        return (0, 1) if ranks[0] < ranks[1] else (1, 0)
+    return (ranks.index(-1), ranks.index(1)) if ranks.count(-1) == ranks.count(1) == 1 else None
 
 
 def _fault(folder: Path, line: str, number: int) -> str:
@@ -67,14 +116,23 @@ def _fault(folder: Path, line: str, number: int) -> str:
     if len(words) != 2:
         hint = ". Quote a path that has spaces" * (len(words) > 2 and bool(missing))
         return f"line {number} holds {counted(len(words), 'path')}, not 2{hint}"
-    hint = ". If these are column titles, start the line with #" * (number == 1 and len(missing) == 2)
-    return f"line {number}: there is no file {' or '.join(_joined(folder, word) for word in missing)}{hint}"
+    return f"line {number}: there is no file {' or '.join(_joined(folder, word) for word in missing)}"
 
 
-def _pair(folder: Path, words: list[str]) -> tuple[str, str] | None:
-    if len(words) == 2 and (source := _find(folder, words[0])) and (target := _find(folder, words[1])):
-        return source, target
-    return None
+def _pair(folder: Path, words: list[str], titles: list[str]) -> Pair | None:
+    """Other columns, such as a number or a noise level, are passed over."""
+    if columns := _sides_of_titles(titles):
+        words = [words[column] for column in columns if column < len(words)]
+    files = [file for word in words[:_MOST_COLUMNS] if (file := _find(folder, word))]
+    if len(files) > 2:
+        files = [file for file in files if _rank(Path(os.path.relpath(file, os.path.commonpath(files))).parts)]
+    elif (
+        len(words) > 2
+        and len(files) == 2
+        and any(Path(w).suffix.lower() in PICTURE_SUFFIXES and not _find(folder, w) for w in words)
+    ):
+        return None  # The file that is missing may be one of the pair.
+    return (files[0], files[1]) if len(files) == 2 else None
 
 
 def _find(folder: Path, word: str) -> str | None:
@@ -106,6 +164,6 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _words(line: str) -> list[str]:
     columns = [column.strip() for column in line.split("\t") if column.strip()]
-    if len(columns) == 2:
+    if len(columns) > 1:
         return [column[1:-1] if column[0] == column[-1] in "\"'" else column for column in columns]
     return ["".join(groups) for groups in _WORD.findall(line)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from acutance.data import problems
-from acutance.data.frames import Frames, PictureFrames
+from acutance.data.frames import Frames, LmdbFrames, PictureFrames, VideoFrames
 from acutance.data.headers import is_remembered
 from acutance.data.names import DEGRADED, SHARP, Place, is_numbered, same_spelling, without_scale
 from acutance.data.scene import Scene, looks_like_video
@@ -21,6 +21,20 @@ class Entry:
 
     place: Place
     frames: Frames
+    word: str = ""
+    """The data set's own for the side, where that is not one of ours."""
+
+    @property
+    def is_in_database(self) -> bool:
+        return isinstance(self.frames, LmdbFrames)
+
+    def parts(self, root: Path) -> tuple[str, ...]:
+        """The folders from `root` to its pictures, or to a video and then that file's stem."""
+        if isinstance(self.frames, PictureFrames):
+            return Path(self.frames.files[0]).parent.relative_to(root).parts if root.is_dir() else ()
+        if isinstance(self.frames, VideoFrames) and root.is_dir():
+            return self.frames.path.with_suffix("").relative_to(root).parts
+        return ()
 
 
 @dataclass(frozen=True)
@@ -59,7 +73,7 @@ def pair_up(root: Path, entries: Sequence[Entry], blur_folder: str, scale: int |
             rivals = " and ".join(entry.frames.location for entry in (sharp if len(sharp) > 1 else degraded))
             problems.report(_UNPAIRED, [f"{rivals} are the same side of one video: keep one"])
         elif paired := _scenes(name, degraded[0].frames, sharp[0].frames, stills or wanted > 1):
-            used.add(f"{degraded[0].place.side} and {sharp[0].place.side}")
+            used.add(" and ".join(entry.word or str(entry.place.side) for entry in (degraded[0], sharp[0])))
             scenes[split] += paired
     return Pairs(dict(scenes), used)
 
@@ -80,7 +94,7 @@ def check_pairs(scenes: Sequence[Scene], scale: int) -> None:
     if scale > 1:
         heading = (
             f"Some pairs have another scale than the network's, which is {scale} (--network.scale). "
-            "In a list, the small picture comes first. Replace or remove these:"
+            "Replace or remove these:"
         )
         cause = f", which is not {scale} times that"
     lines = (f"{a.location} is {_size(a.size)}, but {b.location} is {_size(b.size)}{cause}" for a, b in unfit)
@@ -111,7 +125,9 @@ def with_scales_from_stems(entries: Sequence[Entry]) -> list[Entry]:
             bare, scale = read(entry.place, name)
             by_scale[scale or entry.place.scale].append((path, bare))
         for scale, named in by_scale.items():
-            renamed.append(Entry(entry.place._replace(scale=scale), PictureFrames(*zip(*named, strict=True))))
+            renamed.append(
+                Entry(entry.place._replace(scale=scale), PictureFrames(*zip(*named, strict=True)), entry.word)
+            )
     return renamed
 
 
@@ -161,6 +177,7 @@ def _scenes(name: str, degraded: Frames, sharp: Frames, stills: bool) -> list[Sc
         for side in (degraded, sharp):
             with problems.attempt(problems.UNREADABLE):
                 lengths.append(len(side))
+        name = "" if isinstance(sharp, LmdbFrames) and sharp.names == [name] else name
         return [Scene(name, sharp, degraded)] if len(lengths) == 2 and _all_match(degraded, sharp) else []
     by_name = dict(zip(map(same_spelling, degraded.names), degraded.files, strict=True))
     if not _all_match(degraded, sharp):

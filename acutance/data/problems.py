@@ -27,7 +27,8 @@ def together() -> Iterator[None]:
         _gathered.reset(token)
     if groups:
         parts = [heading + listed(list(lines), _MOST_LINES) for heading, lines in groups.items()]
-        raise UserError("\n\n".join([f"There are {len(parts)} things to mend."] * (len(parts) > 1) + parts))
+        parts = [f"There are {len(parts)} things to mend."] * (len(parts) > 1) + parts
+        raise UserError(*[line for part in parts for line in ("", part)][1:])
 
 
 def report(heading: str, lines: Iterable[str]) -> None:

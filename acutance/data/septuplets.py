@@ -81,7 +81,7 @@ def _clips(sequences: Path) -> dict[str, Scene]:
 def _subfolders(folder: Path) -> list[str]:
     with os.scandir(folder) as entries:
         return sorted(
-            entry.name for entry in entries if entry.is_dir() and not entry.name.startswith((".", "__MACOSX"))
+            entry.name for entry in entries if Path(entry).is_dir() and not entry.name.startswith((".", "__MACOSX"))
         )
 
 

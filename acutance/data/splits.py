@@ -17,7 +17,8 @@ from acutance.errors import UserError
 from acutance.recipes.base import Recipe, TrainingSet
 from acutance.recipes.images import ImageRecipe
 
-Finder = Callable[[str], DataSet]
+Finder = Callable[..., DataSet]
+"""Takes a path, and `inputs=` only where the user has named some."""
 
 SCORED_SPLITS = ("val", "test", "all", "train")
 _MOST_HELD_OUT = 10
@@ -54,12 +55,12 @@ def choose_splits(
         return sized
 
     train, validation, test, report = list[Scene](), list[Scene](), list[Scene](), list[str]()
-    uses, entries = [], recipe.datasets or (TrainingSet(path=recipe.data),)
+    uses, entries = [], recipe.datasets or (TrainingSet(path=recipe.data, inputs=recipe.inputs),)
     with problems.together():
         for number, entry in enumerate(entries, start=1):
             # Two sets may use the same names.
             prefix = f"set{number}/" if recipe.datasets else ""
-            scenes, held, lines = _split(recipe, find, entry.path, prefix)
+            scenes, held, lines = _split(recipe, find, entry, prefix)
             scenes, validation, report = inspect(scenes), validation + held, report + lines
             # The built-in photographs move with the Python environment.
             if entry.path != BUILT_IN:
@@ -69,11 +70,11 @@ def choose_splits(
             stills = isinstance(recipe, ImageRecipe)
             train += as_part_of_a_mix(scenes, number, entry, recipe.scale, stills) if recipe.datasets else scenes
         if recipe.val_data is not None:
-            separate = _found(find_scored or find, recipe.val_data)
+            separate = _found(find_scored or find, recipe.val_data, recipe.val_inputs)
             validation = separate.first_of(*SCORED_SPLITS)[: recipe.limit_val]
             report.append(f"Validation data: {recipe.val_data} ({separate.layout})")
         if recipe.test_data is not None:
-            separate = _found(find_scored or find, recipe.test_data)
+            separate = _found(find_scored or find, recipe.test_data, recipe.test_inputs)
             test = separate.first_of("test", *SCORED_SPLITS)
             report.append(f"Test data: {recipe.test_data} ({separate.layout})")
         validation, test = inspect(validation if recipe.validate_every else [], val_frames), inspect(test)
@@ -83,10 +84,10 @@ def choose_splits(
     return Splits(train, validation, test, report + uses)
 
 
-def _split(recipe: Recipe, find: Finder, path: str, prefix: str) -> tuple[list[Scene], list[Scene], list[str]]:
+def _split(recipe: Recipe, find: Finder, entry: TrainingSet, prefix: str) -> tuple[list[Scene], list[Scene], list[str]]:
     """One data set's scenes for training and for validation, and lines for the user."""
-    earlier = problems.count()
-    data = _found(find, path)
+    earlier, path = problems.count(), entry.path
+    data = _found(find, path, entry.inputs)
     # What is left of faulty data may be too little, which is no problem of its own.
     is_whole = problems.count() == earlier
     report = [f"Data: {path} ({data.layout})"]
@@ -112,10 +113,10 @@ def _share_of(entry: TrainingSet, mix: tuple[TrainingSet, ...]) -> str:
     return f" of {entry.path}{f', at {sizes} size' * (sizes != 'full')}: {100 * share:.3g}% of the samples"
 
 
-def _found(find: Finder, path: str) -> DataSet:
+def _found(find: Finder, path: str, inputs: str | None) -> DataSet:
     with problems.attempt():
         try:
-            return find(path)
+            return find(path) if inputs is None else find(path, inputs=inputs)
         except OSError as error:
             raise UserError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
     return DataSet("", {})

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from acutance.console import say_once
 from acutance.errors import UserError
 from acutance.files import natural_order
+from acutance.media.kinds import is_picture
 from acutance.media.pictures import PHONE_SUFFIXES, PICTURE_SUFFIXES
 from acutance.media.raw_video import RAW_SUFFIXES
 from acutance.media.video_reader import VIDEO_SUFFIXES
 
 MAX_ENTRIES = 3_000_000
 _WRITTEN_BY_A_RUN = ("samples", "checkpoints", "tensorboard")
-_OTHER_VIDEOS = (*RAW_SUFFIXES, ".3gp", ".m2ts")
+_OTHER_VIDEOS = (*RAW_SUFFIXES, ".3gp", ".m2ts", ".vob", ".wmv", ".flv", ".ogv", ".mxf", ".dv")
 ALL_VIDEO_SUFFIXES = VIDEO_SUFFIXES + _OTHER_VIDEOS
 MEDIA_SUFFIXES = PICTURE_SUFFIXES + PHONE_SUFFIXES + ALL_VIDEO_SUFFIXES
 
@@ -51,8 +53,16 @@ class Folder:
         return [path for path in self.files if path.suffix.lower() in suffixes]
 
 
+class _NamedFile(Folder):
+    """Is taken for what it holds, whatever its suffix."""
+
+    def _named(self, suffixes: tuple[str, ...]) -> list[Path]:
+        usual = PICTURE_SUFFIXES if is_picture(self.path) else VIDEO_SUFFIXES
+        return self.files * (usual[0] in suffixes)
+
+
 def walk(root: Path, *, skip_runs: bool = False) -> Iterator[Folder]:
-    """Every folder, in natural order. Links are followed, except in circles. Hidden files are passed over.
+    """Every folder, in natural order. Links are followed, hidden files passed over, and unreadable ones named.
 
     `skip_runs` passes over what training writes, too: a run's folder may lie in its own data set, or be it.
     """
@@ -62,10 +72,18 @@ def walk(root: Path, *, skip_runs: bool = False) -> Iterator[Folder]:
         nonlocal entries
         real = folder.resolve()
         if real in above:
+            say_once(f"Skipped {folder}: it leads back to a folder above it.")
             return
-        with os.scandir(folder) as listing:
-            found = [entry for entry in listing if not entry.name.startswith(".") and entry.name != "__MACOSX"]
-        if skip_runs and any(entry.name == "summary.json" for entry in found) and _is_run(folder):
+        try:
+            with os.scandir(folder) as listing:
+                found = [entry for entry in listing if not entry.name.startswith(".") and entry.name != "__MACOSX"]
+        except OSError as error:
+            if folder == root:
+                raise
+            say_once(f"Skipped {folder}: {error.strerror}.")
+            return
+        found = list(filter(_is_file_or_folder, found))
+        if skip_runs and _is_run(folder, {entry.name for entry in found}):
             found = [entry for entry in found if entry.name not in _WRITTEN_BY_A_RUN]
         entries += len(found)
         if entries > MAX_ENTRIES:
@@ -81,10 +99,25 @@ def walk(root: Path, *, skip_runs: bool = False) -> Iterator[Folder]:
 
 def walk_or_file(root: Path, *, skip_runs: bool = False) -> Iterator[Folder]:
     """A single file stands as a folder that holds only itself."""
-    return walk(root, skip_runs=skip_runs) if root.is_dir() else iter([Folder(root, [root])])
+    return walk(root, skip_runs=skip_runs) if root.is_dir() else iter([_NamedFile(root, [root])])
 
 
-def _is_run(folder: Path) -> bool:
-    with suppress(OSError), (folder / "summary.json").open("rb") as summary:
-        return b'"acutance-run"' in summary.read(10_000)
+def _is_file_or_folder(entry: os.DirEntry[str]) -> bool:
+    """A link to nothing counts, since it stands for a file that is missing."""
+    try:
+        if entry.is_file() or entry.is_dir() or not Path(entry).exists():
+            return True
+        cause = "it is a pipe, a socket or a device"
+    except OSError as error:
+        cause = str(error.strerror)
+    say_once(f"Skipped {entry.path}: {cause}.")
+    return False
+
+
+def _is_run(folder: Path, names: set[str]) -> bool:
+    if "checkpoints" in names and any((folder / "checkpoints").glob("latest-*.pt")):
+        return True
+    if "summary.json" in names:
+        with suppress(OSError), (folder / "summary.json").open("rb") as summary:
+            return b'"acutance-run"' in summary.read(10_000)
     return False

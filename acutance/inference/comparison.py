@@ -12,6 +12,7 @@ from acutance.data.frames import Frames, PictureFrames, VideoFrames
 from acutance.data.names import same_spelling, without_scale
 from acutance.data.walk import ALL_VIDEO_SUFFIXES, MEDIA_SUFFIXES, walk_or_file
 from acutance.errors import UserError, listed
+from acutance.media.kinds import is_picture
 from acutance.media.raw_format import RawFormat
 
 
@@ -96,14 +97,14 @@ def _one_video(path: Path, named: dict[str, list[Path]], stated: RawFormat) -> F
     """A file, or the frames in a folder that is compared with a file."""
     files = [file for files in named.values() for file in files]
     if len(files) == 1:
-        return _frames(files[0], stated)
+        return PictureFrames(files) if is_picture(files[0]) else VideoFrames(files[0], stated, thorough=True)
     if any(file.parent != path or _is_video(file) for file in files):
         raise UserError(f"{path} holds more than one video's frames, so it cannot be compared with a single file.")
     return PictureFrames(files)
 
 
 def _frames(file: Path, stated: RawFormat) -> Frames:
-    return VideoFrames(file, stated) if _is_video(file) else PictureFrames([file])
+    return VideoFrames(file, stated, thorough=True) if _is_video(file) else PictureFrames([file])
 
 
 def _is_video(file: Path) -> bool:

@@ -1,15 +1,17 @@
 """From an input path and an output path to the files to restore. A clash of names is refused before any work."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
 
 from acutance.data.walk import MEDIA_SUFFIXES, walk_or_file
 from acutance.errors import UserError, listed
+from acutance.media.claims import Claim
 from acutance.media.encoders import COMPRESSED_SUFFIXES, UNCOMPRESSED_SUFFIXES
-from acutance.media.output_files import frame_file, require_free
+from acutance.media.output_files import Inputs, frame_file, frames_after, picture_suffix, require_free
 from acutance.media.pictures import PICTURE_SUFFIXES, picture_size
+from acutance.media.png_writer import is_our_png
 from acutance.media.raw_format import RawFormat
 from acutance.media.video_file import VideoFile, inspect_video, require_frame_size
 
@@ -50,27 +52,48 @@ class Plan:
     """A folder's videos that cannot be read."""
     passed_over: list[Path] = field(default_factory=list)
     """A folder's files of other kinds, and originals whose copy is restored."""
+    is_nested: bool = False
+    """The output is a folder within the input, and so was not searched."""
+
+    def require_free(self, others: Iterable[Path], overwrite: bool, skip_existing: bool, claim: Claim) -> None:
+        """Of all outputs but those that an earlier try under `claim` has written. `others` are inputs too."""
+        inputs = Inputs(
+            [*others, *(path for job in self.jobs for path in job.inputs), *self.refused, *self.passed_over]
+        )
+        for job in self.jobs:
+            outputs = [path for path in job.outputs if path in inputs or not claim.has_written(path)]
+            require_free(
+                outputs, inputs, overwrite or skip_existing, "--overwrite to replace it or --skip-existing to keep it"
+            )
+            if isinstance(job.source, VideoFile) and job.fills_folder and not job.writes_video:
+                for path in frames_after(job.outputs[0].parent, len(job.outputs), job.outputs[0].suffix):
+                    inputs.protect(path)
+            for path in outputs if self.is_nested and overwrite else ():
+                if path.exists() and not is_our_png(path):
+                    raise UserError(f"{path} lies within the input, and may be an original. Choose another output.")
 
 
-def plan_jobs(source: Path, destination: str, picture_suffix: str, stated: RawFormat, may_exist: bool) -> Plan:
+def plan_jobs(source: Path, destination: str, picture_format: str | None, stated: RawFormat) -> Plan:
     """`destination` is as typed, since a final slash asks for a folder."""
     output = Path(destination)
     if not source.exists():
         raise UserError(f"{source} does not exist. Name a video, a picture or a folder of frames.")
-    if output.resolve() == source.resolve():
+    if output.exists() and output.samefile(source):
         raise UserError(f"{output} is the input itself. Choose another output.")
     suffix = "" if output.is_dir() or destination.endswith("/") else output.suffix.lower()
     if suffix not in ("", *_WRITTEN_VIDEOS, *PICTURE_SUFFIXES):
         known = " ".join((*_WRITTEN_VIDEOS, *PICTURE_SUFFIXES))
         raise UserError(f"{output}: cannot write {suffix} files. Use one of {known}, or end a folder in /.")
+    of_pictures = picture_suffix(picture_format, output if suffix in PICTURE_SUFFIXES else None)
     plan = Plan(source.is_dir() and not suffix)
+    plan.is_nested = plan.is_folder_to_folder and output.resolve().is_relative_to(source.resolve())
     found = list(_find(source, output, stated, plan))
     if plan.refused and not plan.is_folder_to_folder:
         raise next(iter(plan.refused.values()))
     if not found and not plan.refused:
         raise UserError(f"{source}: found no pictures or videos ({' '.join(MEDIA_SUFFIXES)}).")
     if not suffix:
-        plan.jobs = [Job(part, _paths_in(output / place, part, picture_suffix, source), True) for place, part in found]
+        plan.jobs = [Job(part, _paths_in(output / place, part, of_pictures, source), True) for place, part in found]
     elif len(found) > 1 or (suffix in PICTURE_SUFFIXES and len(found[0][1]) > 1):
         many = f"{len(found)} videos" if len(found) > 1 else f"{len(found[0][1])} frames"
         raise UserError(f"{source} holds {many}, which do not fit in {output}. Name a folder, with no suffix.")
@@ -78,7 +101,7 @@ def plan_jobs(source: Path, destination: str, picture_suffix: str, stated: RawFo
         plan.jobs = [Job(found[0][1], [output], False)]
         if isinstance(frames := found[0][1], list) and suffix in _WRITTEN_VIDEOS:
             _require_one_size(frames, source)
-    _check_outputs(plan.jobs, may_exist)
+    _require_distinct(plan.jobs)
     return plan
 
 
@@ -95,27 +118,25 @@ def _find(source: Path, output: Path, stated: RawFormat, plan: Plan) -> Iterator
         for path in videos:
             try:
                 if not (is_nested and path.resolve() == output.resolve()):
-                    yield place, inspect_video(path, stated)
+                    yield place, inspect_video(path, stated, thorough=True)
             except UserError as error:
                 plan.refused[path] = error
 
 
-def _paths_in(folder: Path, part: VideoFile | list[Path], picture_suffix: str, source: Path) -> list[Path]:
+def _paths_in(folder: Path, part: VideoFile | list[Path], suffix: str, source: Path) -> list[Path]:
     if isinstance(part, list):
-        return [folder / f"{path.stem}{picture_suffix}" for path in part]
+        return [folder / f"{path.stem}{suffix}" for path in part]
     if not source.is_dir():
-        return [frame_file(folder, index, picture_suffix) for index in range(len(part))]
+        return [frame_file(folder, index, suffix) for index in range(len(part))]
     path = folder / part.path.name
     return [path if path.suffix.lower() in COMPRESSED_SUFFIXES else path.with_suffix(".mkv")]
 
 
-def _check_outputs(jobs: list[Job], may_exist: bool) -> None:
+def _require_distinct(jobs: list[Job]) -> None:
     made_from: dict[Path, Path] = {}
     for path, source in (pair for job in jobs for pair in zip(job.outputs, cycle(job.inputs))):
         if (rival := made_from.setdefault(path, source)) != source:
             raise UserError(f"Two inputs, {rival} and {source}, would both be written to {path}. Rename one of them.")
-    inputs = (path for job in jobs for path in job.inputs)
-    require_free(made_from, inputs, may_exist, "--overwrite to replace it or --skip-existing to keep it")
 
 
 def _require_one_size(frames: list[Path], source: Path) -> None:

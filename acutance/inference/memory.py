@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from acutance.engine.hardware import usable_memory
 from acutance.engine.precision import autocast
 from acutance.engine.replicas import device_of
 from acutance.networks import RestorationNetwork
@@ -53,7 +54,7 @@ def default_budget(device: torch.device, pixels: int, footprint: Footprint, stat
     if device.type == "cuda":
         free, _ = torch.cuda.mem_get_info(device)
         return 0.8 * (free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device))
-    share = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2 / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    share = usable_memory() / 2 / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     if pixels <= _LARGEST_WHOLE_ON_CPU:
         return share
     return min(share, state + max(_CPU_TILE_BYTES, _LEAST_CPU_TILE * footprint.work))

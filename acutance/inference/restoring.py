@@ -1,29 +1,37 @@
 """Carrying out one job. Decoding, the network and encoding run side by side."""
 
-import shutil
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
+from zlib import crc32
+
+import numpy as np
 
 from acutance.engine.hardware import usable_cores
+from acutance.engine.replicas import device_of
 from acutance.errors import UserError
 from acutance.inference.jobs import Job
+from acutance.inference.savepoints import Savepoint, Savepoints
 from acutance.inference.stream import Restorer
 from acutance.inference.threads import read_ahead, side_by_side, write_behind
+from acutance.media.claims import Claim
 from acutance.media.encoders import Encoding
+from acutance.media.frame_folder import FrameFolder
 from acutance.media.output_files import frames_after
 from acutance.media.picture import Picture
 from acutance.media.picture_writer import losses_in, require_writable, write_picture
-from acutance.media.pictures import load_picture
+from acutance.media.pictures import load_picture, read_picture
+from acutance.media.pixels import to_bytes, to_rgb
 from acutance.media.video_file import VideoFile
-from acutance.media.video_writer import Sink, pictures_as_video, video_like
+from acutance.media.video_format import VideoFormat, format_like, format_of_pictures
+from acutance.media.video_writer import VideoWriter
 
 MAX_RESULT_PIXELS = 2_000_000_000
-_UNFINISHED_FRAMES = ".partial-frames"
+_MOST_DIFFERENCE = 1.5
+"""In levels, on average, between two results of one job. Precisions and JPEG stay below it."""
 
 
 @dataclass(frozen=True)
@@ -40,64 +48,95 @@ class JobRunner:
     on_bad_picture: Callable[[Path, UserError], None]
     """The job goes on unless this raises."""
 
-    def run(self, job: Job) -> None:
-        if self.skip_existing and all(map(Path.exists, job.outputs)):
-            for _ in range(len(job.source)):
-                self.on_frame(False)
-        elif job.writes_video:
-            self._to_video(job.source, job.outputs[0])
-        elif isinstance(job.source, VideoFile) and job.fills_folder:
-            with _together(job.outputs, self.skip_existing, self.note) as unfinished:
-                self._to_pictures(job.source, unfinished)
-        else:
-            self._to_pictures(job.source, job.outputs)
-
-    def _to_video(self, source: VideoFile | list[Path], path: Path) -> None:
-        with ExitStack() as stack:
-            frames = (picture for _, picture in self._readable(source, range(len(source))))
-            add, first = None, None
-            for original, result in self.restorer.restore(stack.enter_context(read_ahead(frames))):
-                shown = self._shown(original, result)
-                if add is None or first is None:
-                    first, add = shown, stack.enter_context(self._video(source, path, shown))
-                    submit = stack.enter_context(write_behind())
-                    if shown.alpha is not None or shown.profile:
-                        self.note(f"{path} is written without the pictures' alpha or colour profile.")
-                elif shown.size != first.size:
-                    raise UserError(f"{path} cannot be written, since its frames would differ in size.")
-                submit(partial(add, shown.levels), shown.levels.nbytes)
-                self.on_frame(True)
-
-    def _video(self, source: VideoFile | list[Path], path: Path, first: Picture) -> AbstractContextManager[Sink]:
+    def format_for(self, job: Job) -> VideoFormat:
+        """Of the video file that `job` writes."""
+        source, path = job.source, job.outputs[0]
         if isinstance(source, VideoFile):
-            return video_like(source, path, first.size, self.rate, self.encoding, self.note)
-        return pictures_as_video(path, first, self.rate, self.encoding)
+            return format_like(source, path, self._result_size(source.size), self.rate, self.encoding)
+        first = load_picture(source[0])
+        return format_of_pictures(path, first, self._result_size(first.size), self.rate, self.encoding)
 
-    def _to_pictures(self, source: VideoFile | list[Path], outputs: list[Path]) -> None:
-        kept = [self.skip_existing and path.exists() for path in outputs]
-        # A video model goes through the finished frames again, to reach the state that an unbroken run has.
-        wanted = [index for index in range(len(outputs)) if self.restorer.takes_video or not kept[index]]
-        for _ in range(len(outputs) - len(wanted)):
+    def keep(self, job: Job) -> None:
+        for _ in range(len(job.source)):
             self.on_frame(False)
-        places: deque[int] = deque()
-        told: set[str] = set()
+
+    def run(self, job: Job, claim: Claim) -> None:
+        if job.writes_video:
+            writer = VideoWriter(self.format_for(job), claim)
+            kept = [index < writer.done for index in range(len(job.source))]
+            self._restore(job, claim, kept, lambda index, shown: writer.add(index, shown.levels))
+            writer.finish()
+        elif isinstance(job.source, VideoFile) and job.fills_folder:
+            self._to_frames(job, claim)
+        else:
+            self._to_pictures(job, claim)
+
+    def _to_frames(self, job: Job, claim: Claim) -> None:
+        frames, outputs = FrameFolder(job.outputs, claim), job.outputs
+
+        def add(index: int, shown: Picture) -> None:
+            if self.skip_existing and outputs[index].exists():
+                _require_same(outputs[index], shown)
+            frames.add(index, shown)
+
+        self._restore(job, claim, [index < frames.done for index in range(len(outputs))], add)
+        replaces = not self.skip_existing and outputs[-1].exists()
+        if replaces and (tail := frames_after(outputs[0].parent, len(outputs), outputs[0].suffix)):
+            self.note(f"{tail[0]} to {tail[-1].name}, the end of a longer video, are removed.")
+            for path in reversed(tail):
+                path.unlink()
+        frames.finish(keep_existing=self.skip_existing)
+
+    def _to_pictures(self, job: Job, claim: Claim) -> None:
+        def add(index: int, shown: Picture) -> None:
+            if len(job.outputs) > 1:
+                claim.note_work()
+            write_picture(shown, job.outputs[index])
+
+        kept = [
+            (self.skip_existing and path.exists()) or claim.has_written(path, source)
+            for path, source in zip(job.outputs, job.inputs, strict=True)
+        ]
+        self._restore(job, claim, kept, add)
+
+    def _restore(self, job: Job, claim: Claim, kept: list[bool], add: Callable[[int, Picture], None]) -> None:
+        """Hands each result that is not `kept` to `add`, in another thread."""
+        restorer, outputs = self.restorer, () if job.writes_video else job.outputs
+        wanted = [index for index, is_kept in enumerate(kept) if not is_kept]
+        savepoints, point = Savepoints(claim.folder, _name_of(job)), None
+        if restorer.takes_video and wanted:
+            # A video model goes through finished frames again, to reach the state that an unbroken run has.
+            point = savepoints.newest(wanted[0], device_of(restorer.network))
+            wanted = list(range(point.begin if point else 0, len(kept)))
+        for _ in range(sum(kept)):
+            self.on_frame(False)
+        ahead, behind, told = deque[int](), deque[int](maxlen=restorer.network.window + 2), set[str]()
 
         def pictures() -> Iterator[Picture]:
-            for index, picture in self._readable(source, wanted, outputs):
-                places.append(index)
+            for number, (index, picture) in enumerate(self._readable(job.source, wanted, outputs)):
+                (behind if point and number < point.position.context else ahead).append(index)
                 yield picture
 
-        with read_ahead(pictures()) as decoded, write_behind(_coding_threads()) as submit:
-            for original, result in self.restorer.restore(decoded):
-                if not kept[index := places.popleft()]:
-                    shown, path = self._shown(original, result), outputs[index]
-                    if (lost := " or ".join(losses_in(path, shown))) and lost not in told:
+        threads = 1 if job.writes_video else _coding_threads()
+        with read_ahead(pictures()) as decoded, write_behind(threads) as submit:
+            for original, result in restorer.restore(decoded, point.position if point else None):
+                behind.append(index := ahead.popleft())
+                if not kept[index]:
+                    shown = original.beside(result) if self.compare else result
+                    if outputs and (lost := " or ".join(losses_in(outputs[index], shown))) and lost not in told:
                         told.add(lost)
-                        self.note(f"{path.name} is written without its {lost}, as are others like it. PNG keeps all.")
-                    submit(partial(write_picture, shown, path), shown.levels.nbytes)
+                        name = outputs[index].name
+                        self.note(f"{name} is written without its {lost}, as are others like it. PNG keeps all.")
+                    submit(partial(add, index, shown), shown.levels.nbytes)
+                    self.on_frame(True)
                     del shown
-                self.on_frame(not kept[index])
+                if (position := restorer.position) and index + 1 < len(kept) and savepoints.is_due():
+                    submit(savepoints.take(index + 1, Savepoint(position, behind[-position.context])), 0)
                 del original, result  # a large picture's memory is free for the next
+
+    def _result_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        scale = self.restorer.network.scale
+        return size[0] * scale, size[1] * scale * (2 if self.compare else 1)
 
     def _readable(
         self, source: VideoFile | list[Path], wanted: Sequence[int], outputs: Sequence[Path] = ()
@@ -122,8 +161,7 @@ class JobRunner:
 
     def _checked(self, picture: Picture, name: Path, output: Path | None) -> Picture:
         self.restorer.require_fit(picture, name)
-        scale = self.restorer.network.scale
-        height, width = picture.size[0] * scale, picture.size[1] * scale * (2 if self.compare else 1)
+        height, width = self._result_size(picture.size)
         if height * width > MAX_RESULT_PIXELS:
             limit = f"{MAX_RESULT_PIXELS // 10**6:,} megapixels"
             raise UserError(f"{name} would become {width}x{height}, above the limit of {limit}. Cut it up.")
@@ -135,34 +173,23 @@ class JobRunner:
         is_grey = self.restorer.network.channels == 1 and not picture.profile
         return replace(picture, levels=picture.levels[..., :1]) if is_grey else picture
 
-    def _shown(self, original: Picture, result: Picture) -> Picture:
-        return original.beside(result) if self.compare else result
-
 
 def _coding_threads() -> int:
     return min(12, usable_cores())
 
 
-@contextmanager
-def _together(outputs: list[Path], go_on: bool, note: Callable[[str], None]) -> Iterator[list[Path]]:
-    """Hidden places for one video's frames, which take their names only once all are there.
+def _name_of(job: Job) -> str:
+    """For its savepoints. The folders of one command share a claim, and their pictures may change between two tries."""
+    if isinstance(job.source, VideoFile) or job.writes_video:
+        return "video"
+    stamps = [(path, path.exists() and path.stat().st_mtime_ns) for path in map(Path.absolute, job.source)]
+    return f"{crc32(ascii(stamps).encode()):08x}"
 
-    What an interruption leaves is used if the next run is to `go_on`.
-    """
-    hidden, replaces = outputs[0].parent / _UNFINISHED_FRAMES, not go_on and outputs[-1].exists()
-    if not go_on:
-        shutil.rmtree(hidden, ignore_errors=True)
-    unfinished = [path if go_on and path.exists() else hidden / path.name for path in outputs]
-    try:
-        yield unfinished
-    except UserError:
-        if not go_on:
-            shutil.rmtree(hidden, ignore_errors=True)
-        raise
-    for place, path in zip(unfinished, outputs, strict=True):
-        place.replace(path)
-    shutil.rmtree(hidden, ignore_errors=True)
-    if replaces and (tail := frames_after(hidden.parent, len(outputs), outputs[0].suffix)):
-        note(f"{tail[0]} to {tail[-1].name}, the end of a longer video, are removed.")
-        for path in tail:
-            path.unlink()
+
+def _require_same(existing: Path, result: Picture) -> None:
+    old, new = read_picture(existing), to_rgb(to_bytes(result.levels))
+    if old.shape != new.shape or np.abs(old.astype(np.int16) - new).mean() > _MOST_DIFFERENCE:
+        raise UserError(
+            f"{existing} was made from another video or model, and --skip-existing would mix the two. Use --overwrite, "
+            "or choose another output."
+        )

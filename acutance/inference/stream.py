@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
@@ -9,7 +11,7 @@ import torch
 from acutance.data.videos import windows
 from acutance.engine.replicas import device_of
 from acutance.errors import UserError
-from acutance.inference.tiler import Tiler
+from acutance.inference.tiler import Grid, Tiler
 from acutance.inference.tiling import Tiling
 from acutance.media.cuts import scenes
 from acutance.media.picture import Picture
@@ -17,13 +19,25 @@ from acutance.media.pixels import Levels
 from acutance.networks import RestorationNetwork
 
 
+@dataclass(frozen=True)
+class Position:
+    """Where a video model stands after a frame, and so what it takes to go on from there."""
+
+    grid: Grid
+    context: int
+    """How many frames, up to that one, the next windows and the search for cuts look back on."""
+
+
 class Restorer:
     def __init__(self, tiler: Tiler, *, scene_cuts: bool = True, stills: bool = False) -> None:
         """With `stills`, each frame stands alone even to a video model."""
         self.network, self._tiler, self._scene_cuts = tiler.network, tiler, scene_cuts
         self.takes_video = not stills and (self.network.window > 1 or tiler.is_recurrent)
+        self.precisions_used = tiler.precisions_used
         self.restarts = 0
         """How often a new scene has begun within a video."""
+        self.position: Position | None = None
+        """After the latest result. Its states change with the next."""
 
     def require_fit(self, picture: Picture, name: object) -> None:
         levels = picture.levels
@@ -33,35 +47,42 @@ class Restorer:
                 "to grey."
             )
 
-    def restore(self, pictures: Iterable[Picture]) -> Iterator[tuple[Picture, Picture]]:
-        """Each picture with its result, which has its type and channels. Check them with `require_fit` first."""
+    def restore(self, pictures: Iterable[Picture], after: Position | None = None) -> Iterator[tuple[Picture, Picture]]:
+        """Each picture with its result, which has its type and channels. Check them with `require_fit` first.
+
+        To go on `after` an earlier try, begin with the pictures of its context, which get no result.
+        """
         waiting: deque[Picture] = deque()
 
         def levels() -> Iterator[Levels]:
-            for picture in pictures:
-                waiting.append(picture)
+            for number, picture in enumerate(pictures):
+                if after is None or number >= after.context:
+                    waiting.append(picture)
                 yield picture.levels
 
-        for result in self.restore_levels(levels()):
+        for result in self.restore_levels(levels(), after):
             picture = waiting.popleft()
             yield picture, picture.with_levels(result)
 
-    def restore_levels(self, frames: Iterable[Levels]) -> Iterator[Levels]:
+    def restore_levels(self, frames: Iterable[Levels], after: Position | None = None) -> Iterator[Levels]:
         """Neither the window nor the state reaches across a scene cut, or a change of size or type."""
         if not self.takes_video:
             for levels in frames:
                 yield from self._restore_scene([levels])
             return
-        for number, scene in enumerate(scenes(frames, lambda levels: levels, self._scene_cuts)):
+        found = scenes(frames, lambda levels: levels, self._scene_cuts, after.context if after else 0)
+        for number, scene in enumerate(found):
             self.restarts += number > 0
-            yield from self._restore_scene(scene)
+            yield from self._restore_scene(scene, None if number else after)
 
-    def _restore_scene(self, frames: Iterable[Levels]) -> Iterator[Levels]:
-        device, size, grid = device_of(self.network), self.network.window, None
+    def _restore_scene(self, frames: Iterable[Levels], after: Position | None = None) -> Iterator[Levels]:
+        device, size = device_of(self.network), self.network.window
+        grid, known = (after.grid, after.context) if after else (None, 0)
         on_device = (torch.tensor(np.ascontiguousarray(levels), device=device) for levels in frames)
-        for window in windows(on_device, size):
+        for seen, window in islice(enumerate(windows(on_device, size), 1), known, None):
             is_last = not self.takes_video or (size > 1 and window[size // 2] is window[-1])
             result, grid = self._tiler.restore(window, grid, window[0].dtype, torch.device("cpu"), is_last)
+            self.position = Position(grid, min(seen, size // 2 + 2)) if self.takes_video else None
             yield result.numpy()
 
 

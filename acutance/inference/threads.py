@@ -43,7 +43,8 @@ def side_by_side(work: Callable[[T], U], items: Iterable[T], threads: int) -> It
 def write_behind(threads: int = 1) -> Iterator[Callable[[Callable[[], object], int], None]]:
     """Yield a function that takes some work and the bytes that it holds. One thread works in order."""
     waiting: deque[tuple[Future[object], int]] = deque()
-    with _pool(threads) as pool:
+    # What is waiting is still written after an interruption.
+    with ThreadPoolExecutor(threads) as pool:
 
         def submit(work: Callable[[], object], size: int) -> None:
             while waiting and (len(waiting) > threads or sum(held for _, held in waiting) + size > _MOST_WAITING_BYTES):

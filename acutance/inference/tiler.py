@@ -10,7 +10,7 @@ from torch import Tensor
 from acutance.compiling import compile_blocks
 from acutance.engine.precision import autocast, usable_precision
 from acutance.engine.replicas import device_of
-from acutance.errors import UserError
+from acutance.errors import UserError, is_out_of_memory
 from acutance.inference.memory import Footprint, default_budget, measure
 from acutance.inference.tiles import Span, join, spans
 from acutance.inference.tiling import SMALLEST_TILE, Tiling
@@ -70,10 +70,13 @@ class Tiler:
                 with torch.inference_mode():
                     self._fill(result, window, grid, precision, last)
                 return result, grid
-            except torch.OutOfMemoryError:
+            except (RuntimeError, MemoryError) as error:
+                if not isinstance(error, torch.OutOfMemoryError) and not is_out_of_memory(error):
+                    raise
+                where = "The GPU" if isinstance(error, torch.OutOfMemoryError) else "This machine"
                 # Tried again outside this block, whose traceback holds the tensors.
                 side, grid.states = grid.longest_side, {}
-            self._halve(side)
+            self._halve(side, where)
             grid = None
 
     def _fill(self, result: Tensor, window: Sequence[Tensor], grid: Grid, precision: str, last: bool) -> None:
@@ -134,12 +137,12 @@ class Tiler:
             self._footprints[precision] = measure(self.network, precision)
         return self._footprints[precision]
 
-    def _halve(self, side: int) -> None:
+    def _halve(self, side: int, where: str) -> None:
         if side <= self._smallest or self._tiling.tile == 0:
-            remedy = "Leave out --tile 0" if self._tiling.tile == 0 else "Free some of it, or use --device cpu"
-            raise UserError(f"The GPU is out of memory with tiles of {side} pixels a side. {remedy}.")
+            remedy = "Leave out --tile 0" if self._tiling.tile == 0 else "Free some, or use another --device"
+            raise UserError(f"{where} is out of memory with tiles of {side} pixels a side. {remedy}.")
         self._side_that_fits, self._noted = side // 2, False
         self._note(
-            f"The GPU ran out of memory, so tiles are halved{' and the state starts afresh' * self.is_recurrent}."
+            f"{where} ran out of memory, so tiles are halved{' and the state starts afresh' * self.is_recurrent}."
         )
         torch.cuda.empty_cache()

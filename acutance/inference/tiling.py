@@ -6,6 +6,7 @@ from numbers import Integral, Real
 
 from acutance.errors import UserError
 
+LESS_MEMORY = "Lower --memory or --tile, so that each frame is restored in smaller tiles."
 SMALLEST_TILE = 32
 
 

@@ -1,7 +1,7 @@
 """Finding where a new scene begins, without looking ahead."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from itertools import count, groupby
 from typing import TypeVar
 
 import cv2
@@ -41,9 +41,14 @@ class CutDetector:
         self._change = 0.0
 
 
-def scenes(items: Iterable[T], levels_of: Callable[[T], Levels], at_cuts: bool = True) -> Iterator[Iterator[T]]:
-    """Runs of frames between cuts, as they come. A change of size or type is a cut too, even without `at_cuts`."""
-    detector, cuts = CutDetector(), 0
+def scenes(
+    items: Iterable[T], levels_of: Callable[[T], Levels], at_cuts: bool = True, uncut: int = 0
+) -> Iterator[Iterator[T]]:
+    """Runs of frames between cuts, as they come. A change of size or type is a cut too, even without `at_cuts`.
+
+    The first `uncut` frames are known to be of one scene.
+    """
+    detector, cuts, seen = CutDetector(), 0, count()
     previous: Pixels | None = None
 
     def scene_of(item: T) -> tuple[object, ...]:
@@ -51,7 +56,13 @@ def scenes(items: Iterable[T], levels_of: Callable[[T], Levels], at_cuts: bool =
         levels = levels_of(item)
         if at_cuts:
             small = to_rgb(to_bytes(_thumbnail(levels, _MATCHED_SIDE)))
-            if detector.begins_scene(small) and previous is not None and not _has_only_moved(previous, small):
+            is_new = next(seen) >= uncut
+            if (
+                detector.begins_scene(small)
+                and is_new
+                and previous is not None
+                and not _has_only_moved(previous, small)
+            ):
                 cuts += 1
                 detector.expect_another()
             previous = small

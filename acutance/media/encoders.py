@@ -12,6 +12,7 @@ from acutance.media.yuv import depth_of, is_yuv
 
 COMPRESSED_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm")
 UNCOMPRESSED_SUFFIXES = (".y4m", ".yuv")
+MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm", ".y4m": "yuv4mpegpipe", ".yuv": "rawvideo"}
 _SAMPLINGS = ("420", "422", "444")
 _DEPTHS = (8, 10, 12, 16)
 

@@ -46,6 +46,7 @@ def losses_in(path: Path, picture: Picture) -> list[str]:
         _DEPTH: picture.levels.dtype != np.uint8 and kind not in ("PNG", "TIFF"),
         # WebP stores grey as RGB, which a grey profile does not describe.
         _PROFILE: picture.profile and (kind == "BMP" or (kind == "WEBP" and picture.is_grey)),
+        "HDR or wide-gamut tags": b"cICP" in picture.png_chunks and kind != "PNG",
     }
     return [part for part, lost in is_lost.items() if lost]
 

@@ -16,18 +16,22 @@ from PIL import Image, ImageCms, PngImagePlugin, TiffImagePlugin
 from PIL.ExifTags import IFD, Base
 
 from acutance.errors import UserError
+from acutance.media.colour import Colour
 from acutance.media.orientation import UPRIGHT, is_sideways, upright
 from acutance.media.picture import Picture
 from acutance.media.pixels import Levels, Pixels, to_bytes, to_rgb
 from acutance.media.plain_headers import HEADER_BYTES, plain_size
+from acutance.media.video_reader import decode
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 PHONE_SUFFIXES = (".heic", ".heif", ".avif", ".jfif")
 """Read, but neither written nor looked for in training data."""
-MAX_PIXELS = 250_000_000
+MAX_PIXELS, MAX_SIDE = 250_000_000, 1_000_000
 
-_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "AVIF", "HEIF")
-_SHOWING_CHUNKS = (b"cHRM", b"cICP", b"gAMA", b"sRGB")
+# Not EPS, which is a program, nor the formats without a signature, which Pillow sees in videos too.
+_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "AVIF", "HEIF", "GIF", "PPM", "JPEG2000", "QOI", "PSD", "DDS", "SGI")
+_BY_SUFFIX = {".tga": "TGA", ".pcx": "PCX", ".ico": "ICO"}
+_SHOWING_CHUNKS = (b"cHRM", b"cICP", b"cLLI", b"mDCV", b"gAMA", b"sRGB")
 _MOST_EXIF_BYTES = 65_000
 
 pillow_heif.register_heif_opener()
@@ -38,8 +42,10 @@ Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, 
 def load_picture(path: Path) -> Picture:
     with _opened(path, str(path)) as (image, file):
         chunks = _showing_chunks(file) if image.format == "PNG" else {}
+        if image.format in ("AVIF", "HEIF"):
+            chunks = _read_colour_tags(image, path)
         # A phone's JPEG may hold a second picture, but that is a depth or gain map.
-        is_several = image.format in ("PNG", "TIFF", "WEBP") and getattr(image, "is_animated", False)
+        is_several = image.format in ("PNG", "TIFF", "WEBP", "AVIF", "GIF") and getattr(image, "is_animated", False)
         picture = _decoded(image, file)
         notes = picture.notes + ("holds several pictures, and only the first is used",) * is_several
         return replace(_with_exif(replace(picture, notes=notes), image), png_chunks=chunks)
@@ -60,7 +66,11 @@ def picture_size(source: Path | str | IO[bytes], name: str | None = None) -> tup
     """The upright (height, width), from the header."""
     if isinstance(source, Path | str):
         with suppress(OSError), open(source, "rb", buffering=0) as file:  # noqa: PTH123 (a Path is slow to make)
-            if (size := plain_size(file.read(HEADER_BYTES))) and 0 < size[0] * size[1] <= MAX_PIXELS:
+            if (
+                (size := plain_size(file.read(HEADER_BYTES)))
+                and 0 < size[0] * size[1] <= MAX_PIXELS
+                and max(size) <= MAX_SIDE
+            ):
                 return size
         source = Path(source)
     with _opened(source, name or str(source)) as (image, _):
@@ -69,16 +79,42 @@ def picture_size(source: Path | str | IO[bytes], name: str | None = None) -> tup
         return (image.width, image.height) if turned else (image.height, image.width)
 
 
+def is_still_picture(path: Path) -> bool | None:
+    """False for an animation that FFmpeg reads as a video, and None for what Pillow does not know."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_formats_for(path.name)) as image:
+            return not (image.format == "GIF" and getattr(image, "is_animated", False))
+    except Image.UnidentifiedImageError:
+        return None
+    except Exception:  # It is named when the picture is read.
+        return True
+
+
+def _formats_for(name: str) -> tuple[str, ...]:
+    return (*_FORMATS, *(kind for suffix, kind in _BY_SUFFIX.items() if name.lower().endswith(suffix)))
+
+
+def _read_colour_tags(image: Image.Image, path: Path) -> dict[bytes, bytes]:
+    """As PNG holds them. Pillow tells neither an AVIF's tags nor its depth, which is noted in `image.info`."""
+    if tags := image.info.get("nclx_profile"):
+        return Colour(primaries=tags["color_primaries"], transfer=tags["transfer_characteristics"]).png_chunks()
+    with suppress(UserError):
+        for frame in decode(path, packets=1) if image.format == "AVIF" else ():
+            image.info["bit_depth"] = frame.format.components[0].bits
+            return Colour(primaries=frame.color_primaries, transfer=frame.color_trc).png_chunks()
+    return {}
+
+
 @contextmanager
 def _opened(source: Path | IO[bytes], name: str) -> Iterator[tuple[Image.Image, IO[bytes]]]:
-    too_large = f"above the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down, or cut it up"
+    too_large = f"above the limit of {MAX_PIXELS // 10**6} megapixels or {MAX_SIDE:,} a side. Scale or cut it down"
     try:
         with ExitStack() as stack:
             # Given a path, Pillow maps a grey TIFF into memory, and then turns it wrongly.
             file = stack.enter_context(source.open("rb")) if isinstance(source, Path) else source
             with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-                image = stack.enter_context(Image.open(file, formats=_FORMATS))
-            if image.width * image.height > MAX_PIXELS:
+                image = stack.enter_context(Image.open(file, formats=_formats_for(name)))
+            if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
                 raise UserError(f"{name} is {image.width}x{image.height}, {too_large}.")
             yield image, file
     except Image.DecompressionBombError:

@@ -6,6 +6,7 @@ photograph. OpenCV writes neither grey with alpha nor tags.
 
 import struct
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,18 @@ from acutance.media.picture import Picture
 
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _ROWS_A_CHUNK = 64
+_MARK = b"Software\0acutance"
+
+
+def is_our_png(path: Path) -> bool:
+    """Whether `write_png` wrote it, so that it is a result and not an original."""
+    with suppress(OSError), path.open("rb") as file:
+        return _MARK in file.read(64)
+    return False
 
 
 def write_png(picture: Picture, path: Path) -> None:
-    channels, chunks = picture.channels(), dict(picture.png_chunks)
+    channels, chunks = picture.channels(), {b"tEXt": _MARK, **picture.png_chunks}
     height, width, count = channels.shape
     if picture.profile:
         chunks[b"iCCP"] = b"ICC profile\0\0" + zlib.compress(picture.profile)

@@ -1,9 +1,11 @@
 """A video file, in a container or raw: what it says of itself, and its frames as upright RGB."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from itertools import islice, pairwise
+from functools import cached_property
+from itertools import dropwhile, islice, pairwise
 from pathlib import Path
 
 import av
@@ -11,17 +13,19 @@ from av.video.reformatter import ColorRange
 
 from acutance.errors import UserError
 from acutance.media.colour import BT601, MATRIX_NAMES, UNSPECIFIED, Colour
+from acutance.media.frame_index import Clock, index_frames
 from acutance.media.orientation import UPRIGHT, is_sideways, orientation_of, upright
 from acutance.media.pixels import Levels
 from acutance.media.raw_format import NOTHING_STATED, RawFormat
 from acutance.media.raw_video import RAW_SUFFIXES, count_raw, read_raw
-from acutance.media.video_reader import decode, open_video, timestamps
+from acutance.media.video_reader import decode, main_stream, may_restart_its_clock, open_video
 from acutance.media.yuv import from_yuv
 
 USUAL_RATE = Fraction(30)
 MAX_FRAME = (8192, 4352)
 # FFmpeg's tags for RGB, for none, and a reserved one.
 _NO_MATRIX = (0, UNSPECIFIED, 3)
+_FRAMES_BACK = (0, 16, 256, 4096)
 
 SizeCheck = Callable[[int, int, object], None]
 
@@ -45,6 +49,12 @@ class VideoFile:
     """An upright pixel's width over its height."""
     orientation: int = UPRIGHT
     has_sound: bool = False
+    labels: Sequence[int | None] | None = None
+    """What the decoder calls each frame, where that is not its time."""
+    shifts: tuple[int, ...] = (0,)
+    """What was added to the file's timestamps, for each start of its clock."""
+    resized_at: int | None = None
+    """The first frame that is known to have another size."""
 
     def __len__(self) -> int:
         return len(self.times)
@@ -76,27 +86,40 @@ class VideoFile:
         for index in span:
             if (frame := next(frames, None)) is None:
                 raise UserError(f"{self.path}: frame {index} cannot be decoded. Is the file damaged?")
-            levels = upright(from_yuv(frame, self.colour, deep), self.orientation)
-            if levels.shape[:2] != self.size:
-                raise UserError(
-                    f"{self.path}: frame {index} is {levels.shape[1]}x{levels.shape[0]}, but the first is "
-                    f"{self.size[1]}x{self.size[0]}. All frames of a video must have one size."
-                )
-            yield levels
+            yield upright(from_yuv(frame, self.colour, deep), self.orientation)
+
+    def require_one_size(self) -> None:
+        if self.resized_at is not None:
+            raise UserError(
+                f"{self.path} changes its size at frame {self.resized_at}, and a video that is written must have one "
+                "size. Restore it to a folder of frames, or scale it first."
+            )
+
+    @cached_property
+    def _places(self) -> dict[int | None, int]:
+        """Of the frames, by label. Empty where labels cannot be sought."""
+        # The first release's records hold no labels for an AVI, whose times are in decoding order.
+        labels = self.labels or (() if self.path.suffix.lower() == ".avi" else self.times)
+        places = {label: index for index, label in enumerate(labels)}
+        return places if len(places) == len(labels) and None not in places and len(self.shifts) == 1 else {}
 
     def _decode_from(self, start: int) -> Iterator[av.VideoFrame]:
         if self.is_raw:
             yield from read_raw(self.path, self.size, self.pixel_format, start)
             return
-        if start and (time := self.times[start]) is not None and self.path.suffix.lower() != ".avi":
-            frames = decode(self.path, time)
-            first = next((frame for frame in frames if frame.pts is None or frame.pts >= time), None)
-            if first is not None and first.pts == time:
-                yield first
-                yield from frames
-                return
-        # Some containers cannot seek exactly, and an AVI's timestamps are in decoding order.
-        yield from islice(decode(self.path), start, None)
+        # Some containers land after the frame that is sought, or on one that needs an earlier key frame.
+        for back in (back for back in _FRAMES_BACK if back < start and self._places):
+            frames = decode(self.path, (self.labels or self.times)[start - back])
+            frames = dropwhile(lambda frame: not frame.key_frame, frames)
+            with suppress(UserError):
+                first = next((frame for frame in frames if self._places.get(frame.pts, start) >= start), None)
+                if first is not None and self._places.get(first.pts) == start:
+                    break
+        else:
+            yield from islice(decode(self.path), start, None)
+            return
+        yield first
+        yield from frames
 
 
 def require_frame_size(width: int, height: int, name: object) -> None:
@@ -105,11 +128,17 @@ def require_frame_size(width: int, height: int, name: object) -> None:
         raise UserError(f"{name} is {width}x{height}, above the limit of {limit} pixels a frame. Scale it down.")
 
 
-def inspect_video(path: Path, stated: RawFormat = NOTHING_STATED, check: SizeCheck = require_frame_size) -> VideoFile:
-    """Reads the index and one frame. `check(width, height, path)` may refuse a size before any frame is decoded."""
+def inspect_video(
+    path: Path, stated: RawFormat = NOTHING_STATED, check: SizeCheck = require_frame_size, thorough: bool = False
+) -> VideoFile:
+    """`check(width, height, path)` may refuse a size before any frame is decoded.
+
+    `thorough` decodes the whole file, and not only its start. That finds all damage and every change of size.
+    """
     if not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")
-    return (_raw if path.suffix.lower() in RAW_SUFFIXES else _contained)(path, stated, check)
+    is_raw = path.suffix.lower() in RAW_SUFFIXES
+    return _raw(path, stated, check) if is_raw else _contained(path, stated, check, thorough)
 
 
 def assumed_rate(path: Path | str) -> str:
@@ -126,17 +155,21 @@ def _raw(path: Path, stated: RawFormat, check: SizeCheck) -> VideoFile:
     return VideoFile(path, size, pixel_format, *_colour(path, stated, None, None), stated.rate or named.rate, times)
 
 
-def _contained(path: Path, stated: RawFormat, check: SizeCheck) -> VideoFile:
+def _contained(path: Path, stated: RawFormat, check: SizeCheck, thorough: bool) -> VideoFile:
     with open_video(path) as container:
-        stream = container.streams.video[0]
+        stream = main_stream(container)
         if stream.codec_context is None:
             raise UserError(f"{path} holds video of a kind that FFmpeg cannot decode. Convert it to H.264.")
         if stream.width and stream.height:
             check(stream.width, stream.height, path)
         rate, tick, aspect = stream.guessed_rate, stream.time_base, stream.sample_aspect_ratio or Fraction(1)
         has_sound = bool(container.streams.audio)
-    times, last_duration = timestamps(path)
-    if (first := next(decode(path), None)) is None:
+        clock = Clock(tick, max(1, round(1 / (rate or USUAL_RATE) / (tick or 1))), may_restart_its_clock(container))
+        pixels, is_avi = stream.width * stream.height, container.format.name == "avi"
+    index = index_frames(path, clock, pixels, thorough)
+    for height, width in index.sizes:
+        check(width, height, path)
+    if not index.times or (first := next(decode(path), None)) is None:
         raise UserError(f"{path}: frame 0 cannot be decoded. Is the file damaged?")
     matrix = first.side_data.get("DISPLAYMATRIX")
     orientation, size = UPRIGHT if matrix is None else orientation_of(bytes(matrix)), (first.height, first.width)
@@ -145,7 +178,13 @@ def _contained(path: Path, stated: RawFormat, check: SizeCheck) -> VideoFile:
     check(size[1], size[0], path)
     colour, assumed = _tagged_colour(path, first, stated)
     return VideoFile(
-        path, size, first.format.name, colour, assumed, rate, times, tick, last_duration, aspect, orientation, has_sound
+        *(path, size, first.format.name, colour, assumed, rate, index.times, tick, index.last_duration),
+        aspect=aspect,
+        orientation=orientation,
+        has_sound=has_sound,
+        labels=index.labels if is_avi or index.labels != index.times else None,
+        shifts=index.shifts,
+        resized_at=min(filter(None, index.sizes.values()), default=None),
     )
 
 

@@ -3,69 +3,120 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, dropwhile, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 from av.container import InputContainer
+from av.stream import Disposition
 
 from acutance.errors import UserError
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v", ".y4m", ".mpg", ".mpeg", ".mts", ".ts")
 _DROPPED_AT_THE_END = 4
+# Playlists and patterns name other files and hosts. The last few would draw any text or bytes as a picture.
+_NOT_OPENED = {"hls", "dash", "concat", "image2", "imf", "sdp", "rtp", "rtsp", "sap", "vobsub", "lavfi"}
+_NOT_OPENED |= {"avisynth", "vapoursynth", "tty", "bin", "xbin", "adf", "idf"}
+_OPTIONS = {"format_whitelist": ",".join(sorted(av.formats_available - _NOT_OPENED)), "protocol_whitelist": "file"}
+
+
+class Listed(NamedTuple):
+    """A packet of pictures, before it is decoded."""
+
+    label: int | None
+    order: int | None
+    """When it is decoded."""
+    duration: int
+    is_shown: bool
 
 
 @contextmanager
 def open_video(path: Path) -> Iterator[InputContainer]:
-    """The file, with FFmpeg's errors turned into messages. Playlists, which name other files and hosts, are refused."""
-    allowed = "mov,matroska,avi,yuv4mpegpipe,mpeg,mpegts,mpegvideo"
+    """The file, with FFmpeg's errors turned into messages."""
     try:
-        with av.open(
-            str(path.absolute()), options={"format_whitelist": allowed}, metadata_errors="replace"
-        ) as container:
+        with av.open(str(path.absolute()), options=_OPTIONS, metadata_errors="replace") as container:
             if not container.streams.video:
                 raise UserError(f"{path} holds no video.")
             yield container
     except av.FFmpegError as error:
+        if isinstance(error, MemoryError):
+            raise
         raise UserError(f"{path} cannot be read as a video: {error.strerror}. Is it damaged or cut short?") from None
 
 
-def decode(path: Path, from_time: int | None = None) -> Iterator[av.VideoFrame]:
-    """Frames in order, from the start or from the key frame at or before the timestamp `from_time`."""
-    with open_video(path) as container:
-        stream = container.streams.video[0]
-        if from_time is not None:
-            container.seek(from_time, stream=stream)
-        for packet in container.demux(stream):
-            if packet.is_corrupt:
-                raise UserError(f"{path} is damaged or cut short. Copy it again.")
-            yield from packet.decode()
+def main_stream(container: InputContainer) -> av.VideoStream:
+    """The first that is no cover picture."""
+    return min(container.streams.video, key=lambda stream: bool(stream.disposition & Disposition.attached_pic))
 
 
-def timestamps(path: Path) -> tuple[list[int | None], int | None]:
-    """Each frame's timestamp in order, and the last one's duration, without decoding. None where none is stored."""
+def may_restart_its_clock(container: InputContainer) -> bool:
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)
+
+
+def decode(
+    path: Path, from_label: int | None = None, packets: int | None = None, threaded: bool = False
+) -> Iterator[av.VideoFrame]:
+    """Frames in order, each with its packet's label as `pts`.
+
+    From the start, or from a key frame near `from_label`. To the end, or for so many `packets`.
+    """
     with open_video(path) as container:
-        stream = container.streams.video[0]
-        packets, end, last, reached = [], 0, (0, 0), 0
-        for packet in container.demux(stream):
-            if packet.size:
-                packets.append((packet.pts, packet.is_discard))
-                end = (packet.pos or 0) + packet.size
-                reached = (packet.dts or 0) + (packet.duration or 1)
-                last = last if packet.is_discard else max(last, (packet.pts or 0, packet.duration or 0))
+        stream, has_begun = main_stream(container), False
+        if threaded:
+            stream.thread_type = "AUTO"
+        if from_label is not None:
+            container.seek(from_label, stream=stream)
+        found = _labelled(container, stream)
+        if from_label is not None:
+            found = dropwhile(lambda packet: not packet.is_keyframe, found)
+        for packet in chain(islice(found, packets), [None]):
+            try:
+                frames = stream.decode(packet)
+            except av.InvalidDataError:
+                # A recording may begin between two key frames.
+                if has_begun or (packet is not None and packet.is_keyframe):
+                    raise
+                continue
+            has_begun = has_begun or bool(frames)
+            yield from frames
+
+
+def list_packets(path: Path) -> list[Listed]:
+    """Without decoding them."""
+    with open_video(path) as container:
+        stream, kind = main_stream(container), container.format.name
+        packets, end, reached, is_corrupt = [], 0, 0, False
+        for packet in _labelled(container, stream):
+            packets.append(Listed(packet.pts, packet.dts, packet.duration or 0, not packet.is_discard))
+            end = (packet.pos or 0) + packet.size
+            reached = (packet.dts or 0) + (packet.duration or 1)
+            # Where two transport streams were joined, a whole packet is marked so.
+            is_corrupt = packet.is_corrupt or (is_corrupt and kind != "mpegts")
+        if is_corrupt:
+            raise UserError(f"{path} is damaged or cut short. Copy it again.")
         # FFmpeg passes over a Y4M file's unfinished last frame.
-        if container.format.name == "yuv4mpegpipe" and packets and end < (container.size or 0) - len(b"\r\n"):
+        if kind == "yuv4mpegpipe" and packets and end < (container.size or 0) - len(b"\r\n"):
             raise UserError(f"{path} is cut short, after {len(packets)} whole frames. Copy it again.")
         # An AVI's count includes dropped frames. They take up time, though, which lost ones do not.
-        if container.format.name == "avi" and packets and reached < stream.frames - _DROPPED_AT_THE_END:
+        if kind == "avi" and packets and reached < stream.frames - _DROPPED_AT_THE_END:
             raise UserError(f"{path} is damaged or cut short: it lacks frames that it lists. Copy it again.")
-        if "mov" in container.format.name and len(packets) < stream.frames and not any(cut for _, cut in packets):
+        if "mov" in kind and len(packets) < stream.frames and all(packet.is_shown for packet in packets):
             raise UserError(f"{path} is cut short: it has {len(packets)} of its {stream.frames} frames. Copy it again.")
-        if "matroska" in container.format.name and packets:
-            _check_duration(path, stream, max(time or 0 for time, _ in packets))
-    times = [time for time, discarded in packets if not discarded]
-    if not times:
+        if "matroska" in kind and packets:
+            _check_duration(path, stream, max(packet.label or 0 for packet in packets))
+    if not any(packet.is_shown for packet in packets):
         raise UserError(f"{path} holds no frames.")
-    return times if None in times else sorted(times, key=lambda time: time or 0), last[1] or None
+    return packets
+
+
+def _labelled(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    """A packet's label is its timestamp. An AVI stores none, so there it is its place in the file."""
+    for packet in container.demux(stream):
+        if packet.size:
+            if container.format.name == "avi":
+                packet.pts = packet.dts
+            yield packet
 
 
 def _check_duration(path: Path, stream: av.VideoStream, last_time: int) -> None:

@@ -1,193 +1,160 @@
-"""Encoding RGB frames to a video file, with stated timing and colour tags or those of the video they came from."""
+"""Writing a video file so that the work survives a kill, and gives the same frames whether or not there was one.
+
+Frames are encoded in segments of a fixed length, each by an encoder of its own. Those of the open segment are also kept
+as they came. Timing, sound and tags are added at the end, when the segments become one file.
+"""
 
 import math
-from collections.abc import Callable, Iterator
+import struct
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from fractions import Fraction
-from itertools import accumulate, count, pairwise
-from pathlib import Path
+from itertools import accumulate, count
 
 import av
-from av.container import OutputContainer
-from av.video.reformatter import ColorRange
+import numpy as np
+from av.codec.context import Flags
 
 from acutance.errors import UserError
-from acutance.files import whole_file
-from acutance.media.colour import BT709, UNSPECIFIED, Colour
-from acutance.media.encoders import UNCOMPRESSED_SUFFIXES, Encoder, Encoding
-from acutance.media.picture import Picture
-from acutance.media.pixels import Levels, to_rgb
-from acutance.media.sound import Sound
-from acutance.media.video_file import VideoFile
-from acutance.media.video_reader import open_video
-from acutance.media.yuv import depth_of, is_yuv, range_tag, to_yuv
+from acutance.files import sync_to_disk, whole_file
+from acutance.media.claims import Claim
+from acutance.media.encoders import MUXERS
+from acutance.media.journal import Journal
+from acutance.media.pixels import Levels
+from acutance.media.tracks import Companions
+from acutance.media.video_format import VideoFormat
 
-Sink = Callable[[Levels], None]
-_OF_THE_CONTAINER = ("major_brand", "minor_version", "compatible_brands", "encoder")
-_RGB_MATRIX = 0
+SEGMENT_FRAMES, _LEAST_FRAMES, _SEGMENT_PIXELS = 250, 24, 300_000_000
+_PACKET, _FRAME = struct.Struct(">Q?"), struct.Struct(">BB")
 
 
-@contextmanager
-def video_sink(path: Path, size: tuple[int, int], rate: Fraction, colour: Colour, aspect: Fraction) -> Iterator[Sink]:
-    """Yield a function that adds one frame. The same frames give the same bytes, whatever the number of cores."""
-    with _opened(path, fflags="+bitexact") as output:
-        track = _Track(output, Encoding().encoder_for(path, size), size, rate, colour)
-        track.context.sample_aspect_ratio, track.context.thread_count = aspect, 1
-        yield track.add
-        track.finish()
+class VideoWriter:
+    def __init__(self, wanted: VideoFormat, claim: Claim) -> None:
+        self._wanted, self._claim = wanted, claim
+        self._length = min(SEGMENT_FRAMES, max(_LEAST_FRAMES, _SEGMENT_PIXELS // math.prod(wanted.size)))
+        self._closed = next(number for number in count() if self._packets(number).keep() < self._length)
+        self._packets(self._closed).keep(0)
+        self._frames(self._closed).keep(self._length)
+        self.done = self._closed * self._length
+        """How many frames it has, with those that an earlier try has left."""
+        with self._blaming_the_output():
+            self._encoder: av.VideoCodecContext | None = self._new_encoder()
+            for record in self._frames(self._closed):
+                depth, channels = _FRAME.unpack_from(record)
+                self._encode(np.frombuffer(record[_FRAME.size :], f"u{depth}").reshape(*wanted.size, channels))
 
-
-@contextmanager
-def pictures_as_video(path: Path, first: Picture, rate: Fraction, encoding: Encoding) -> Iterator[Sink]:
-    """Yield a function that adds one frame of the size and depth of `first`."""
-    encoder = encoding.encoder_for(path, first.size, "rgb24" if first.levels.itemsize == 1 else "rgb48le")
-    colour = _colour_for_rgb(path).with_png_chunks(first.png_chunks)
-    with _opened(path) as output:
-        track = _Track(output, encoder, first.size, rate, colour)
-        yield track.add
-        track.finish()
-
-
-@contextmanager
-def video_like(
-    source: VideoFile,
-    path: Path,
-    size: tuple[int, int],
-    rate: Fraction,
-    encoding: Encoding,
-    note: Callable[[str], None],
-) -> Iterator[Sink]:
-    """Yield a function to call once for each frame of `source`, whose timing, sound and tags the file gets.
-
-    `rate` serves where the source has none. `note` is told of whatever the file cannot keep.
-    """
-    encoder = encoding.encoder_for(path, size, source.pixel_format)
-    is_bare = source.is_raw or path.suffix.lower() in UNCOMPRESSED_SUFFIXES
-    rate = (is_bare and source.mean_of_uneven_rate()) or source.rate or rate
-    for loss in _losses(source, encoder, path, rate):
-        note(f"{path} is written {loss}.")
-    with ExitStack() as stack:
-        # Opened first, so that FFmpeg's errors from here on are blamed on the output.
-        original = None if is_bare else stack.enter_context(open_video(source.path))
-        # Sound often starts a little before 0, and Matroska would otherwise move all timestamps by that.
-        output = stack.enter_context(_opened(path, avoid_negative_ts="disabled"))
-        track = _Track(output, encoder, size, rate, _colour_of(source, path, size))
-        track.context.sample_aspect_ratio = source.aspect
-        if "range" in source.assumed and is_yuv(encoder.pixel_format):
-            track.context.color_range = ColorRange.UNSPECIFIED
-        sound = None
-        if original is not None:
-            track.follow(source)
-            output.metadata.update({k: v for k, v in original.metadata.items() if k.lower() not in _OF_THE_CONTAINER})
-            sound = Sound(original, output, path, note)
-
-        def add(levels: Levels) -> None:
-            track.add(levels)
-            if sound:
-                sound.copy_until(track.seconds)
-
-        yield add
-        track.finish()
-        if sound:
-            sound.copy_until(None)
-
-
-class _Track:
-    """The pictures of a file. They are evenly spaced, unless told to `follow` a source."""
-
-    def __init__(
-        self, output: OutputContainer, encoder: Encoder, size: tuple[int, int], rate: Fraction, colour: Colour
-    ):
-        stream = output.add_stream(encoder.name, rate, options=encoder.options)
-        assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = size
-        stream.pix_fmt = encoder.pixel_format
-        self.context = context = stream.codec_context
-        context.colorspace, context.color_range = colour.matrix, range_tag(colour)
-        if not is_yuv(encoder.pixel_format):
-            context.colorspace, context.color_range = _RGB_MATRIX, ColorRange.JPEG
-        context.color_primaries, context.color_trc = colour.primaries, colour.transfer
-        if encoder.name == "libx265" and output.format.name != "matroska":
-            context.codec_tag = "hvc1"  # Apple's players refuse FFmpeg's default
-        self._output, self._stream, self._colour, self._format = output, stream, colour, encoder.pixel_format
-        self._tick = stream.time_base = context.time_base = 1 / rate
-        self._spans: Iterator[tuple[int, int]] = pairwise(count())
-        self._durations: dict[int | None, int] = {}
-        self.seconds = Fraction(0)
-
-    def follow(self, source: VideoFile) -> None:
-        times = [time for time in source.times if time is not None]
-        if not source.tick or len(times) < len(source) or 2 * len(set(times)) < len(times):
-            return
-        times.append(times[-1] + (source.last_duration or max(1, round(self._tick / source.tick))))
-        self._tick = source.tick
-        if len(set(times)) < len(times):
-            # Encoders refuse a repeated time, so it moves by a millisecond, the least that Matroska can tell.
-            finer = math.ceil(source.tick * 1000)
-            self._tick, gap = source.tick / finer, math.ceil(finer / source.tick / 1000)
-            times = list(accumulate((time * finer for time in times), lambda before, time: max(time, before + gap)))
-        self._spans, self._stream.time_base, self.context.time_base = pairwise(times), self._tick, self._tick
-
-    def add(self, levels: Levels) -> None:
-        if is_yuv(self._format):
-            frame = to_yuv(to_rgb(levels), self._colour, self._format)
-        else:
-            frame = av.VideoFrame.from_ndarray(to_rgb(levels), "rgb24" if levels.itemsize == 1 else "rgb48le")
-        start, end = next(self._spans)
-        frame.pts, frame.time_base = start, self._tick
-        self._durations[start], self.seconds = end - start, start * self._tick
-        self._encode(frame)
+    def add(self, index: int, levels: Levels) -> None:
+        assert index == self.done
+        if levels.shape[:2] != self._wanted.size:
+            raise UserError(f"{self._wanted.path} cannot be written, since its frames would differ in size.")
+        self._frames(self._closed).add(_FRAME.pack(levels.itemsize, levels.shape[2]) + levels.tobytes())
+        with self._blaming_the_output():
+            self._encode(levels)
 
     def finish(self) -> None:
-        self._encode(None)
+        with self._blaming_the_output():
+            if self.done % self._length:
+                self._store(None)
+            self._claim.begin_finishing()
+            self._join()
 
-    def _encode(self, frame: av.VideoFrame | None) -> None:
-        for packet in self._stream.encode(frame):
-            packet.duration = self._durations.pop(packet.pts, 0)
-            self._output.mux(packet)
+    def _packets(self, segment: int) -> Journal:
+        return Journal(self._claim.folder / f"packets-{segment}")
 
+    def _frames(self, segment: int) -> Journal:
+        return Journal(self._claim.folder / f"frames-{segment}")
 
-@contextmanager
-def _opened(path: Path, **options: str) -> Iterator[OutputContainer]:
-    if path.suffix.lower() == ".y4m":
-        options["strict"] = "-1"  # more than 8 bits are an extension of the format
-    with whole_file(path) as partial:
+    def _new_encoder(self) -> av.VideoCodecContext:
+        encoder = av.CodecContext.create(self._wanted.encoder.name, "w")
+        assert isinstance(encoder, av.VideoCodecContext)
+        encoder.flags |= Flags.global_header
+        self._wanted.configure(encoder)
+        encoder.open()
+        return encoder
+
+    def _encode(self, levels: Levels) -> None:
+        frame = self._wanted.frame_of(levels)
+        frame.pts, frame.time_base = self.done, 1 / self._wanted.rate
+        self._store(frame)
+        self.done += 1
+        if self.done % self._length == 0:
+            self._store(None)
+            sync_to_disk(self._packets(self._closed).path)
+            self._frames(self._closed).path.unlink()
+            self._closed, self._encoder = self._closed + 1, None
+            # An earlier try has come further if a segment of its was damaged.
+            self._packets(self._closed).keep(0)
+            self._frames(self._closed).keep(0)
+
+    def _store(self, frame: av.VideoFrame | None) -> None:
+        self._encoder = self._encoder or self._new_encoder()
+        for packet in self._encoder.encode(frame):
+            self._packets(self._closed).add(_PACKET.pack(packet.pts, packet.is_keyframe) + bytes(packet))
+
+    def _stored(self) -> Iterator[tuple[int, bool, bytes]]:
+        """Each packet's frame, whether that is a key frame, and its content."""
+        for segment in range(-(-self.done // self._length)):
+            for record in self._packets(segment):
+                yield *_PACKET.unpack_from(record), record[_PACKET.size :]
+
+    def _join(self) -> None:
+        wanted, suffix = self._wanted, self._wanted.path.suffix.lower()
+        tick, times = _timing(wanted, self.done)
+        ahead = [place - frame for place, (frame, _, _) in enumerate(self._stored())]
+        if len(ahead) != self.done:
+            raise UserError(f"The work on {wanted.path} has been damaged meanwhile. Run the same command again.")
+        delay = max(ahead)
+        # Sound often starts a little before 0, and Matroska would otherwise move all timestamps by that.
+        options = {"fflags": "+bitexact"} if wanted.repeatable else {"avoid_negative_ts": "disabled"}
+        options |= {"strict": "-1"} if suffix == ".y4m" else {}  # more than 8 bits are an extension of that format
+        with whole_file(wanted.path) as partial, ExitStack() as stack:
+            output = stack.enter_context(
+                av.open(str(partial.absolute()), "w", MUXERS[suffix], container_options=options)
+            )
+            # Its encoder encodes nothing, but gives the file the header that the segments' had.
+            stream = output.add_stream(wanted.encoder.name, wanted.rate)
+            assert isinstance(stream, av.VideoStream)
+            wanted.configure(stream.codec_context)
+            stream.time_base = tick
+            others = wanted.source and stack.enter_context(Companions(wanted.source, wanted.tracks, output, stream))
+            # Evenly spaced frames start at 0 already.
+            origin = round(others.origin / tick) if others and times[0] else 0
+            for place, (frame, is_key, content) in enumerate(self._stored()):
+                packet = av.Packet(content)
+                decoded_at = (
+                    times[place - delay] if place >= delay else times[0] - (delay - place) * (times[1] - times[0])
+                )
+                packet.stream, packet.time_base, packet.is_keyframe = stream, tick, is_key
+                packet.pts, packet.dts = times[frame] - origin, decoded_at - origin
+                packet.duration = times[frame + 1] - times[frame]
+                output.mux(packet)
+                if others:
+                    others.copy_until((decoded_at - origin) * tick)
+            if others:
+                others.copy_until(None)
+
+    @contextmanager
+    def _blaming_the_output(self) -> Iterator[None]:
         try:
-            with av.open(str(partial.absolute()), "w", container_options=options) as output:
-                yield output
+            yield
         except av.FFmpegError as error:
+            if isinstance(error, MemoryError):
+                raise
             remedy = "Check the disk" if isinstance(error, OSError) else "An .mkv file with --codec ffv1 takes any size"
-            raise UserError(f"{path} could not be written: {error.strerror}. {remedy}.") from None
+            raise UserError(f"{self._wanted.path} could not be written: {error.strerror}. {remedy}.") from None
 
 
-def _colour_for_rgb(path: Path) -> Colour:
-    """Uncompressed files cannot name a matrix, and are read back as BT.601."""
-    return Colour(UNSPECIFIED if path.suffix.lower() in UNCOMPRESSED_SUFFIXES else BT709)
-
-
-def _colour_of(source: VideoFile, path: Path, size: tuple[int, int]) -> Colour:
-    if not is_yuv(source.pixel_format):
-        return replace(source.colour, matrix=_colour_for_rgb(path).matrix, full_range=False)
-    # Players guess an unnamed matrix from the size. So it stays unnamed, unless a new size would change their guess.
-    if "matrix" in source.assumed and _looks_like_hd(size) == _looks_like_hd(source.size):
-        return replace(source.colour, matrix=UNSPECIFIED)
-    return source.colour
-
-
-def _looks_like_hd(size: tuple[int, int]) -> bool:
-    return size[0] > 576 or size[1] >= 1280
-
-
-def _losses(source: VideoFile, encoder: Encoder, path: Path, rate: Fraction) -> Iterator[str]:
-    before, after, suffix = depth_of(source.pixel_format), depth_of(encoder.pixel_format), path.suffix.lower()
-    if after < before:
-        yield f"at {after} bits, and not the input's {before}. An .mkv file with --codec ffv1 keeps them"
-    if any(part.is_alpha for part in av.VideoFormat(source.pixel_format).components):
-        yield "without the input's alpha"
-    if suffix in UNCOMPRESSED_SUFFIXES:
-        layout = f"{encoder.pixel_format} in {source.colour if is_yuv(source.pixel_format) else 'BT.601'}"
-        spacing, sound = f"{float(rate):.5g} frames a second, evenly", ", or hold sound" * source.has_sound
-        yield f"as {layout}, at {spacing}. It cannot name a matrix{sound}"
-    elif source.aspect != 1 and suffix in (".mkv", ".webm") and encoder.name not in ("libx264", "libx265"):
-        yield f"without the pixel aspect {source.aspect}. An .mp4 or .mov file keeps it, as do h264 and hevc"
+def _timing(wanted: VideoFormat, frames: int) -> tuple[Fraction, list[int]]:
+    """A tick, and in ticks when each frame begins and the last one ends."""
+    source = wanted.source
+    times = [time for time in source.times if time is not None] if source else []
+    if not source or not source.tick or len(times) < frames or 2 * len(set(times)) < len(times):
+        return 1 / wanted.rate, list(range(frames + 1))
+    times.append(times[-1] + (source.last_duration or max(1, round(1 / wanted.rate / source.tick))))
+    if len(set(times)) == len(times):
+        return source.tick, times
+    # Containers refuse a repeated time, so it moves by a millisecond, the least that Matroska can tell.
+    finer = math.ceil(source.tick * 1000)
+    gap = math.ceil(finer / source.tick / 1000)
+    apart = accumulate((time * finer for time in times), lambda before, time: max(time, before + gap))
+    return source.tick / finer, list(apart)

@@ -1,6 +1,9 @@
 """The conversion between a video's YUV and RGB, at any depth."""
 
+from typing import Any
+
 import av
+import av.filter
 import cv2
 import numpy as np
 from av.video.reformatter import ColorRange, Interpolation
@@ -22,15 +25,22 @@ _RED_AND_BLUE_IN_LUMA = {
 }
 
 
-def to_yuv(levels: Levels, colour: Colour, pixel_format: str = "yuv420p") -> av.VideoFrame:
+def to_yuv(
+    levels: Levels,
+    colour: Colour,
+    pixel_format: str = "yuv420p",
+    siting: str = "center",
+    field_order: str | None = None,
+) -> av.VideoFrame:
     """FFmpeg only halves the chroma. Its own conversion to full range leaves chroma half a level too low."""
     bits = depth_of(pixel_format)
     values = cv2.transform(levels.astype(np.float32), _affine(colour, np.iinfo(levels.dtype).max, bits))
     stored = cv2.convertScaleAbs(values) if bits == 8 else np.rint(values).clip(0, 2**bits - 1).astype(np.uint16)
     frame = av.VideoFrame(levels.shape[1], levels.shape[0], _full_chroma(bits))
-    for plane, content in zip(_planes(frame), cv2.split(stored), strict=True):
+    for plane, content in zip(planes_of(frame), cv2.split(stored), strict=True):
         plane[:] = content
-    frame = frame.reformat(format=pixel_format, interpolation=_EXACT, threads=1)
+    halving = f"flags=bicubic+accurate_rnd+full_chroma_int:interl=-1:out_chroma_loc={siting}"
+    frame = filtered(frame, ("setfield", field_order or "prog"), ("scale", halving), ("format", pixel_format))
     frame.colorspace, frame.color_range = colour.matrix, range_tag(colour)
     return frame
 
@@ -40,7 +50,7 @@ def from_yuv(frame: av.VideoFrame, colour: Colour, deep: bool = False) -> Levels
     bits = depth_of(frame.format.name) if deep else 8
     if bits > 8 and is_yuv(frame.format.name):
         # FFmpeg's own 16-bit RGB falls short of white.
-        planes = _planes(frame.reformat(format=_full_chroma(bits), interpolation=_EXACT, threads=1))
+        planes = planes_of(with_full_chroma(frame))
         return cv2.transform(np.dstack(planes), np.linalg.inv([*_affine(colour, 65535, bits), [0, 0, 0, 1]])[:3])
     if frame.format.name.startswith("yuvj") and not colour.full_range:
         # FFmpeg takes these formats as full range by their name, so the same values are put under another.
@@ -53,6 +63,22 @@ def from_yuv(frame: av.VideoFrame, colour: Colour, deep: bool = False) -> Levels
         threads=1,
     )
     return converted.to_ndarray()
+
+
+def with_full_chroma(frame: av.VideoFrame) -> av.VideoFrame:
+    return frame.reformat(format=_full_chroma(depth_of(frame.format.name)), interpolation=_EXACT, threads=1)
+
+
+def filtered(frame: av.VideoFrame, *filters: tuple[str, str | None]) -> av.VideoFrame:
+    """The first frame that FFmpeg's filters, each with its arguments, make of this one."""
+    graph = av.filter.Graph()
+    graph.threads = 1
+    described = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1"
+    source = graph.add("buffer", f"{described}:colorspace={frame.colorspace}:range={frame.color_range}")
+    graph.link_nodes(source, *(graph.add(*one) for one in filters), graph.add("buffersink")).configure()
+    graph.vpush(frame)
+    graph.vpush(None)
+    return graph.vpull()
 
 
 def range_tag(colour: Colour) -> ColorRange:
@@ -81,8 +107,8 @@ def _affine(colour: Colour, white: int, bits: int) -> NDArray[np.float64]:
     return np.column_stack([np.diag(spans) @ rows / white, [black * step, 128 * step, 128 * step]])
 
 
-def _planes(frame: av.VideoFrame) -> list[Levels]:
+def planes_of(frame: av.VideoFrame) -> list[Levels]:
     """Views, without the padding of their rows."""
     dtype = np.uint8 if depth_of(frame.format.name) == 8 else np.uint16
-    rows = (np.frombuffer(plane, dtype).reshape(plane.height, -1) for plane in frame.planes)  # type: ignore[call-overload]
-    return [values[:, : frame.width] for values in rows]
+    planes: Any = frame.planes
+    return [np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width] for plane in planes]

@@ -16,6 +16,8 @@ class RestorationNetwork(nn.Module, ABC):
 
     architecture: ClassVar[str]
     """The name under which model files store this class."""
+    published_prefix: ClassVar[str] = ""
+    """What `published_key` puts before every key."""
     published_parts: ClassVar[tuple[str, ...]] = ()
     """The keys under which the authors' checkpoints hold state dicts. With none, the file is one."""
 
@@ -55,6 +57,11 @@ class RestorationNetwork(nn.Module, ABC):
     @classmethod
     def published_config(cls, tensors: Mapping[str, Tensor]) -> dict[str, Any] | None:
         """The sizes of the authors' checkpoint that holds `tensors`, or None if it is another network's."""
+        return None
+
+    @classmethod
+    def published_obstacle(cls, tensors: Mapping[str, Tensor]) -> str | None:
+        """Why a file that `published_config` knows cannot be used, to follow the file's name."""
         return None
 
     @classmethod

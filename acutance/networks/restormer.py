@@ -120,7 +120,7 @@ class Restormer(ImageNetwork):
 
     @classmethod
     def published_config(cls, tensors: Mapping[str, Tensor]) -> dict[str, Any] | None:
-        if not any(key.startswith(("patch_embed.proj.", "latent.0.attn.")) for key in tensors):
+        if not any(key.startswith(("encoder_level1.0.attn.", "latent.0.attn.")) for key in tensors):
             return None
         width = size_of(tensors, r"encoder_level1\.\d+\.(norm\d\.body|attn\.project_out)\.weight")
         hidden = {
@@ -139,6 +139,15 @@ class Restormer(ImageNetwork):
             "norm_bias": any(key.endswith(".body.bias") for key in tensors),
             "expansion": _EXPANSION if is_published else smallest,
         }
+
+    @classmethod
+    def published_obstacle(cls, tensors: Mapping[str, Tensor]) -> str | None:
+        if "skip_conv.weight" not in tensors and size_of(tensors, r"patch_embed\.proj\.weight", axis=1) != 6:
+            return None
+        return (
+            "is Restormer's dual-pixel defocus model. It takes a sensor's left and right views as six channels, which "
+            "no picture file has. Use the authors' single_image_defocus_deblurring.pth."
+        )
 
     @classmethod
     def published_key(cls, key: str) -> str:

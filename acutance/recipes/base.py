@@ -16,6 +16,7 @@ Epochs = Annotated[float, Field(gt=0, le=10**7)]
 Protocol = Literal["rgb", "y", "gray", "aligned"]
 Metric = Literal["psnr", "ssim", "ms-ssim", "lpips"]
 Backbone = Literal["alex", "vgg"]
+INPUTS = {"inputs": "data", "val_inputs": "val_data", "test_inputs": "test_data"}
 _INTERVALS = ("validate_every", "checkpoint_every")
 
 
@@ -55,6 +56,8 @@ class Perceptual(Settings):
 class TrainingSet(Settings):
     path: str = Field(min_length=1)
     """anything that `data` takes"""
+    inputs: str | None = None
+    """its degraded side, where `path` holds only the ground truth"""
     weight: float = Field(default=1, ge=1e-6, le=1e6)
     """its share of the samples is this over the sum of all weights"""
     downscale: tuple[Annotated[int, Field(ge=1, le=16)], ...] = Field(default=(1,), min_length=1)
@@ -78,10 +81,11 @@ class Recipe(Settings):
     """The validation score that a plateau is seen in: `loss`, where the task's predictions have one."""
     BEST_BY: ClassVar[tuple[str, ...]] = ("psnr",)
     """The validation score that picks the best model, then any that are noted beside it."""
-    PATHS: ClassVar[tuple[str, ...]] = ("data", "val_data", "test_data", "init", "lpips.weights")
+    PATHS: ClassVar[tuple[str, ...]] = ("data", "val_data", "test_data", *INPUTS, "init", "lpips.weights")
     FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset(
         [
             "test_data",
+            "test_inputs",
             "accumulate",
             "checkpoint_minutes",
             "validate_first",
@@ -117,6 +121,12 @@ class Recipe(Settings):
     """the validation data (default: the data's own split, or a held-out tenth)"""
     test_data: str | None = None
     """data to score the best model on, once, at the end"""
+    inputs: str | None = None
+    """the degraded side of data, which then holds only the ground truth"""
+    val_inputs: str | None = None
+    """the same for val_data"""
+    test_inputs: str | None = None
+    """the same for test_data"""
     limit_data: Count | None = None
     """train on only this many videos or images"""
     limit_val: Count | None = None
@@ -233,8 +243,8 @@ class Recipe(Settings):
         """New values for inherited keys that would otherwise overrule `keys`, which a later layer sets."""
         displaced: dict[str, Any] = {f"{key}_epochs": None for key in _INTERVALS if key in keys}
         if "data" in keys or "datasets" in keys:
-            displaced |= {"data": "builtin", "datasets": ()}
-        return displaced
+            displaced |= {"data": "builtin", "datasets": (), "inputs": None}
+        return displaced | {inputs: None for inputs, data in INPUTS.items() if data in keys}
 
     def shapes_state(self, key: str) -> bool:
         """Whether a checkpoint made with another value of `key` cannot be loaded."""

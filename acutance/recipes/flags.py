@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from acutance.command_line import Parser, add_compile_flag, add_process_flags, duration, positive
+from acutance.command_line import Parser, add_compile_flag, add_process_flags, duration, positive, user_path
 from acutance.named_models import named_model
 from acutance.recipes.base import Recipe
 from acutance.recipes.own_network import ARGUMENTS, IMPORT_PATH
@@ -31,6 +31,8 @@ class Flags:
     dry_run: bool
     compile: bool | None = None
     cache: Path | None = None
+    command: tuple[str, ...] = ()
+    """What stands before the flags, for hints."""
 
 
 def default_recipe(kind: type[Recipe], overrides: Layer) -> str:
@@ -42,20 +44,20 @@ def default_recipe(kind: type[Recipe], overrides: Layer) -> str:
 def _folder(text: str) -> Path:
     if not text:
         raise argparse.ArgumentTypeError("the folder's name is empty")
-    return Path(text).expanduser()
+    return user_path(text)
 
 
 def parse_flags(kind: type[Recipe], argv: Sequence[str] | None) -> Flags:
     parser = Parser(prog=f"acutance train {kind.experiment}", description=kind.__doc__, usage="%(prog)s [flags]")
     add = parser.add_argument
     add("--recipe", metavar="NAME_OR_FILE", help=f"{', '.join(named_recipes(kind))} or a YAML file (default: quick)")
-    add("--out", type=Path, metavar="DIR", help=f"the run folder (default: runs/{kind.experiment}-<recipe>)")
+    add("--out", type=user_path, metavar="DIR", help=f"the run folder (default: runs/{kind.experiment}-<recipe>)")
     add_process_flags(parser)
     add_compile_flag(parser)
     add("--cache", type=_folder, metavar="DIR", help="decode the training frames once, into this folder")
     add("--stop-at", type=positive, metavar="N", help="checkpoint and exit after step N, leaving schedules as they are")
     add("--stop-after", type=duration, metavar="TIME", help="the same after this long, such as 3h50m")
-    add("--resume", type=Path, metavar="CHECKPOINT", help="go on from this checkpoint, in a new --out")
+    add("--resume", type=user_path, metavar="CHECKPOINT", help="go on from this checkpoint, in a new --out")
     add("--restart", action="store_true", help="move the folder's run aside and start again")
     add("--print-config", action="store_true", help="print the resolved recipe and stop")
     add("--dry-run", action="store_true", help="check all, try each phase, and print the memory and time needed")
@@ -82,4 +84,4 @@ def parse_flags(kind: type[Recipe], argv: Sequence[str] | None) -> Flags:
     out = given.pop("out") or Path(
         "runs", f"{kind.experiment}-{Path(given['recipe'] or default_recipe(kind, overrides)).stem}"
     )
-    return Flags(overrides=overrides, out=out.expanduser(), **given)
+    return Flags(overrides=overrides, out=out, command=("acutance", "train", kind.experiment), **given)

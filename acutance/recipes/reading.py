@@ -4,8 +4,10 @@ Values are read as text, and the key's type gives them meaning. So a file and a 
 number, and a folder named `2024` or `no` is a name.
 """
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -13,11 +15,12 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
+from acutance.command_line import in_digits, user_path
 from acutance.errors import UserError, listed, suggest
 from acutance.files import natural_order
 from acutance.named_models import named_model
 from acutance.recipes.arguments import RecipeDumper, read_arguments
-from acutance.recipes.base import RECIPE_VERSION, Recipe
+from acutance.recipes.base import INPUTS, RECIPE_VERSION, Recipe
 from acutance.recipes.own_network import ARGUMENTS, IMPORT_PATH
 from acutance.recipes.tables import NOTHING, read_table, row_kind
 
@@ -48,7 +51,7 @@ def read_layers(
 ) -> list[Layer]:
     """A named recipe or a file, after the recipes that it is based on. `edition` picks a named one's earlier text."""
     named = named_recipes(kind)
-    path = named.get(name) or beside / Path(name).expanduser()
+    path = named.get(name) or user_path(str(beside / user_path(name)))
     if name in named:
         editions = {file.stem: file for file in path.with_name("editions").glob("*.yaml")}
         path = editions.get(f"{name}.{edition}", path)
@@ -123,17 +126,40 @@ def build_recipe(kind: type[R], layers: Sequence[Layer]) -> R:
     if values.get(ARGUMENTS) and not recipe.import_path:
         raise UserError(f"{ARGUMENTS} is for a network of your own. Name its class with {IMPORT_PATH}.")
     paths = {key: _resolved(key, values[key]) for key in kind.PATHS if values[key] is not None}
-    datasets = [entry | {"path": _resolved("datasets", entry["path"])} for entry in values["datasets"]]
+    datasets = _with_resolved_paths(values["datasets"])
+    for inputs, data in INPUTS.items():
+        if values[inputs] is not None and values[data] in (None, "builtin"):
+            remedy = (
+                "Give it in an entry of datasets" if datasets and data == "data" else f"Add {data}, its ground truth"
+            )
+            raise UserError(f"{inputs} is set, and {data} is not. {remedy}.")
     return kind.from_flat(values | paths | {"datasets": datasets})
+
+
+def anchored(kind: type[Recipe], layer: Layer) -> Layer:
+    """With absolute paths, so that it means the same in any working directory."""
+    fields = keys_of(kind)
+    typed = {key: _typed(key, layer[key], fields[key]) for key in (*kind.PATHS, "datasets") if key in layer}
+    datasets = {"datasets": _with_resolved_paths(typed.pop("datasets"))} if "datasets" in typed else {}
+    return (
+        layer | datasets | {key: _resolved(key, path) for key, path in typed.items() if path and isinstance(path, str)}
+    )
+
+
+def _with_resolved_paths(datasets: Sequence[Layer]) -> list[Layer]:
+    return [
+        entry | {key: _resolved("datasets", entry[key]) for key in ("path", "inputs") if entry.get(key)}
+        for entry in datasets
+    ]
 
 
 def _resolved(key: str, path: str) -> str:
     if path == "builtin" or (key == "init" and named_model(path)):
         return path
     try:
-        return str(Path(path).expanduser().resolve())
-    except UnicodeEncodeError:
-        raise UserError(f"{key} is {path!a}, which this locale cannot spell. Set LC_ALL=C.UTF-8.") from None
+        return os.path.realpath(user_path(path))
+    except UserError as error:
+        raise UserError(f"{key}: {error}") from None
 
 
 def refuse_misfits(recipe: Recipe) -> None:
@@ -156,10 +182,26 @@ def to_yaml(recipe: Recipe) -> str:
 
 def _compose(content: bytes, source: str) -> yaml.Node | None:
     try:
-        return yaml.compose(content, yaml.BaseLoader)
+        document = yaml.compose(content, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
         raise UserError(f"{source} is not valid YAML in UTF-8: {cause}") from None
+    if sum(map(len, islice(_texts(document), MAX_BYTES))) > MAX_BYTES:
+        raise UserError(f"{source} holds more than {MAX_BYTES:,} characters once its aliases are written out.")
+    return document
+
+
+def _texts(document: yaml.Node | None) -> Iterator[str]:
+    """One for each node, as often as aliases repeat it, which may be without end."""
+    waiting: list[Iterator[Any]] = [iter([document])]
+    while waiting:
+        if (node := next(waiting[-1], None)) is None:
+            waiting.pop()
+        elif isinstance(node, yaml.ScalarNode):
+            yield node.value
+        else:
+            waiting.append(iter(node if isinstance(node, tuple) else node.value))
+            yield ""
 
 
 def _entries(mapping: yaml.MappingNode, keys: list[str], prefix: str = "") -> Iterator[tuple[str, yaml.Node, int]]:
@@ -181,7 +223,13 @@ def _typed(key: str, value: Any, field: FieldInfo) -> Any:
         return read_table(row, _compose(value.encode(), f"--{key}"), key, f"--{key}")
     if get_origin(field.annotation) is tuple and isinstance(value, str):
         return value.strip("[]").replace(",", " ").split()
+    if isinstance(value, str) and _takes_whole_numbers(field.annotation):
+        value = in_digits(value)
     return None if value in NOTHING and type(None) in get_args(field.annotation) else value
+
+
+def _takes_whole_numbers(annotation: Any) -> bool:
+    return annotation is int or any(map(_takes_whole_numbers, get_args(annotation)))
 
 
 def _validate(kind: type[R], values: Mapping[str, Any]) -> R:
@@ -192,7 +240,7 @@ def _validate(kind: type[R], values: Mapping[str, Any]) -> R:
         for problem in error.errors():
             place = [str(part) for part in problem["loc"]] or [""]
             key = next((key for key in (".".join(place[:2]), place[0]) if key in values), "")
-            subject = f"{key} is {values[key]!r}" if key else place[0]
+            subject = f"{key} is {values[key]!r:.200}" if key else place[0]
             if key and len(place) > 2 and row_kind(keys_of(kind)[key]):
                 subject = f"{key}, entry {int(place[1]) + 1}, {place[2]}"
             cause = problem["msg"].removeprefix("Value error, ").replace("Input should be", "it should be")

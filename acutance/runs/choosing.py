@@ -3,53 +3,69 @@
 from pathlib import Path
 from typing import TypeVar
 
+from acutance.console import shell
 from acutance.errors import UserError, listed
 from acutance.own_weights import OwnWeights
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags, default_recipe
 from acutance.recipes.own_network import ARGUMENTS, IMPORT_PATH
-from acutance.recipes.reading import Layer, build_recipe, parse_layer, read_layers
-from acutance.runs.folder import RunFolder
+from acutance.recipes.reading import Layer, anchored, build_recipe, named_recipes, read_layers
+from acutance.recipes.request import Request
 from acutance.runs.resuming import continued, differences
+from acutance.runs.stored import StoredRun, recipe_layer
 from acutance.weights import load_unless_own, read_checkpoint, read_own_weights
 
 R = TypeVar("R", bound=Recipe)
 
 
-def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
-    """The named recipe with the flags on top, and the sizes of an `--init` model.
+def asked_request(kind: type[R], flags: Flags, stored: StoredRun[R] | None) -> Request:
+    """The named recipe with the flags on top, the sizes of an `--init` model, and what a stored run had besides.
 
     Its import path comes from the flags or from `--recipe`, and never from a model, a checkpoint or the run folder.
     """
-    if flags.resume is not None and flags.recipe is None:
-        outlived = has_outlived_its_source(flags)
-        layers = read_layers(kind, str(folder / "recipe.yaml")) if outlived else [_checkpoint_layer(kind, flags)]
-        if (stored := build_recipe(kind, layers).import_path) and IMPORT_PATH not in flags.overrides:
-            raise UserError(
-                f"{flags.resume} holds a network that is not one of ours, and a file never chooses what is imported. "
-                f"If you trust that code, add --network {stored}"
-            )
+    overrides, layers = anchored(kind, flags.overrides), None
+    if flags.recipe is not None or not (stored or flags.resume):
+        name = flags.recipe or default_recipe(kind, overrides)
+        layers = [anchored(kind, layer) for layer in read_layers(kind, name, edition=_edition(kind, flags, stored))]
+    if stored is not None:
+        request = _stored_request(kind, stored, flags, layers).amended(layers, overrides, kind.FREE_ON_RESUME)
     else:
-        layers = read_layers(
-            kind, flags.recipe or default_recipe(kind, flags.overrides), edition=_edition(kind, flags, folder)
+        request = Request(layers or [_checkpoint_layer(kind, flags)], overrides)
+    recipe = request.build(kind)
+    if recipe.import_path and not any(IMPORT_PATH in layer for layer in (*(layers or ()), overrides)):
+        raise UserError(
+            f"{flags.out if stored else flags.resume} holds a network that is not one of ours, and a file never "
+            f"chooses what is imported. If you trust that code, add --network {recipe.import_path}"
         )
-    recipe = build_recipe(kind, [*layers, flags.overrides])
-    if recipe.init is None or flags.resume is not None:
-        return recipe
+    if recipe.init is None or flags.resume is not None or (stored and layers is None):
+        return request
+    return _with_sizes_of_init(recipe, request, flags, stored)
 
-    if not flags.restart and folder.has_checkpoints() and folder.read_summary():
+
+def _stored_request(kind: type[R], stored: StoredRun[R], flags: Flags, layers: list[Layer] | None) -> Request:
+    if stored.request is not None or layers is None:
+        return stored.request or Request([stored.layer], {})
+    # Without a record of the flags, any setting that may change counts as one, unless the user's own file has it.
+    said = {} if flags.recipe in named_recipes(kind) else layers[-1]
+    kept = (key for key in stored.layer if key in kind.FREE_ON_RESUME and not said.keys() & {key, f"{key}_epochs"})
+    return Request(layers, {key: stored.layer[key] for key in kept})
+
+
+def _with_sizes_of_init(recipe: R, request: Request, flags: Flags, stored: StoredRun[R] | None) -> Request:
+    kind, layers = type(recipe), list(request.layers)
+    if stored is not None:
         # The run has its own weights by now, and the model that it started from may be gone.
-        sizes = {key: value for key, value in _stored_recipe(kind, folder).flat().items() if key.startswith("network.")}
+        sizes = {key: value for key, value in stored.recipe.flat().items() if key.startswith("network.")}
     else:
-        sizes = _sizes_of_model(recipe, Path(recipe.init))
+        sizes = _sizes_of_model(recipe, Path(recipe.init or ""))
     sizes.pop(IMPORT_PATH, None)
     arguments = sizes.pop(ARGUMENTS, None)
     if arguments and recipe.import_path and not recipe.flat()[ARGUMENTS]:
         layers.append({IMPORT_PATH: recipe.import_path, ARGUMENTS: arguments})
     # The default recipe takes its sizes from the model. Sizes that the user chose must fit it.
     chosen = flags.overrides if flags.recipe is None else recipe.flat()
-    recipe = build_recipe(kind, [*layers, {key: sizes[key] for key in sizes if key not in chosen}, flags.overrides])
-    free = {*kind.WITHOUT_WEIGHTS, *flags.overrides.keys() & kind.ASSUMED}
+    request = Request([*layers, {key: sizes[key] for key in sizes if key not in chosen}], request.flags)
+    recipe, free = request.build(kind), {*kind.WITHOUT_WEIGHTS, *request.flags.keys() & kind.ASSUMED}
     conflicts = [
         f"{key} is {recipe.flat()[key]}, but the model has {size}"
         for key, size in sizes.items()
@@ -57,24 +73,16 @@ def asked_recipe(kind: type[R], flags: Flags, folder: RunFolder) -> R:
     ]
     if conflicts:
         raise UserError(f"--init {recipe.init} does not fit the recipe. Set these keys to match:{listed(conflicts)}")
-    return recipe
+    return request
 
 
-def _edition(kind: type[R], flags: Flags, folder: RunFolder) -> object:
+def _edition(kind: type[R], flags: Flags, stored: StoredRun[R] | None) -> object:
     """A run goes on with the edition of a named recipe that it began with."""
     if "edition" in flags.overrides:
         return flags.overrides["edition"]
-    if not flags.restart and (folder / "recipe.yaml").is_file() and folder.read_summary():
-        return _stored_recipe(kind, folder).edition
+    if stored is not None:
+        return stored.recipe.edition
     return _checkpoint_layer(kind, flags).get("edition", 1) if flags.resume else None
-
-
-def has_outlived_its_source(flags: Flags) -> bool:
-    """Whether a run has checkpoints of its own, and the one that `--resume` names has been pruned since."""
-    if flags.resume is None or flags.resume.exists() or flags.restart:
-        return False
-    folder = RunFolder(flags.out)
-    return folder.has_checkpoints() and (folder.read_summary() or {}).get("resumed_from") == str(flags.resume.resolve())
 
 
 def _sizes_of_model(recipe: Recipe, path: Path) -> Layer:
@@ -98,14 +106,7 @@ def _sizes_of_model(recipe: Recipe, path: Path) -> Layer:
 
 def _checkpoint_layer(kind: type[R], flags: Flags) -> Layer:
     assert flags.resume is not None
-    text = read_checkpoint(flags.resume)["notes"].get("recipe")
-    if text is None:
-        raise UserError(f"{flags.resume} was written by a custom script. To start from its weights, use --init.")
-    return parse_layer(kind, text.encode(), str(flags.resume))
-
-
-def _stored_recipe(kind: type[R], folder: RunFolder) -> R:
-    return build_recipe(kind, read_layers(kind, str(folder / "recipe.yaml")))
+    return recipe_layer(kind, read_checkpoint(flags.resume), flags.resume)
 
 
 def forked_recipe(recipe: R, flags: Flags) -> R:
@@ -128,17 +129,19 @@ def forked_recipe(recipe: R, flags: Flags) -> R:
     return recipe
 
 
-def resumed_recipe(recipe: R, flags: Flags, folder: RunFolder, resumed_from: str | None) -> R:
+def resumed_recipe(recipe: R, request: Request, flags: Flags, stored: StoredRun[R]) -> R:
     """A run that goes on in its own folder may change nothing that it learns from."""
-    if flags.resume is not None and str(flags.resume.resolve()) != resumed_from:
-        raise UserError(f"{folder.path} already holds a run. --resume needs a new --out.")
-    stored = _stored_recipe(type(recipe), folder)
-    recipe = continued(recipe, stored)
-    if changed := differences(recipe, stored):
-        imports = f", which imports {stored.import_path}" if stored.import_path else ""
+    if flags.resume is not None and str(flags.resume.resolve()) != stored.resumed_from:
+        raise UserError(f"{flags.out} already holds a run. --resume needs a new --out.")
+    if stored.request is not None:
+        same, before = request.unchanged_since(stored.request, type(recipe)), stored.recipe.flat()
+        recipe = recipe.from_flat(recipe.flat() | {key: before[key] for key in same})
+    recipe = continued(recipe, stored.recipe)
+    if changed := differences(recipe, stored.recipe):
+        network = ["--network", stored.recipe.import_path] if stored.recipe.import_path else []
         raise UserError(
-            f"{folder.path} holds a run with another recipe. Choose another --out, or add --restart to move that run "
-            f"aside. To continue it, use --recipe {folder / 'recipe.yaml'}{imports}. "
-            f"These differ:{listed([*changed.values()])}"
+            f"{flags.out} holds a run with another recipe. Choose another --out, or add --restart to move that run "
+            f"aside. These differ:{listed([*changed.values()])}",
+            f"To continue it as it is: {shell(*flags.command, '--out', flags.out, *network)}",
         )
     return recipe

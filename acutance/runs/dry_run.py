@@ -64,7 +64,7 @@ def dry_run(run: Run[Any], trainer: Engine, evaluator: Engine, is_compiled: bool
         lines.append(f"  Warning: {counted(skipped, 'update')} had to be skipped.")
     lines += [_memory(run.device), _disk(run, trainer)]
     lines.append(f"Expected duration: about {spelled_duration(total)}{f', from step {done:,} on' * (done > 0)}")
-    say("\n".join(["Dry run, which wrote nothing:", *lines]), result=True)
+    say("Dry run, which wrote nothing:", *lines, result=True)
 
 
 def _try_phases(run: Run[Any], trainer: Engine, done: int, is_compiled: bool) -> list[_Trial]:

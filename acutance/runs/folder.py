@@ -3,24 +3,27 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from acutance.console import say
-from acutance.errors import UserError
+from acutance.errors import DamagedFile, UserError
 from acutance.files import is_writable_folder, lock, nearest_existing, remove_partial_files, write_text
-from acutance.handlers.checkpoint_folder import latest_checkpoints
+from acutance.handlers.checkpoint_folder import stored_checkpoints
+from acutance.weights import step_of_model
 
 RUN_FORMAT, RUN_VERSION = "acutance-run", 1
-# The summary marks a folder as a run, so it is written first and moved last.
+MODELS = ("best.safetensors", "last.safetensors")
+_ALWAYS_SUMMARISED = {"experiment", "step", "steps", "finished", "protocol", "best", "input", "seconds"}
+# The summary is written first and moved last, so that a folder is known as a run whenever a kill comes.
 _ENTRIES = [
     "checkpoints",
     "tensorboard",
     "samples",
-    "best.safetensors",
-    "last.safetensors",
+    *MODELS,
     "log.jsonl",
     "train.log",
     "headers.json",
@@ -35,10 +38,10 @@ def read_record(file: Path, kind: str, version: int, remedy: str, owner: Path | 
         return None
     try:
         content = json.loads(file.read_bytes())
-    except ValueError:
+    except (ValueError, RecursionError):
         content = None
-    if not isinstance(content, dict) or content.get("format") != kind:
-        raise UserError(f"{file} is damaged, or is another program's. {remedy}")
+    if not isinstance(content, dict) or content.get("format") != kind or "version" not in content:
+        raise DamagedFile(f"{file} is damaged, or is another program's. {remedy}", file)
     if content["version"] != version:
         raise UserError(f"{owner or file} has format version {content['version']}. Upgrade acutance.")
     return content
@@ -47,20 +50,40 @@ def read_record(file: Path, kind: str, version: int, remedy: str, owner: Path | 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    _last_summary: dict[str, Any] = field(default_factory=dict, compare=False)
+    """Stands in if the file is lost during the run."""
 
     def __truediv__(self, entry: str) -> Path:
         return self.path / entry
 
     def read_summary(self) -> dict[str, Any] | None:
-        """None if the folder holds no run."""
-        return read_record(self / "summary.json", RUN_FORMAT, RUN_VERSION, "Choose another folder.", owner=self.path)
+        """None if it is absent or damaged."""
+        try:
+            summary = read_record(self / "summary.json", RUN_FORMAT, RUN_VERSION, "", owner=self.path)
+        except DamagedFile:
+            return None
+        if summary is None or not summary.keys() >= _ALWAYS_SUMMARISED:
+            return None
+        stored = summary.pop("checksum", None)
+        return summary if stored in (None, _checksum(json.dumps(summary).encode())) else None
 
     def update_summary(self, **values: Any) -> None:
-        summary = self.read_summary() or {"format": RUN_FORMAT, "version": RUN_VERSION}
-        write_text(self / "summary.json", json.dumps(summary | values, indent=2) + "\n")
+        self._last_summary.update((self.read_summary() or {}) | values)
+        summary = {"format": RUN_FORMAT, "version": RUN_VERSION, **self._last_summary}
+        summary["checksum"] = _checksum(json.dumps(summary).encode())
+        write_text(self / "summary.json", json.dumps(summary, indent=2) + "\n")
 
-    def has_checkpoints(self) -> bool:
-        return bool(latest_checkpoints(self / "checkpoints"))
+    def checksums(self) -> dict[str, str | None]:
+        """Of the files that have none of their own."""
+        files = {name: self / name for name in ("recipe.yaml", "log.jsonl")}
+        return {name: _checksum(file.read_bytes()) if file.is_file() else None for name, file in files.items()}
+
+    def holds_a_run(self) -> bool:
+        """Or what is left of one."""
+        if self.read_summary() is not None or stored_checkpoints(self / "checkpoints"):
+            return True
+        has_model = any(step_of_model(self / name) is not None for name in MODELS)
+        return has_model or all((self / name).is_file() for name in ("recipe.yaml", "train.log"))
 
     def nearest_existing(self) -> Path:
         return nearest_existing(self.path.resolve())
@@ -68,7 +91,7 @@ class RunFolder:
     def require_writable(self) -> None:
         if not is_writable_folder(nearest := self.nearest_existing()):
             raise UserError(f"{nearest} is not a folder that you can write to. Choose another --out.")
-        if self.read_summary() is None:
+        if not self.holds_a_run():
             self.require_room()
 
     def remove_partial_files(self) -> None:
@@ -100,3 +123,7 @@ class RunFolder:
             if not is_held:
                 say(f"Warning: the file system of {self.path} has no locks. See that no other run uses this folder.")
             yield
+
+
+def _checksum(content: bytes) -> str:
+    return f"{crc32(content):08x}"

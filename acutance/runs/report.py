@@ -1,10 +1,10 @@
 """What a run prints when it ends."""
 
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from acutance.errors import Diverged
+from acutance.console import shell
+from acutance.errors import Diverged, Explained
 from acutance.handlers.checkpoint_folder import latest_checkpoints, stored_checkpoints
 from acutance.metrics.scorer import describe_protocol
 from acutance.recipes.base import Recipe
@@ -43,7 +43,7 @@ def network_flag(recipe: Recipe) -> list[str]:
     return ["--network", recipe.import_path] if recipe.import_path else []
 
 
-def final_report(folder: RunFolder, recipe: Recipe, flags: Flags) -> str:
+def final_report(folder: RunFolder, recipe: Recipe, flags: Flags) -> list[str]:
     summary = folder.read_summary() or {}
     lines = describe_run(summary)
     if not summary["finished"]:
@@ -52,35 +52,36 @@ def final_report(folder: RunFolder, recipe: Recipe, flags: Flags) -> str:
         lines.append(f"To go on, run the same command{' without ' * bool(drop)}{' and '.join(drop)}.")
     if (folder / "samples").is_dir():
         lines.append(f"Pictures: {folder / 'samples'}")
-    path = shlex.quote(str(folder.path))
+    path = shell(folder.path)
     command = " ".join(["acutance", recipe.COMMAND, path, recipe.EXAMPLE, *network_flag(recipe)])
     lines += ["Next:", f"  tensorboard --logdir {path}", f"  {command}"]
-    return "\n".join(lines)
+    return lines
 
 
-def failure_report(error: Exception, folder: RunFolder, flags: Flags) -> str:
+def failure_report(error: Explained | OSError, folder: RunFolder, flags: Flags) -> list[str]:
     """The error, and what is left of the run."""
     if isinstance(error, Diverged):
-        return f"{error}\n{_way_back(error, folder)}"
-    text, stored = str(error), latest_checkpoints(folder / "checkpoints")
+        return [*error.lines, *_way_back(error, folder)]
     if isinstance(error, OSError):
         what = error.filename or f"to {folder.path}"
-        text = f"Cannot write {what}: the disk is full ({error.strerror}). Free some space."
-    if not stored:
-        return text
-    remedy = f"To go on, run the same command{' without --restart' * flags.restart}."
-    return f"{text}\nThe last good checkpoint is untouched: {stored[max(stored)]}\n{remedy}"
+        lines = [f"Cannot write {what}: the disk is full ({error.strerror}). Free some space."]
+    else:
+        lines = list(error.lines)
+    if stored := latest_checkpoints(folder / "checkpoints"):
+        lines.append(f"The last good checkpoint is untouched: {stored[max(stored)]}")
+        lines.append(f"To go on, run the same command{' without --restart' * flags.restart}.")
+    return lines
 
 
-def _way_back(error: Diverged, folder: RunFolder) -> str:
+def _way_back(error: Diverged, folder: RunFolder) -> list[str]:
     """A checkpoint is known to be good only if a sound step followed it."""
     good = [path for step, path in stored_checkpoints(folder / "checkpoints").items() if step + 1 < error.first_step]
     if not good:
-        return (
+        return [
             "No checkpoint of this run was followed by a sound step. With other settings, start again (--restart), "
             "or --resume an earlier checkpoint."
-        )
-    return (
-        f"The last good checkpoint is untouched: {good[-1]}\n"
-        f"To go on from it with other settings, add --resume {shlex.quote(str(good[-1]))} and a new --out."
-    )
+        ]
+    return [
+        f"The last good checkpoint is untouched: {good[-1]}",
+        f"To go on from it with other settings, add --resume {shell(good[-1])} and a new --out.",
+    ]

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -29,9 +29,9 @@ from acutance.networks.trial import count_own_macs
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags
 from acutance.recipes.reading import to_yaml
-from acutance.runs.folder import RunFolder
+from acutance.runs.folder import MODELS, RunFolder
 from acutance.runs.own_network import notes_on
-from acutance.weights import Network, load_model, load_network, read_own_weights
+from acutance.weights import Network, load_model, load_network, read_own_weights, step_of_model
 
 R = TypeVar("R", bound=Recipe)
 
@@ -57,6 +57,8 @@ class Run(Generic[R]):
     """The folder's own, to go on from."""
     deadline: float | None
     """When to stop, as `time.time` counts."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """For its checkpoints, from which a later command learns how the run was asked for."""
 
     @property
     def device(self) -> torch.device:
@@ -68,7 +70,7 @@ class Run(Generic[R]):
             _load_first_weights(network, Path(self.recipe.init))
         if isinstance(network, OwnNetwork):
             notes = notes_on(network, self.recipe, self.flags)
-            say("\n".join([f"Your own network: {call_of(network.import_path, network.arguments)}", *notes]))
+            say(f"Your own network: {call_of(network.import_path, network.arguments)}", *notes)
         say(f"Network: {count_parameters(network):,} parameters, {self._describe_compute(network)}")
         network.to(self.device)
 
@@ -114,7 +116,9 @@ class Run(Generic[R]):
     def fit(self, trainer: Engine, best: handlers.BestCheckpoints) -> None:
         """Train from the checkpoint to the end or to a stop, keeping checkpoints and summary."""
         recipe, folder, state = self.recipe, self.folder, state_of(trainer)
-        state.notes["recipe"] = to_yaml(recipe)
+        state.notes |= self.notes
+        if self.checkpoint is not None:
+            state.model_steps = {folder / name: step_of_model(folder / name) or 0 for name in MODELS}
         if (source := self.checkpoint.path if self.checkpoint else self.flags.resume) is not None:
             say(f"Going on from step {handlers.resume(trainer, source, handlers=self.checkpoint is not None):,}")
         summary = from_first_process(folder.read_summary() if is_first_process() else None)
@@ -147,7 +151,8 @@ class Run(Generic[R]):
         if state.iteration == recipe.steps and state.stopped_by is None:
             if self.data.test is not None:
                 self._summarise(test=self._score_best(self.data.test))
-            self._summarise(finished=True, ended=datetime.now(UTC).isoformat(timespec="seconds"))
+            ended = datetime.now(UTC).isoformat(timespec="seconds")
+            self._summarise(finished=True, ended=ended, checksums=folder.checksums())
 
     def _describe_compute(self, network: Any) -> str:
         count = count_own_macs if isinstance(network, OwnNetwork) else count_macs

@@ -1,28 +1,29 @@
 """From a command line to running processes, and to the words with which a run ends."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import TypeVar
-
-import torch
 
 from acutance.command_line import exit_status
 from acutance.console import is_first_process, record, say, transcript
 from acutance.engine import launch
 from acutance.engine.contact import from_first_process
 from acutance.engine.launch import joined_job
-from acutance.errors import RunFailed, Stopped, UserError
+from acutance.errors import RunFailed, Stopped, UserError, memory_advice
 from acutance.files import is_out_of_space
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import parse_flags
 from acutance.recipes.reading import refuse_misfits, to_yaml
 from acutance.runs.caching import fill_on_other_machines
-from acutance.runs.choosing import asked_recipe
+from acutance.runs.choosing import asked_request
 from acutance.runs.folder import RunFolder
 from acutance.runs.planning import plan_run
 from acutance.runs.report import failure_report, final_report
 from acutance.runs.run import Data, Run
+from acutance.runs.stored import read_stored
 
 R = TypeVar("R", bound=Recipe)
 T = TypeVar("T")
@@ -40,9 +41,11 @@ def start(
     began = time.time()
     with exit_status(), ExitStack() as stack:
         flags = parse_flags(kind, argv)
+        if not getattr(train, "__module__", "").startswith("acutance."):
+            flags = replace(flags, command=("python", sys.argv[0]))
         folder = RunFolder(flags.out)
         if flags.print_config:
-            recipe = asked_recipe(kind, flags, folder)
+            recipe = asked_request(kind, flags, None if flags.restart else read_stored(kind, folder)).build(kind)
             refuse_misfits(recipe)
             print(to_yaml(recipe.scaled(1, digits=0 if recipe.steps else 3)), end="")
             return
@@ -52,7 +55,7 @@ def start(
         except OSError as error:
             if not is_out_of_space(error):
                 raise
-            raise RunFailed(failure_report(error, folder, flags)) from None
+            raise RunFailed(*failure_report(error, folder, flags)) from None
         if run is None:
             return
         with ExitStack() if flags.dry_run else _reported(run):
@@ -83,25 +86,23 @@ def _reported(run: Run[R]) -> Iterator[None]:
     try:
         yield
     except Stopped:
-        say(final_report(run.folder, run.recipe, run.flags), result=True)
+        say(*final_report(run.folder, run.recipe, run.flags), result=True)
         raise
     except (UserError, RunFailed, OSError) as error:
         if isinstance(error, OSError) and not is_out_of_space(error):
             raise
-        text = failure_report(error, run.folder, run.flags)
+        first, *rest = failure_report(error, run.folder, run.flags)
         with suppress(OSError):
-            record(f"error: {text}")
-        raise (UserError if isinstance(error, UserError) else RunFailed)(text) from None
-    say(final_report(run.folder, run.recipe, run.flags), result=True)
+            record(f"error: {first}", *rest)
+        raise (UserError if isinstance(error, UserError) else RunFailed)(first, *rest) from None
+    say(*final_report(run.folder, run.recipe, run.flags), result=True)
 
 
 def _train(train: Callable[[Run[R]], None], run: Run[R]) -> None:
-    try:
-        with ExitStack() if run.flags.dry_run else transcript(run.folder / "train.log"):
-            fill_on_other_machines(run.data.train, run.flags)
-            train(run)
-    except torch.OutOfMemoryError as error:
-        raise RunFailed(
-            f"{error}\nIn training, raise --accumulate (now {run.recipe.accumulate}), which learns the same in less "
-            "memory. In validation, set --val-crop."
-        ) from None
+    remedy = (
+        f"In training, raise --accumulate (now {run.recipe.accumulate}), which learns the same in less memory, or "
+        "lower --frame-memory. In validation, set --val-crop."
+    )
+    with memory_advice(remedy), ExitStack() if run.flags.dry_run else transcript(run.folder / "train.log"):
+        fill_on_other_machines(run.data.train, run.flags)
+        train(run)

@@ -225,7 +225,6 @@ def test_crf_sets_the_size_and_ffv1_keeps_pictures_exactly(identity_model, tmp_p
     ("words", "message"),
     [
         (["o.webm", "--codec", "h264"], "cannot hold h264"),
-        (["o.webm"], "cannot hold the input's aac"),
         (["o.mp4", "--crf", 52], "to 51"),
         (["o.mkv", "--codec", "ffv1", "--crf", 1], "has no --crf"),
         (["frames", "--crf", 1], "for a video file"),

@@ -7,8 +7,11 @@ import pytest
 from acutance.codec.sources import RawFormat, open_source
 from acutance.data.frames import VideoFrames
 from acutance.errors import UserError
+from acutance.media.claims import claim
 from acutance.media.colour import Colour
-from acutance.media.video_writer import video_sink
+from acutance.media.encoders import Encoding
+from acutance.media.video_format import VideoFormat
+from acutance.media.video_writer import VideoWriter
 from support import SHARED, needs_shared, panning, save_frames, save_picture, save_video
 
 HD, NTSC = (1080, 1920), Fraction(30000, 1001)
@@ -112,9 +115,11 @@ def test_bad_folders(tmp_path):
 
 def test_tags_are_followed_unless_overruled(tmp_path):
     frames, colour = panning(2), Colour(1, True, 9, 16)
-    with video_sink(tmp_path / "a.mp4", (48, 64), NTSC, colour, Fraction(1)) as add:
-        for frame in frames:
-            add(frame)
+    with claim(path := tmp_path / "a.mp4", {}, False) as own:
+        writer = VideoWriter(VideoFormat(path, Encoding().encoder_for(path, (48, 64)), (48, 64), NTSC, colour), own)
+        for index, frame in enumerate(frames):
+            writer.add(index, frame)
+        writer.finish()
     tagged = open_source(tmp_path / "a.mp4")
     assert (tagged.colour, tagged.rate, tagged.notes) == (colour, NTSC, [])
     assert error(tagged.frames(), list(VideoFrames(tmp_path / "a.mp4").read(range(2)))) == 0

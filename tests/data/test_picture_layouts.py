@@ -97,9 +97,7 @@ def test_a_list_file_as_people_save_it(tmp_path, content):
         (b"small/a.png,large/a.png\nsmall/b.png,large/z.png", r"line 2: there is no file \S*large/z.png$"),
         (b"small/a.png;large/a.png\nsmall/z.png;large/b.png", r"line 2: there is no file \S*small/z.png$"),
         (b"small/a.png,large/a.png\nsmall/c d.png,", "line 2 holds 1 path, not 2$"),
-        (b"small/a.png,large/a.png,checked", "line 1 holds 3 paths, not 2$"),
-        (b"input,target\nsmall/a.png,large/a.png", "line 1: .*column titles, start the line with #"),
-        (b"large/a.png small/a.png", "the small picture comes first"),
+        (b"small/a.png,large/a.png,large/z.png", "line 1 holds 3 paths, not 2"),
         (b"large/a.png large/a.png", "RealSR's first version"),
         (LINES.encode("utf-16"), "Save it as UTF-8"),
         (LINES.encode("utf-16-le"), "names no pairs"),
@@ -113,12 +111,11 @@ def test_a_list_files_problems_are_named_together(tmp_path, content, message):
         find_data(str(tmp_path / "pairs.txt"), scale=2, stills=True)
 
 
-@pytest.mark.parametrize(("line", "warns"), [("GT/a.png blur/a.png", True), ("blur/a.png GT/a.png", False)])
-def test_a_list_with_its_columns_swapped_gets_a_warning(tmp_path, capsys, line, warns):
-    save_pairs(tmp_path, "GT/{name}.png", "blur/{name}.png", names=("a", "b", "c"), scales=[1])
-    (tmp_path / "pairs.txt").write_text(line)
-    find_data(str(tmp_path / "pairs.txt"), stills=True)
-    assert ("each target before its input" in capsys.readouterr().err) == warns
+def test_a_list_whose_paths_tell_nothing_takes_the_smaller_picture_as_the_input(tmp_path, capsys):
+    save_pairs(tmp_path, "large/{name}.png", "small/{name}.png", names=("a", "b", "c"), scales=[2])
+    (tmp_path / "pairs.txt").write_text("\n".join(f"large/{name}.png small/{name}.png" for name in "abc"))
+    assert_true_pairs(tmp_path / "pairs.txt", 2)
+    assert "ground truth first in 3 lines" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("stored", "written"), [("caf\xe9", "cafe\u0301"), ("cafe\u0301", "caf\xe9")])

@@ -44,6 +44,7 @@ class MTU(RestorationNetwork):
     """
 
     architecture = "mtu"
+    published_prefix = published.PREFIX
     window = 5
     multiple = CELL
 

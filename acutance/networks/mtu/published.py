@@ -8,7 +8,7 @@ from torch import Tensor
 
 from acutance.networks.keys import count_matches
 
-_PREFIX = "module.Network."
+PREFIX = "module.Network."
 _THEIR_NAMES = {
     "embed_frame": "base_conv.0",
     "embed_neighbours": "inp_prev_conv.0",
@@ -29,14 +29,14 @@ _THEIR_NAMES = {
 
 
 def their_key(key: str) -> str:
-    return _PREFIX + ".".join(_THEIR_NAMES.get(part, part) for part in key.split("."))
+    return PREFIX + ".".join(_THEIR_NAMES.get(part, part) for part in key.split("."))
 
 
 def read_config(tensors: Mapping[str, Tensor]) -> dict[str, Any] | None:
     """Every size but the search radius, which these files do not store and which was always 10."""
 
     def count(pattern: str) -> int:
-        return count_matches(tensors, re.escape(_PREFIX) + pattern)
+        return count_matches(tensors, re.escape(PREFIX) + pattern)
 
     full_width = (their_key(key) for key in ("embed_frame.bias", "embed_neighbours.bias"))
     width = next((tensors[key].numel() for key in full_width if key in tensors), None)

@@ -9,7 +9,7 @@ datasets:
   - {path: train/photos, weight: 27}
   - {path: photos, weight: 7}
 val_data: builtin
-steps: 4400
+steps: 4000
 batch: 8
 frames: 7
 patch: 80

@@ -1,0 +1,116 @@
+"""One job owns an output at a time. Its unfinished work lies in a hidden folder, which records what it is from."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from acutance.console import say
+from acutance.errors import UserError
+from acutance.files import hidden_name, lock, write_text
+
+FORMAT, VERSION = "acutance-job", 1
+_PREFIX, _RECORD, _FINISHING = ".unfinished", "job.json", "finishing"
+
+
+@dataclass(frozen=True)
+class Claim:
+    folder: Path
+    """For the work so far. While it holds none, any job may take the output over."""
+    goes_on: bool
+
+    @property
+    def is_finishing(self) -> bool:
+        """Whether the job had begun to give its results their names, so that those that exist are its own."""
+        return (self.folder / _FINISHING).exists()
+
+    def begin_finishing(self) -> None:
+        (self.folder / _FINISHING).touch()
+
+    def note_work(self) -> None:
+        """For a job whose results take their names one by one."""
+        (self.folder / "begun").touch()
+
+    def has_written(self, path: Path, source: Path | None = None) -> bool:
+        """Whether an earlier try of this job wrote `path`, from `source` as it is now."""
+        if not (self.goes_on and path.exists() and path.stat().st_size):
+            return False
+        changed = source.stat().st_ctime_ns if source and source.exists() else 0
+        return path.stat().st_mtime_ns >= max(changed, (self.folder / _RECORD).stat().st_mtime_ns)
+
+
+@contextmanager
+def claim(output: Path, made_from: Mapping[str, object], overwrite: bool, is_folder: bool = False) -> Iterator[Claim]:
+    """`made_from` holds all that tells this job from another, under names that the user knows.
+
+    The work is removed when the block succeeds. With `overwrite`, so is another job's.
+    """
+    # Inside a folder, since that may be another disk than its parent.
+    folder = output / _PREFIX if is_folder else output.with_name(hidden_name(f"{_PREFIX}-", output))
+    made = list(takewhile(lambda place: not os.path.lexists(place), folder.parents))
+    record = {"format": FORMAT, "version": VERSION, "made_from": {key: str(value) for key, value in made_from.items()}}
+
+    def refuse() -> None:
+        raise UserError(f"Another job is writing {output}. Wait for it, or choose another output.")
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+        raise UserError(f"{output} cannot be written: {error.strerror}. Choose another output.") from None
+    with lock(folder, refuse):
+        differences = _differences(folder, record) if _has_work(folder) else None
+        if differences and not overwrite:
+            raise UserError(
+                f"{output} is the unfinished work of another job, which had another {' and '.join(differences)}. "
+                "Repeat that command to finish it, or add --overwrite to discard it, or choose another output."
+            )
+        if differences:
+            say(f"Another job's unfinished work on {output} is discarded.")
+        if differences != []:
+            _empty(folder)
+            write_text(folder / _RECORD, json.dumps(record, indent=2) + "\n")
+        try:
+            yield Claim(folder, differences == [])
+            (folder / _RECORD).unlink()
+        finally:
+            if not _has_work(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+                with suppress(OSError):
+                    for place in made:
+                        place.rmdir()
+
+
+def digest_of(files: Iterable[Path]) -> str:
+    """Of their content, so that a job goes on after its input has been moved or copied."""
+    digest = hashlib.sha256()
+    for file in files:
+        # One that cannot be read is named when its turn comes.
+        with suppress(OSError), file.open("rb") as opened:
+            digest.update(hashlib.file_digest(opened, "sha256").digest())
+    return digest.hexdigest()
+
+
+def _has_work(folder: Path) -> bool:
+    return (folder / _RECORD).exists() and any(path.name not in (_RECORD, ".lock") for path in folder.iterdir())
+
+
+def _differences(folder: Path, record: Mapping[str, object]) -> list[str]:
+    try:
+        stored = json.loads((folder / _RECORD).read_bytes())
+        if (stored["format"], stored["version"]) != (FORMAT, VERSION):
+            return ["release of acutance"]
+        before, now = dict(stored["made_from"]), dict(record["made_from"])  # type: ignore[call-overload]
+    except (ValueError, KeyError, TypeError):
+        return ["record, now damaged"]
+    return [key for key in now if before.get(key) != now[key]] if before.keys() == now.keys() else ["command"]
+
+
+def _empty(folder: Path) -> None:
+    for path in folder.iterdir():
+        if path.name != ".lock":
+            path.unlink()

@@ -1,0 +1,33 @@
+"""Writing one video's frames as pictures, which take their names only once all are there."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from acutance.media.claims import Claim
+from acutance.media.picture import Picture
+from acutance.media.picture_writer import write_picture
+from acutance.media.pixels import Levels
+
+
+class FrameFolder:
+    def __init__(self, outputs: Sequence[Path], claim: Claim) -> None:
+        self._outputs, self._claim = outputs, claim
+        lacking = (index for index in range(len(outputs)) if not self._is_whole(index))
+        self.done = len(outputs) if claim.is_finishing else next(lacking, len(outputs))
+        """How many frames an earlier try has left."""
+
+    def add(self, index: int, picture: Picture | Levels) -> None:
+        write_picture(picture, self._hidden(index))
+
+    def finish(self, keep_existing: bool = False) -> None:
+        self._claim.begin_finishing()
+        for index, path in enumerate(self._outputs):
+            if self._hidden(index).exists() and not (keep_existing and path.exists()):
+                self._hidden(index).replace(path)
+
+    def _hidden(self, index: int) -> Path:
+        return self._claim.folder / f"{index}{self._outputs[index].suffix}"
+
+    def _is_whole(self, index: int) -> bool:
+        """A power cut leaves empty files."""
+        return self._hidden(index).exists() and self._hidden(index).stat().st_size > 0

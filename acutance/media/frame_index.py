@@ -1,0 +1,88 @@
+"""Which frames a video has, as its decoder gives them, and when each is shown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+from pathlib import Path
+
+from acutance.media.video_reader import Listed, decode, list_packets
+
+_TRIED_PACKETS, _TRIED_PIXELS = 32, 30_000_000
+_MOST_REORDERED = 16
+LONGEST_PAUSE = 10
+"""In seconds. Where a clock may restart, a longer step forward is a new start, as it is to FFmpeg."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    tick: Fraction | None
+    frame: int
+    """A frame's usual length, in ticks."""
+    may_restart: bool
+
+
+@dataclass(frozen=True)
+class FrameIndex:
+    labels: list[int | None]
+    """In the order of showing."""
+    times: list[int | None]
+    shifts: tuple[int, ...]
+    """What was added to the timestamps, for each start of the clock."""
+    last_duration: int | None
+    sizes: dict[tuple[int, int], int]
+    """The first frame of each (height, width) that was seen."""
+
+
+def index_frames(path: Path, clock: Clock, pixels: int, thorough: bool) -> FrameIndex:
+    """By decoding it all, if `thorough`. Otherwise the packets are believed, if the first of them give a frame each."""
+    packets = list_packets(path)
+    tried = max(_TRIED_PACKETS, _TRIED_PIXELS // max(pixels, 1))
+    is_partial = not thorough and tried < len(packets) and _runs_forward(packets)
+    labels, sizes = _decoded(path, tried if is_partial else None)
+    if is_partial:
+        if labels == _in_order(packets[:tried]):
+            labels = _in_order(packets)
+        else:
+            labels, sizes = _decoded(path, None)
+    times, shifts = _times(labels, clock)
+    durations = {packet.label: packet.duration for packet in packets}
+    return FrameIndex(labels, times, shifts, durations.get(labels[-1]) or None if labels else None, sizes)
+
+
+def _decoded(path: Path, packets: int | None) -> tuple[list[int | None], dict[tuple[int, int], int]]:
+    labels, sizes = list[int | None](), dict[tuple[int, int], int]()
+    for index, frame in enumerate(decode(path, packets=packets, threaded=packets is None)):
+        labels.append(frame.pts)
+        sizes.setdefault((frame.height, frame.width), index)
+    return labels, sizes
+
+
+def _in_order(packets: Sequence[Listed]) -> list[int | None]:
+    labels = [packet.label for packet in packets if packet.is_shown]
+    return labels if None in labels else sorted(labels, key=lambda label: label or 0)
+
+
+def _runs_forward(packets: Sequence[Listed]) -> bool:
+    orders = [packet.order for packet in packets if packet.order is not None]
+    return all(before <= after for before, after in pairwise(orders))
+
+
+def _times(labels: list[int | None], clock: Clock) -> tuple[list[int | None], tuple[int, ...]]:
+    """Each part follows the one before it, wherever its own clock starts."""
+    if not labels or labels[0] is None or not clock.tick:
+        return [None] * len(labels), (0,)
+    parts, pause = [[labels[0]]], LONGEST_PAUSE / clock.tick
+    for label in labels[1:]:
+        last = parts[-1][-1]
+        time = last + clock.frame if label is None else label
+        # Some files only have their timestamps in decoding order.
+        is_far = clock.may_restart or time <= parts[-1][0] or last - time > _MOST_REORDERED * clock.frame
+        if (time < last and is_far) or (clock.may_restart and time - last > pause):
+            parts.append([])
+        parts[-1].append(time)
+    times, shifts = list[int](), list[int]()
+    for part in map(sorted, parts):
+        shifts.append(times[-1] + clock.frame - part[0] if times else 0)
+        times += [time + shifts[-1] for time in part]
+    return [*times], tuple(shifts)
