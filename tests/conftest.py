@@ -1,5 +1,6 @@
 import gc
 import multiprocessing
+import os
 
 import pytest
 import torch
@@ -70,3 +71,11 @@ def no_download(monkeypatch):
         raise OSError("no network")
 
     monkeypatch.setattr(WeightsEnum, "get_state_dict", offline)
+
+
+@pytest.fixture(autouse=True)
+def ordinary_priority():
+    """Run as root, SVT-AV1 makes its caller a real-time thread, whose later children would starve the other tests."""
+    yield
+    if hasattr(os, "sched_getscheduler") and os.sched_getscheduler(0) in (os.SCHED_FIFO, os.SCHED_RR):
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))

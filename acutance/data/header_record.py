@@ -1,6 +1,7 @@
 """`headers.json`: what a run has read from its files' headers, and which scenes it validates on."""
 
 import json
+import zlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from pydantic import PositiveInt, TypeAdapter
 from acutance.files import write_text
 from acutance.media.video_file import VideoFile
 
-FORMAT, VERSION = "acutance-headers", 1
+FORMAT, VERSION = "acutance-headers", 2
 
 Size = tuple[int, int]
 """(height, width)"""
@@ -46,7 +47,9 @@ class HeaderRecord:
         record = cls()
         try:
             content = json.loads(path.read_bytes()) if path else {}
-            if (content["format"], content["version"]) != (FORMAT, VERSION):
+            if content["format"] != FORMAT or content["version"] not in (1, VERSION):
+                return record
+            if content["version"] > 1 and content.pop("checksum") != _checksum(content):
                 return record
             # Names go round pydantic, which refuses those that are not UTF-8.
             files, verdicts = content["files"], content["verdicts"]
@@ -72,9 +75,13 @@ class HeaderRecord:
         }
         content = {"format": FORMAT, "version": VERSION, "files": files, "verdicts": self.verdicts}
         content |= {"held_out": self.held_out, "validation": self.validation}
-        text = json.dumps(content, separators=(",", ":")) + "\n"
+        text = json.dumps(content | {"checksum": _checksum(content)}, separators=(",", ":")) + "\n"
         if not (path.is_file() and path.read_bytes() == text.encode()):
             write_text(path, text)
+
+
+def _checksum(content: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(content).encode())
 
 
 def _plain(header: Header) -> Any:

@@ -37,7 +37,7 @@ SETTINGS = {
 FRAMES = panning(7, 64, 72, speed=1)
 PHOTOGRAPHS = photographs(64, 72)
 RECORD = Path("headers.json")
-FIXTURE = ROOT / "tests/fixtures/headers-v1/headers.json"
+FIXTURES = {version: ROOT / f"tests/fixtures/headers-v{version}/headers.json" for version in (1, 2)}
 every_system = pytest.mark.parametrize("system", SETTINGS)
 
 
@@ -330,17 +330,18 @@ def test_a_damaged_or_foreign_record_is_ignored(damage):
     assert RECORD.read_text() == whole
 
 
-def test_version_1_of_the_record_stands_in_for_its_files(monkeypatch):
-    for name, (length, modified, *_) in json.loads(FIXTURE.read_text())["files"].items():
+@pytest.mark.parametrize("version", FIXTURES)
+def test_each_version_of_the_record_stands_in_for_its_files(monkeypatch, version):
+    for name, (length, modified, *_) in json.loads(FIXTURES[version].read_text())["files"].items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(bytes(length))
         os.utime(name, ns=(modified, modified))
-    shutil.copy(FIXTURE, RECORD)
+    shutil.copy(FIXTURES[version], RECORD)
     forbid_opening(monkeypatch)
     again = checked("vdblr", validate_every=0)
     assert again.data.report[1:] == ["Training on 2 videos (7 frames) and 1 photograph"]
     again.record(Path("again.json"))
-    assert json.loads(Path("again.json").read_text()) == json.loads(FIXTURE.read_text())
+    assert json.loads(Path("again.json").read_text()) == json.loads(FIXTURES[2].read_text())
 
 
 @pytest.mark.parametrize("system", ["restormer", "hytip"])
