@@ -151,7 +151,7 @@ def test_no_file_chooses_what_is_imported(capsys):
         assert "own_nets:Tiny" in capsys.readouterr().err
     for flags in ([], ["--init", MODEL], ["--test-data", "photos"]):
         assert train("restormer", "theirs", *flags) == 2
-        assert "which imports own_nets:Tiny" in capsys.readouterr().err
+        assert "add --network own_nets:Tiny" in capsys.readouterr().err
     assert acutance("restore", "theirs", "photos", "out") == acutance("evaluate", "theirs", "photos") == 2
     assert acutance("train", "hytip", "--init", "theirs") == acutance("compress", "theirs", "photos", "a.acv") == 2
     assert not Path("imported").exists()
@@ -212,7 +212,7 @@ def test_what_custom_scripts_save():
 
     save_model(video, Path("video.safetensors"), 0)
     assert load_model(Path("video.safetensors"), "own_nets:Causal").arguments == {"width": 5}
-    torch.save({"params": state, "params_ema": state}, "two.pt")
+    torch.save({"teacher": state, "student": {key: value + 1 for key, value in state.items()}}, "two.pt")
     with pytest.raises(UserError, match="several state dicts"):
         load_model(Path("two.pt"), "own_nets:Tiny")
     with pytest.raises(UserError, match="an object of type Tiny"):

@@ -17,7 +17,7 @@ from acutance.command_line import Parser, add_device_flag, exit_status, positive
 from acutance.engine.hardware import choose_device, usable_cores
 from acutance.engine.precision import usable_precision
 from acutance.files import write_text
-from acutance.media.output_files import require_free
+from acutance.media.output_files import Inputs, require_free
 from acutance.weights import load_codec
 from speed import coding, loading, overhead, pictures, training, video
 from speed.report import Report
@@ -71,7 +71,7 @@ def hardware(device: torch.device) -> str:
 
 def check_paths(report: Path, codec: Path | None) -> None:
     """Now, and not after half an hour of timing."""
-    require_free([report], [], may_exist=True)
+    require_free([report], Inputs([]), may_exist=True)
     report.parent.mkdir(parents=True, exist_ok=True)
     TemporaryFile(dir=report.parent).close()
     if codec is not None:

@@ -15,6 +15,7 @@ from acutance.console import Progress, say
 from acutance.errors import UserError, memory_advice
 from acutance.media.claims import claim, digest_of
 from acutance.media.output_files import Inputs, require_free
+from acutance.media.pictures import require_readable
 from acutance.media.pixels import to_tensor
 from acutance.metrics.scores import psnr
 
@@ -33,6 +34,8 @@ def run(flags: Namespace) -> None:
     recon = None if flags.recon is None else plan_output(flags.recon, flags.format, header, frames, inputs)
     if recon and recon.path.resolve().is_relative_to(flags.output.resolve()):
         raise UserError(f"--recon {flags.recon} would be in the way of {flags.output}. Choose another name.")
+    if flags.input.is_dir():
+        require_readable(source.files[:frames])
     made_from = {"model": header.fingerprint.hex(), "input": digest_of(source.files), "--frames": frames}
     made_from |= {f"--{name.replace('_', '-')}": getattr(flags, name) for name in _SHAPE_THE_RESULT}
     made_from["--no-scene-cuts"] = not flags.scene_cuts

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from acutance.codec.container import SUFFIX, AcvFile
 from acutance.console import Progress, counted, say
-from acutance.errors import UserError, memory_advice
+from acutance.errors import DamagedFile, UserError, memory_advice
 from acutance.media.claims import digest_of
 from acutance.media.output_files import Inputs
 
@@ -34,7 +34,11 @@ def _decompress(file: AcvFile, flags: Namespace) -> None:
         with output.open(own) as sink, closing(Progress("decompressing", file.frames, "frame", sink.done)) as progress:
             if start := sink.done:
                 say(f"Going on from frame {start:,} of {file.frames:,}")
-            for index, pixels in enumerate(decode(codec, file, start), start):
-                sink.add(index, pixels)
-                progress.advance()
+            try:
+                for index, pixels in enumerate(decode(codec, file, start), start):
+                    sink.add(index, pixels)
+                    progress.advance()
+            except DamagedFile:
+                own.give_up()
+                raise
     say(f"Wrote {flags.output}: {counted(file.frames, 'frame')} of {header.width}x{header.height}")

@@ -67,7 +67,7 @@ def _settings(flags: Namespace, network: RestorationNetwork) -> dict[str, object
     digest = hashlib.sha256(json.dumps(describe(network), sort_keys=True, default=str).encode())
     for value in tensors_of(network).values():
         if isinstance(value, torch.Tensor):
-            digest.update(value.cpu().flatten().contiguous().view(torch.uint8).numpy())
+            digest.update(value.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
     chosen = {f"--{name.replace('_', '-')}": getattr(flags, name) for name in _SHAPE_THE_RESULT}
     chosen |= {"--no-scene-cuts": not flags.scene_cuts, "--format": flags.format or "png"}
     return {"model": digest.hexdigest(), **chosen, "release of FFmpeg": av.ffmpeg_version_info}

@@ -14,7 +14,7 @@ from acutance.codec.container import AcvFile, Unit, require_codable
 from acutance.codec.symbols import SymbolCoder
 from acutance.entropy.range_coding import Undecodable
 from acutance.entropy.scales import QUALITIES, Symbols
-from acutance.errors import UserError
+from acutance.errors import DamagedFile, UserError
 from acutance.media.cuts import CutDetector
 from acutance.media.pixels import Pixels, to_pixels, to_tensor
 from acutance.networks.hytip.network import CodedFrame, HyTIP, Reference, padded
@@ -130,9 +130,10 @@ def _pictures(codec: HyTIP, file: AcvFile, first: int) -> Iterator[Pixels]:
         try:
             parts = symbols.unpack(unit)
         except Undecodable:
-            raise UserError(
+            raise DamagedFile(
                 f"{file.path} is damaged: the symbols of frame {number} of {file.frames} fail their checksum. "
-                "Compress the video again."
+                "Compress the video again.",
+                file.path,
             ) from None
         with _coding(codec) as device:
             parts = [Symbols(part.hyper.float().to(device), part.latent.float().to(device)) for part in parts]

@@ -210,7 +210,7 @@ class LmdbFrames(Frames):
         with reading(path) as transaction:
             for key in map(os.fsdecode, map(bytes, transaction.cursor().iternext(values=False))):
                 by_video.setdefault(key.rpartition("/" if "/" in key else "_")[0], []).append(key)
-        found = {}
+        found: dict[str, LmdbFrames] = {}
         for video, keys in by_video.items():
             whole = cls(path, video, sorted(keys, key=natural_order))
             is_video = video and not whole._has_several_sizes()

@@ -153,7 +153,11 @@ def _refuse_degraded_side(root: Path) -> None:
         for beside in folder.parent.iterdir():
             other = read_folders([beside.name]).place
             # A `data` beside `labels` is a side only if they share names.
-            is_partner = is_sharp(other.side) and other.name == wide.name and _share_names(folder, beside)
+            is_partner = (
+                is_sharp(other.side)
+                and other.name == wide.name
+                and _has_partner(root, beside / root.relative_to(folder))
+            )
             if is_partner or (plain in DEGRADED and classify([beside.name]).side in SHARP):
                 side = {"lr": "low-resolution", "input": "degraded"}.get(wide.side, "blurred")
                 raise UserError(
@@ -161,9 +165,13 @@ def _refuse_degraded_side(root: Path) -> None:
                 )
 
 
-def _share_names(*folders: Path) -> bool:
-    first, second = ({read_stem(path.stem)[2] + path.suffix for path in folder.glob("[!.]*")} for folder in folders)
-    return bool(first & second)
+def _has_partner(inputs: Path, targets: Path) -> bool:
+    """For the first picture or video in `inputs`, at the same place under `targets`."""
+    files = (file for folder in walk_or_file(inputs) for file in folder.pictures + folder.videos)
+    if (first := next(files, None)) is None:
+        return False
+    beside = (targets / first.relative_to(inputs)).parent.glob(f"*{first.suffix}")
+    return any(read_stem(file.stem)[2] == read_stem(first.stem)[2] for file in beside)
 
 
 def _listed(root: Path, stated: RawFormat | None, without: Path | None = None) -> list[Entry]:

@@ -94,7 +94,7 @@ def _are_two_versions(pairs: Sequence[tuple[tuple[Frames, int], ...]], may_go_by
         pictures = [[next(frames.read(range(index, index + 1))) for frames, index in pair] for pair in pairs]
     except UserError:
         return False  # It is listed with the other files that cannot be read.
-    if all(np.array_equal(*pair) for pair in pictures):
+    if all(np.array_equal(a, b) for a, b in pictures):
         return False
     stems = [[Path(frames.file_of(index)).stem for frames, index in pair] for pair in pairs]
     if may_go_by_names and all(a == b for a, b in stems) and not is_numbered([a for a, _ in stems]):

@@ -57,6 +57,8 @@ class _NamedFile(Folder):
     """Is taken for what it holds, whatever its suffix."""
 
     def _named(self, suffixes: tuple[str, ...]) -> list[Path]:
+        if self.path.suffix.lower() in RAW_SUFFIXES:
+            return super()._named(suffixes)
         usual = PICTURE_SUFFIXES if is_picture(self.path) else VIDEO_SUFFIXES
         return self.files * (usual[0] in suffixes)
 

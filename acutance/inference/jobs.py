@@ -10,7 +10,7 @@ from acutance.errors import UserError, listed
 from acutance.media.claims import Claim
 from acutance.media.encoders import COMPRESSED_SUFFIXES, UNCOMPRESSED_SUFFIXES
 from acutance.media.output_files import Inputs, frame_file, frames_after, picture_suffix, require_free
-from acutance.media.pictures import PICTURE_SUFFIXES, picture_size
+from acutance.media.pictures import PICTURE_SUFFIXES, picture_size, require_readable
 from acutance.media.png_writer import is_our_png
 from acutance.media.raw_format import RawFormat
 from acutance.media.video_file import VideoFile, inspect_video, require_frame_size
@@ -101,6 +101,7 @@ def plan_jobs(source: Path, destination: str, picture_format: str | None, stated
         plan.jobs = [Job(found[0][1], [output], False)]
         if isinstance(frames := found[0][1], list) and suffix in _WRITTEN_VIDEOS:
             _require_one_size(frames, source)
+            require_readable(frames)
     _require_distinct(plan.jobs)
     return plan
 

@@ -32,6 +32,10 @@ class Claim:
     def begin_finishing(self) -> None:
         (self.folder / _FINISHING).touch()
 
+    def give_up(self) -> None:
+        """For a job that can never finish, so that its work is removed."""
+        (self.folder / _RECORD).unlink()
+
     def note_work(self) -> None:
         """For a job whose results take their names one by one."""
         (self.folder / "begun").touch()

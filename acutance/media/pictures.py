@@ -1,9 +1,11 @@
 """Reading picture files: whole, or as the upright 8-bit RGB that training takes."""
 
 import io
+import os
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -77,6 +79,20 @@ def picture_size(source: Path | str | IO[bytes], name: str | None = None) -> tup
         # A PNG's own `getexif` decodes all pixels, in case the data follows them. A TIFF's size is upright already.
         turned = image.format != "TIFF" and is_sideways(Image.Image.getexif(image).get(Base.Orientation, UPRIGHT))
         return (image.width, image.height) if turned else (image.height, image.width)
+
+
+def require_readable(paths: Iterable[Path]) -> None:
+    """Of one video's frames, since work on those is lost when a damaged one is replaced."""
+
+    def read(path: Path) -> None:
+        with _opened(path, str(path)) as (image, _):
+            image.load()
+
+    threads = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+    try:
+        list(threads.map(read, paths))
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def is_still_picture(path: Path) -> bool | None:

@@ -51,7 +51,7 @@ def main_stream(container: InputContainer) -> av.VideoStream:
 
 
 def may_restart_its_clock(container: InputContainer) -> bool:
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
 
 
 def decode(
@@ -110,7 +110,7 @@ def list_packets(path: Path) -> list[Listed]:
     return packets
 
 
-def _labelled(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+def _labelled(container: InputContainer, stream: av.VideoStream) -> Iterator["av.Packet[av.VideoStream]"]:
     """A packet's label is its timestamp. An AVI stores none, so there it is its place in the file."""
     for packet in container.demux(stream):
         if packet.size:

@@ -95,7 +95,8 @@ class VideoWriter:
         """Each packet's frame, whether that is a key frame, and its content."""
         for segment in range(-(-self.done // self._length)):
             for record in self._packets(segment):
-                yield *_PACKET.unpack_from(record), record[_PACKET.size :]
+                frame, is_key = _PACKET.unpack_from(record)
+                yield frame, is_key, record[_PACKET.size :]
 
     def _join(self) -> None:
         wanted, suffix = self._wanted, self._wanted.path.suffix.lower()

@@ -87,7 +87,7 @@ def plan_run(
 
     folder.require_writable()
     prepare_cache(checked.data.train, flags)
-    source = stored.resumed_from if stored else flags.resume and str(flags.resume.resolve())
+    source = stored.resumed_from if stored else str(flags.resume.resolve()) if flags.resume else None
     if not flags.dry_run:
         if not is_locked:
             _lock_if_unused(folder, held)

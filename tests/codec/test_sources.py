@@ -84,7 +84,7 @@ def test_y4m_keeps_its_rate_range_and_aspect(tmp_path):
         ("a.y4m", b"YUV4MPEG2 W8 H6 F25:1\n", "no frames"),
         ("a.mp4", b"not a video", "cannot be read as a video"),
         ("a.png", b"not a picture", "cannot be read as a picture"),
-        ("a.txt", b"words", "not named as a video"),
+        ("a.txt", b"words", "cannot be read as a video"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -77,7 +77,7 @@ def test_the_bar_spans_the_whole_run_on_a_terminal(monkeypatch):
     monkeypatch.setattr(sys, "stderr", Terminal())
     trainer, _ = small_trainer()
     handlers.ProgressBar().attach(trainer)
-    trainer.add_event_handler(Events.ITERATION_COMPLETED(once=5), say, "which redraws the bar")
+    trainer.add_event_handler(Events.ITERATION_COMPLETED(once=5), lambda: say("which redraws the bar"))
     trainer.run(pairs(3), max_epochs=2)
     assert all(part in sys.stderr.getvalue() for part in ("5/6", "loss 0.", "step/s"))
 

@@ -103,8 +103,8 @@ def test_data_and_datasets_replace_each_other_and_paths_are_stored_whole(tmp_pat
     monkeypatch.chdir(tmp_path)
     (tmp_path / "r.yaml").write_text("base: quick\ndatasets:\n  - path: 2024\n    downscale: 2, 1\n  - path: builtin\n")
     assert printed("--recipe", "r.yaml")[1] == [
-        {"path": str(tmp_path / "2024"), "weight": 1, "downscale": [1, 2]},
-        {"path": "builtin", "weight": 1, "downscale": [1]},
+        {"path": str(tmp_path / "2024"), "inputs": None, "weight": 1, "downscale": [1, 2]},
+        {"path": "builtin", "inputs": None, "weight": 1, "downscale": [1]},
     ]
     assert printed("--recipe", "r.yaml", "--data", "x") == (str(tmp_path / "x"), [])
 
