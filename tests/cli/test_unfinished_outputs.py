@@ -223,7 +223,7 @@ def test_stored_work_of_version_1_goes_on(tmp_path, capsys):
     shutil.copytree(stored / "job-v1", tmp_path, dirs_exist_ok=True)
     command = ["compress", stored / "acv-v1/model.safetensors", tmp_path / "in.y4m", "--intra-period", 2]
     assert acutance(*command, tmp_path / "out.acv") == 0
-    assert "Going on from frame 2 of 4" in capsys.readouterr().err
+    assert "Going on from frame 1 of 4" in capsys.readouterr().err
     assert stream.AcvFile(tmp_path / "out.acv").frames == 4
 
 
