@@ -14,11 +14,11 @@ def tone(seconds):
 
 
 def film(path, frames, codec="libx264", options=(), layout="yuv420p", start=0, sound=None, kind=None, **more):
-    """At 25 frames a second. `more` may hold `subtitles`, `chapters`, `prepare` for each frame and `muxing`."""
-    with av.open(str(path), "w", kind, container_options=more.get("muxing", {})) as output:
+    """At 25 frames a second. `more` may hold `subtitles`, `chapters`, `channels`, `dropped` frames, and `prepare`."""
+    with av.open(str(path), "w", kind) as output:
         height, width = frames[0].shape[:2]
         stream = output.add_stream(codec, 25, dict(options), width=width, height=height, pix_fmt=layout)
-        track = sound and output.add_stream(sound, RATE, layout="stereo", bit_rate=128_000)
+        track = sound and output.add_stream(sound, RATE, layout=more.get("channels", "stereo"), bit_rate=128_000)
         if more.get("subtitles"):
             text = output.add_mux_stream("subrip", time_base=Fraction(1, 1000))
             text.metadata["language"] = "fra"
@@ -27,7 +27,7 @@ def film(path, frames, codec="libx264", options=(), layout="yuv420p", start=0, s
         for index, pixels in enumerate(frames):
             frame = more.get("prepare", lambda same: same)(av.VideoFrame.from_ndarray(pixels).reformat(format=layout))
             frame.pts, frame.time_base = 25 * start + index, Fraction(1, 25)
-            output.mux(stream.encode(frame))
+            output.mux([] if index in more.get("dropped", ()) else stream.encode(frame))
         output.mux(stream.encode(None))
         for at, samples in enumerate(np.split(tone(len(frames) / 25), len(frames)) if sound else ()):
             block = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "s16", "stereo")

@@ -62,6 +62,7 @@ def _models(parser: Parser) -> None:
 
 def _info(parser: Parser) -> None:
     parser.add_argument("path", metavar="PATH", type=user_path)
+    _layout(parser)
     _own_network(parser)
 
 
@@ -136,18 +137,17 @@ def _evaluate(parser: Parser) -> None:
     add = parser.add_argument
     parser.checks.append(check_evaluate)
     add("data", metavar="DATA", type=typed_path, help="a data set (its val or test split), a list file, or builtin")
-    add("--inputs", type=typed_path, metavar="DIR", help="the degraded side, where DATA holds only the ground truth")
+    _layout(parser)
     _scores(parser, "y for a network that enlarges, else rgb", "the network's scale under y, else 0")
     add("--backfill", action="store_true", help="score every checkpoint of the run that lacks these scores")
     add("--again", action="store_true", help="with --backfill: also those that have them")
-    add("--save", type=user_path, metavar="DIR", help="keep the results")
+    add("--save", type=lambda text: user_path(_output(text)), metavar="DIR", help="keep the results")
     add("--save-every", type=positive, default=1, metavar="N", help="keep only one result of each N")
     add("--save-inputs", action="store_true", help="also keep the inputs, in DIR/input beside DIR/result")
     add("--save-targets", action="store_true", help="also keep the targets, in DIR/target beside DIR/result")
     add("--limit", type=positive, metavar="N", help="score only this many videos or pictures")
     add("--stateless", action="store_true", help="restart the recurrent state at every frame")
     add("--blur-folder", choices=("blur_gamma", "blur"), default="blur_gamma", help="where a video has both")
-    add("--folders", choices=("auto", "videos", "photographs"), default="auto", help="what sharp pictures are")
     simulated = parser.add_mutually_exclusive_group().add_argument
     simulated("--shake", type=partial(_amount, 100), help="blur sharp data: the camera's speed in pixels a frame")
     simulated("--sigma", type=partial(_amount, 255), help="add noise to sharp data, in levels of 255")
@@ -157,6 +157,12 @@ def _evaluate(parser: Parser) -> None:
     codec("--intra-period", type=positive, metavar="N", help="frames from one intra frame to the next (default: 32)")
     codec("--frames", type=positive, metavar="N", help="code only the first frames of each video")
     add_raw_format_flags(parser.add_argument_group("about the videos").add_argument)
+
+
+def _layout(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--inputs", type=typed_path, metavar="DIR", help="the degraded side, where the data is only the ground truth")
+    add("--folders", choices=("auto", "videos", "photographs"), default="auto", help="what sharp pictures are")
 
 
 def _score(parser: Parser) -> None:

@@ -54,7 +54,7 @@ def run(flags: Namespace) -> None:
             [f"Checkpoints: {', '.join(checkpoints)}", *_model(model_file(path), flags.network)] if checkpoints else []
         )
     else:
-        lines = _data_set(path)
+        lines = _data_set(path, flags)
     say(*lines, result=True)
 
 
@@ -104,9 +104,11 @@ def _coded(path: Path) -> list[str]:
     ]
 
 
-def _find(path: Path) -> DataSet:
+def _find(path: Path, flags: Namespace) -> DataSet:
     try:
-        return find_septuplets(path) or find_data(str(path), scale=None, simulated="to be degraded on the fly")
+        return find_septuplets(path) or find_data(
+            str(path), inputs=flags.inputs, folders=flags.folders, scale=None, simulated="to be degraded on the fly"
+        )
     except UserError:
         # Only the codec reads raw YUV.
         if not holds_raw_video(path):
@@ -114,8 +116,8 @@ def _find(path: Path) -> DataSet:
         return find_videos(str(path))
 
 
-def _data_set(path: Path) -> list[str]:
-    data = _find(path)
+def _data_set(path: Path, flags: Namespace) -> list[str]:
+    data = _find(path, flags)
     lines = [f"Data set: {path} ({data.layout})"]
     for split, scenes in data.splits.items():
         sizes = sorted({scene.sharp.size for scene in scenes}, key=lambda size: size[0] * size[1])

@@ -7,15 +7,16 @@ scale, and the two sides are paired by what remains of the path, then by frame n
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import skimage
 
+from acutance.console import say_once
 from acutance.data import problems
 from acutance.data.frames import LmdbFrames, PictureFrames, VideoFrames
 from acutance.data.list_file import LIST_SUFFIXES, read_list
-from acutance.data.mirrors import refuse_if_it_looks_paired
+from acutance.data.mirrors import refuse_if_it_looks_paired, shows_other_things
 from acutance.data.names import DEGRADED, SHARP, SPLITS, Place, classify, same_spelling, side_in_stem
 from acutance.data.other_layouts import best_reading, named_sides
 from acutance.data.pairing import Entry, check_pairs, pair_up, with_scales_from_stems
@@ -29,6 +30,7 @@ from acutance.media.raw_format import NOTHING_STATED, RawFormat
 from acutance.media.video_reader import VIDEO_SUFFIXES
 
 BUILT_IN = "builtin"
+TARGET_FIRST = ", which names the ground truth first"
 _BVI_FRAME = re.compile(r"Frame_[0-9]+")
 # Only files inside scikit-image's wheel, so nothing is downloaded.
 _BUILT_IN_SPLITS = {
@@ -85,7 +87,8 @@ def find_data(
         if inputs is not None:
             data = _find_in_two(root, Path(inputs), scale, stills, stated)
         elif root.is_file() and root.suffix.lower() in LIST_SUFFIXES:
-            data = DataSet("a list of pairs", {"all": read_list(root)})
+            scenes, is_turned = read_list(root)
+            data = DataSet(f"a list of pairs{TARGET_FIRST * is_turned}", {"all": scenes})
         else:
             data = _find_in_tree(root, blur_folder, folders, scale, stills, simulated, stated)
         if check_sizes and scale is not None:
@@ -122,7 +125,18 @@ def _find_in_tree(
     if degraded and not (scale == 1 and all(place.scale for place in degraded)):
         pairs = pair_up(root, entries, blur_folder, scale, stills)
         kind = "LMDB pairs" if any(entry.is_in_database for entry in entries) else "pairs"
-        return DataSet(f"{kind} of {', '.join(sorted(pairs.sides))}", pairs.splits)
+        data = DataSet(f"{kind} of {', '.join(sorted(pairs.sides))}", pairs.splits)
+        # Words such as `rain` and `clear` may only sort photographs.
+        if not any(entry.word for entry in entries) or not shows_other_things(data.first_of(*data.splits)):
+            _say_unused(entries)
+            return data
+        if folders == "auto":
+            say_once(
+                f"Warning: {root} is read as {data.layout}, but their first pictures look unrelated. If all of it is "
+                "ground truth, add --folders photographs or --folders videos."
+            )
+            return data
+        entries, degraded = as_listed, []
     _refuse_degraded_side(root.resolve())
     kind = "the sharp side only" if degraded else "sharp only"
     pictures = (entry.frames for entry in entries if isinstance(entry.frames, PictureFrames))
@@ -134,6 +148,13 @@ def _find_in_tree(
     for entry in sharp if degraded else entries:
         scenes[entry.place.split] += _sharp_scenes(entry, folders)
     return DataSet(f"{kind}, {simulated}", dict(scenes))
+
+
+def _say_unused(entries: Sequence[Entry]) -> None:
+    if unused := [entry.frames.location for entry in entries if entry.place.side is None]:
+        say_once(
+            f"Note: only pairs are used, and not {unused[0]}{f' or {len(unused) - 1:,} more such' * (len(unused) > 1)}."
+        )
 
 
 def _find_in_two(root: Path, inputs: Path, scale: int | None, stills: bool, stated: RawFormat | None) -> DataSet:

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from acutance.console import counted, say_once
+from acutance.console import counted
 from acutance.data import problems
 from acutance.data.frames import PictureFrames
 from acutance.data.headers import is_remembered
@@ -23,8 +23,8 @@ Pair = tuple[str, str]
 _WORD = re.compile(r"""(?:"([^"]+)"|'(.+?)'|(\S+))(?=\s|$)""")
 
 
-def read_list(path: Path) -> list[Scene]:
-    """Paths are relative to the list. `#` starts a line of comment."""
+def read_list(path: Path) -> tuple[list[Scene], bool]:
+    """Also whether it names targets first. Paths are relative to the list. `#` starts a line of comment."""
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes, so it is not a list of pairs.")
     try:
@@ -33,6 +33,8 @@ def read_list(path: Path) -> list[Scene]:
         raise UserError(f"{path} is not text in UTF-8. Save it as UTF-8.") from None
     folder, pairs, faults, titles = path.parent.resolve(), list[Pair](), list[str](), list[str]()
     for number, line in enumerate(map(str.strip, lines), start=1):
+        if number == 1 and line.startswith("#") and len(said := _titles(folder, line[1:].strip())) == 2:
+            titles = said if {_rank([title]) for title in said} == {-1, 1} else []
         if not line.strip(',;" \t') or line.startswith("#") or line in ("sep=,", "sep=;"):
             continue
         if pair := next(filter(None, (_pair(folder, words, titles) for words in _readings(line))), None):
@@ -47,25 +49,31 @@ def read_list(path: Path) -> list[Scene]:
             f"{path}: neither its titles ({', '.join(titles)}) nor its paths say which column is the ground truth. "
             "Call the columns input and target."
         )
-    if not _sides_of_titles(titles):
-        pairs = _inputs_first(pairs, path)
+    if columns := _sides_of_titles(titles):
+        if _order(pairs[0]) < 0:
+            raise UserError(
+                f"{path}: its titles make {pairs[0][0]} an input, and that path says the opposite. Mend the titles."
+            )
+        is_turned = columns[0] > columns[1]
+    else:
+        pairs, as_listed = _inputs_first(pairs), pairs
+        is_turned = pairs != as_listed
     # Named by what tells the targets apart, so that moving the data set changes no name.
     parents = {name: Path(name) for name in {target.rpartition(os.sep)[0] or os.sep for _, target in pairs}}
     common = Path(os.path.commonpath(list(parents)))
     names = {name: "/".join(parent.relative_to(common).parts) for name, parent in parents.items()}
-    return [
+    scenes = [
         Scene(names[target.rpartition(os.sep)[0] or os.sep], PictureFrames([target]), PictureFrames([source]))
         for source, target in pairs
     ]
+    return scenes, is_turned
 
 
-def _inputs_first(pairs: list[Pair], path: Path) -> list[Pair]:
+def _inputs_first(pairs: list[Pair]) -> list[Pair]:
     """As the paths' words say, or else the sizes of the first pair. Where nothing tells, the input comes first."""
     orders = [*map(_order, pairs)]
     usual = sum(orders) or (0 if any(orders) else _order_by_size(pairs[0]))
     turned = [(order or usual) < 0 for order in orders]
-    if any(turned):
-        say_once(f"{path} names the ground truth first in {counted(sum(turned), 'line')}, and is read so.")
     return [(pair[1], pair[0]) if is_turned else pair for pair, is_turned in zip(pairs, turned, strict=True)]
 
 
@@ -122,7 +130,9 @@ def _fault(folder: Path, line: str, number: int) -> str:
 def _pair(folder: Path, words: list[str], titles: list[str]) -> Pair | None:
     """Other columns, such as a number or a noise level, are passed over."""
     if columns := _sides_of_titles(titles):
-        words = [words[column] for column in columns if column < len(words)]
+        # pandas gives its first column no title.
+        extra = int(len(words) == len(titles) + 1 and words[0].isdecimal())
+        words = [words[column + extra] for column in columns if column + extra < len(words)]
     files = [file for word in words[:_MOST_COLUMNS] if (file := _find(folder, word))]
     if len(files) > 2:
         files = [file for file in files if _rank(Path(os.path.relpath(file, os.path.commonpath(files))).parts)]

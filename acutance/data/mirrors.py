@@ -3,31 +3,32 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, combinations
 from pathlib import Path
-
-import cv2
-import numpy as np
-from numpy.typing import NDArray
+from statistics import median
 
 from acutance.data.frames import Frames, PictureFrames
 from acutance.data.headers import is_remembered
+from acutance.data.likeness import Frame, Likeness
 from acutance.data.names import DEGRADED, SHARP, SPLITS, is_numbered
 from acutance.data.other_layouts import wide_reading
 from acutance.data.pairing import Entry
+from acutance.data.scene import Scene
 from acutance.errors import UserError
 
 _MOST_FILES, _MOST_VARIANTS, _COMPARED = 20_000, 6, 3
-_LEAST_SHARED, _LEAST_CORRELATION = 0.8, 0.9
+_LEAST_SHARED, _LEAST_CORRELATION, _LEAST_RELATED = 0.8, 0.9, 0.4
 
-Variants = dict[str, dict[tuple[str, ...], tuple[Frames, int]]]
+Variants = dict[str, dict[tuple[str, ...], Frame]]
 """By what stands at one place of their paths: pictures and videos, by the rest of the path."""
 
 
 def refuse_if_it_looks_paired(root: Path, entries: Sequence[Entry]) -> None:
     # A run that has trained on these files has been through this.
     if root.is_dir() and not is_remembered(entries[0].frames.header_name(0)):
-        for seen in chain(_named_sides(root, entries), _mirrors(root, entries)):
+        likeness = Likeness()
+        for seen in chain(*(look(root, entries, likeness) for look in (_named_sides, _mirrors, _look_alikes))):
             raise UserError(
                 f"{root} looks like pairs: {seen}. Name the ground truth as the data, and the other side with --inputs "
                 "(or --val-inputs, --test-inputs), or give a list file of pairs. If all of it is ground truth, add "
@@ -35,31 +36,71 @@ def refuse_if_it_looks_paired(root: Path, entries: Sequence[Entry]) -> None:
             )
 
 
-def _named_sides(root: Path, entries: Sequence[Entry]) -> Iterator[str]:
-    """Folders, such as `noisy` and `clean`, whose pictures did not pair up."""
+def shows_other_things(scenes: Sequence[Scene]) -> bool:
+    """Whether the two sides of the first pairs have nothing in common."""
+    pairs = [
+        ((scene.blurred, at), (scene.sharp, at))
+        for scene in scenes[:_COMPARED]
+        if scene.blurred
+        for at in scene.span[:_COMPARED]
+    ]
+    with suppress(UserError):
+        return bool(pairs) and median(Likeness().correlations(pairs[:_COMPARED])) < _LEAST_RELATED
+    return False
+
+
+def _named_sides(root: Path, entries: Sequence[Entry], likeness: Likeness) -> Iterator[str]:
+    """Such as `noisy` and `clean`, whose pictures did not pair up. In files' names, only if they look alike."""
     sides: dict[tuple[str, str, bool], Entry] = {}
     for entry in wide_reading(root, entries):
-        if entry.place.side in (*SHARP, *DEGRADED) and any(entry.word in p.lower() for p in entry.parts(root)):
+        if entry.place.side in (*SHARP, *DEGRADED):
             sides[entry.place.split, entry.place.name, entry.place.side in SHARP] = entry
-    for (split, name, is_target), entry in sides.items():
-        if is_target and (other := sides.get((split, name, False))):
-            yield f"{other.frames.location} lies beside {entry.frames.location}, but few of their names match"
+    found = [
+        (sides[split, name, False], entry)
+        for (split, name, is_target), entry in sides.items()
+        if is_target and (split, name, False) in sides
+    ]
+    for both in found[:_COMPARED]:
+        first = (both[0].frames, 0), (both[1].frames, 0)
+        if all(any(entry.word in part.lower() for part in entry.parts(root)) for entry in both) or _are_two_versions(
+            [first], likeness
+        ):
+            yield f"{both[0].word} lies beside {both[1].word}, as in {_example(first)}, but few of their names match"
 
 
-def _mirrors(root: Path, entries: Sequence[Entry]) -> Iterator[str]:
+def _mirrors(root: Path, entries: Sequence[Entry], likeness: Likeness) -> Iterator[str]:
     for layout, variants in _families(root, entries).items():
         common = sorted(variants, key=lambda variant: -len(variants[variant]))[:_MOST_VARIANTS]
         for one, other in combinations(common, 2):
             mine, theirs = variants[one], variants[other]
             shared = [key for key in mine if key in theirs]
-            # Numbered neighbours are the scenes or frames of one side.
-            if is_numbered([one, other]) or len(shared) < _LEAST_SHARED * min(len(mine), len(theirs)) or not shared:
+            if not shared or len(shared) < _LEAST_SHARED * min(len(mine), len(theirs)) or _are_of_a_series(one, other):
                 continue
             pairs = [(mine[key], theirs[key]) for key in shared[:: -(-len(shared) // _COMPARED)]]
             is_folder = layout.endswith("/")
-            if (is_folder or len(shared) > 1) and _are_two_versions(pairs, is_folder and len(variants) == 2):
-                example = " and ".join(frames.file_of(index) for frames, index in pairs[0])
-                yield f"{layout.format(one)} and {layout.format(other)} mirror each other, as in {example}"
+            if (is_folder or len(shared) > 1) and _are_two_versions(pairs, likeness, is_folder and len(variants) == 2):
+                yield f"{layout.format(one)} and {layout.format(other)} mirror each other, as in {_example(pairs[0])}"
+
+
+def _look_alikes(root: Path, entries: Sequence[Entry], likeness: Likeness) -> Iterator[str]:
+    """Branches of the tree, however they are laid out, whose first pictures are alike by name or else in order."""
+    branches: dict[str, Frames] = {}
+    for entry in entries:
+        if isinstance(entry.frames, PictureFrames) and len(branches) < _MOST_VARIANTS:
+            branches.setdefault("".join(entry.parts(root)[:1]), entry.frames)
+    for (one, mine), (other, theirs) in combinations(branches.items(), 2):
+        if _are_of_a_series(one, other) or {one.lower(), other.lower()} <= SPLITS.keys():
+            continue
+        few, many = sorted((mine, theirs), key=len)
+        places = {name: index for index, name in enumerate(many.names)}
+        pairs = [((few, index), (many, places.get(name, index))) for index, name in enumerate(few.names[:_COMPARED])]
+        if len(pairs) > 1 and _are_two_versions(pairs, likeness):
+            yield f"{mine.location} and {theirs.location} show the same things, as in {_example(pairs[0])}"
+
+
+def _are_of_a_series(one: str, other: str) -> bool:
+    """As the scenes or frames of one side are. Two ISO speeds are two sides."""
+    return is_numbered([one, other]) and not one.lower().startswith("iso")
 
 
 def _families(root: Path, entries: Sequence[Entry]) -> dict[str, Variants]:
@@ -73,7 +114,7 @@ def _families(root: Path, entries: Sequence[Entry]) -> dict[str, Variants]:
         folders, names = (parts, frames.names) if isinstance(frames, PictureFrames) else (parts[:-1], parts[-1:])
         known = {name: index for index, name in enumerate(names)}
         for index, name in enumerate(names[: max(left, _COMPARED)]):
-            words = re.findall(r"[0-9]+|[^\W\d_]+", name) or [name]
+            words = re.findall(r"(?i:iso)[0-9]+|[0-9]+|[^\W\d_]+", name) or [name]
             bare = name[: name.rfind(words[-1])].rstrip("-_. ")
             if bare in known:
                 families["*{}"][""][(*folders, *words[:-1])] = frames, known[bare]
@@ -88,21 +129,20 @@ def _families(root: Path, entries: Sequence[Entry]) -> dict[str, Variants]:
     return families
 
 
-def _are_two_versions(pairs: Sequence[tuple[tuple[Frames, int], ...]], may_go_by_names: bool) -> bool:
+def _are_two_versions(pairs: Sequence[tuple[Frame, Frame]], likeness: Likeness, may_go_by_names: bool = False) -> bool:
     """Whether most pairs show one thing. Exact copies do no harm as ground truth."""
     try:
-        pictures = [[next(frames.read(range(index, index + 1))) for frames, index in pair] for pair in pairs]
+        if likeness.are_copies(pairs):
+            return False
     except UserError:
         return False  # It is listed with the other files that cannot be read.
-    if all(np.array_equal(a, b) for a, b in pictures):
-        return False
     stems = [[Path(frames.file_of(index)).stem for frames, index in pair] for pair in pairs]
     if may_go_by_names and all(a == b for a, b in stems) and not is_numbered([a for a, _ in stems]):
         return True
-    return 2 * sum(float(_layout(a) @ _layout(b)) > _LEAST_CORRELATION for a, b in pictures) > len(pairs)
+    with suppress(UserError):
+        return 2 * sum(value > _LEAST_CORRELATION for value in likeness.correlations(pairs)) > len(pairs)
+    return False
 
 
-def _layout(pixels: NDArray[np.uint8]) -> NDArray[np.float64]:
-    """Of length 1, and the same whatever the noise, blur, size or brightness."""
-    small = cv2.resize(pixels, (12, 12), interpolation=cv2.INTER_AREA).mean(2).flatten()
-    return np.asarray((small - small.mean()) / (np.linalg.norm(small - small.mean()) + 1e-6))
+def _example(pair: tuple[Frame, Frame]) -> str:
+    return " and ".join(frames.file_of(index) for frames, index in pair)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -47,14 +47,17 @@ class JobRunner:
     """Told whether the frame was written, or kept as it was."""
     on_bad_picture: Callable[[Path, UserError], None]
     """The job goes on unless this raises."""
+    _formats: dict[Path, VideoFormat] = field(default_factory=dict)
 
     def format_for(self, job: Job) -> VideoFormat:
         """Of the video file that `job` writes."""
-        source, path = job.source, job.outputs[0]
-        if isinstance(source, VideoFile):
-            return format_like(source, path, self._result_size(source.size), self.rate, self.encoding)
-        first = load_picture(source[0])
-        return format_of_pictures(path, first, self._result_size(first.size), self.rate, self.encoding)
+        source, path, known = job.source, job.outputs[0], self._formats
+        if path not in known and isinstance(source, VideoFile):
+            known[path] = format_like(source, path, self._result_size(source.size), self.rate, self.encoding)
+        elif path not in known:
+            first = load_picture(job.inputs[0])
+            known[path] = format_of_pictures(path, first, self._result_size(first.size), self.rate, self.encoding)
+        return known[path]
 
     def keep(self, job: Job) -> None:
         for _ in range(len(job.source)):

@@ -1,17 +1,17 @@
 """Which frames a video has, as its decoder gives them, and when each is shown."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
-from acutance.media.video_reader import Listed, decode, list_packets
+from acutance.media.video_reader import Listed, decode, list_packets, seconds_with_sound
 
 _TRIED_PACKETS, _TRIED_PIXELS = 32, 30_000_000
-_MOST_REORDERED = 16
 LONGEST_PAUSE = 10
-"""In seconds. Where a clock may restart, a longer step forward is a new start, as it is to FFmpeg."""
+"""In seconds. Where a clock may restart, a longer step forward is a new start, unless sound fills it."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def index_frames(path: Path, clock: Clock, pixels: int, thorough: bool) -> Frame
             labels = _in_order(packets)
         else:
             labels, sizes = _decoded(path, None)
-    times, shifts = _times(labels, clock)
+    times, shifts = _times(labels, clock, cache(lambda: seconds_with_sound(path)))
     durations = {packet.label: packet.duration for packet in packets}
     return FrameIndex(labels, times, shifts, durations.get(labels[-1]) or None if labels else None, sizes)
 
@@ -68,7 +68,9 @@ def _runs_forward(packets: Sequence[Listed]) -> bool:
     return all(before <= after for before, after in pairwise(orders))
 
 
-def _times(labels: list[int | None], clock: Clock) -> tuple[list[int | None], tuple[int, ...]]:
+def _times(
+    labels: list[int | None], clock: Clock, sounding: Callable[[], set[int]]
+) -> tuple[list[int | None], tuple[int, ...]]:
     """Each part follows the one before it, wherever its own clock starts."""
     if not labels or labels[0] is None or not clock.tick:
         return [None] * len(labels), (0,)
@@ -77,8 +79,9 @@ def _times(labels: list[int | None], clock: Clock) -> tuple[list[int | None], tu
         last = parts[-1][-1]
         time = last + clock.frame if label is None else label
         # Some files only have their timestamps in decoding order.
-        is_far = clock.may_restart or time <= parts[-1][0] or last - time > _MOST_REORDERED * clock.frame
-        if (time < last and is_far) or (clock.may_restart and time - last > pause):
+        goes_back = time < last and (clock.may_restart or time <= parts[-1][0])
+        leaps = clock.may_restart and time - last > pause and int((time + last) * clock.tick / 2) not in sounding()
+        if goes_back or leaps:
             parts.append([])
         parts[-1].append(time)
     times, shifts = list[int](), list[int]()

@@ -57,6 +57,8 @@ class VideoFormat:
             options["chroma_sample_location"] = self.traits.siting
         if order:
             options |= {"field_order": "tt" if order == "tff" else "bb", "flags": "+ildct+ilme"}
+            if self.encoder.name == "libx264":
+                options["x264-params"] = ":".join(filter(None, (options.get("x264-params"), f"{order}=1")))
         if self.encoder.name == "libx265" and self.path.suffix.lower() != ".mkv":
             context.codec_tag = "hvc1"  # Apple's players refuse FFmpeg's default
         if self.repeatable:
@@ -90,11 +92,13 @@ def format_like(
     is_bare = source.is_raw or path.suffix.lower() in UNCOMPRESSED_SUFFIXES
     rate = (is_bare and source.mean_of_uneven_rate()) or source.rate or rate
     traits = Traits("center") if source.is_raw else traits_of(source.path)
-    tracks, losses = ((), []) if source.is_raw else plan_tracks(source.path, path)
+    tracks, losses = ((), []) if source.is_raw else plan_tracks(source, path)
     losses += _losses(source, encoder, path, rate)
     losses += [f"without the input's {name}" for name in traits.others]
     if (traits.display or traits.light) and encoder.name not in _HDR_OPTIONS:
         losses.append("without the input's HDR display and light levels. hevc, h264 and av1 keep them")
+    if len(source.shifts) > 1:
+        losses.append(f"with the input's {len(source.shifts)} parts one after the other, where its clock jumps")
     if traits.field_order:
         if size[0] != source.size[0] or source.orientation != 1:
             losses.append(

@@ -110,6 +110,12 @@ def list_packets(path: Path) -> list[Listed]:
     return packets
 
 
+def seconds_with_sound(path: Path) -> set[int]:
+    with open_video(path) as container:
+        packets = container.demux(container.streams.audio) if container.streams.audio else ()
+        return {int(packet.pts * (packet.time_base or 0)) for packet in packets if packet.pts is not None}
+
+
 def _labelled(container: InputContainer, stream: av.VideoStream) -> Iterator["av.Packet[av.VideoStream]"]:
     """A packet's label is its timestamp. An AVI stores none, so there it is its place in the file."""
     for packet in container.demux(stream):

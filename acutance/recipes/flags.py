@@ -51,7 +51,7 @@ def parse_flags(kind: type[Recipe], argv: Sequence[str] | None) -> Flags:
     parser = Parser(prog=f"acutance train {kind.experiment}", description=kind.__doc__, usage="%(prog)s [flags]")
     add = parser.add_argument
     add("--recipe", metavar="NAME_OR_FILE", help=f"{', '.join(named_recipes(kind))} or a YAML file (default: quick)")
-    add("--out", type=user_path, metavar="DIR", help=f"the run folder (default: runs/{kind.experiment}-<recipe>)")
+    add("--out", type=_folder, metavar="DIR", help=f"the run folder (default: runs/{kind.experiment}-<recipe>)")
     add_process_flags(parser)
     add_compile_flag(parser)
     add("--cache", type=_folder, metavar="DIR", help="decode the training frames once, into this folder")

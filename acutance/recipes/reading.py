@@ -76,6 +76,8 @@ def parse_layer(kind: type[Recipe], content: bytes, source: str) -> Layer:
     keys = [*fields, *_HEADER]
     for key, value, line in _entries(document, keys):
         where = f"{source}, line {line}"
+        if key == "experiment" and value.value != kind.experiment:
+            raise UserError(f"{source} is a recipe for {value.value}, not for {kind.experiment}.")
         if key not in keys:
             group = [known for known in keys if known.startswith(f"{key}.")]
             hint = f" It is a group of keys, such as {group[0]}." if group else suggest_key(key, keys)
@@ -94,8 +96,7 @@ def parse_layer(kind: type[Recipe], content: bytes, source: str) -> Layer:
         layer[key] = [item.value for item in items] if isinstance(value, yaml.SequenceNode) else value.value
     if (version := layer.pop("version", str(RECIPE_VERSION))) != str(RECIPE_VERSION):
         raise UserError(f"{source} has version {version}, and this release reads {RECIPE_VERSION}. Upgrade acutance.")
-    if (experiment := layer.pop("experiment", kind.experiment)) != kind.experiment:
-        raise UserError(f"{source} is a recipe for {experiment}, not for {kind.experiment}.")
+    layer.pop("experiment", None)
     return layer
 
 

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import acutance
 from acutance.console import say, shell, transcript
+from acutance.data.layouts import TARGET_FIRST
 from acutance.engine.hardware import choose_device
 from acutance.engine.launch import cores_of_a_process, count_processes
 from acutance.engine.loaders import steps_per_epoch
@@ -76,11 +77,17 @@ def plan_run(
             return None
         newest, lost_best = stored.require_way_on(recipe.steps or 0), stored.lost_best_model()
         require_fit(checked.own_network, newest.path)
-        if checked.validation_changes:
+        if stored.request is None and any(TARGET_FIRST in line for line in checked.data.report):
             raise UserError(
-                "The validation data has changed, so scores would not compare with the run's others. Put it back as "
-                f"it was, or go on with --resume {shell(newest.path)} and a new --out, or add --restart."
-                f"{listed(checked.validation_changes)}"
+                f"An earlier release began {folder.path}, and took the ground truth in its list for the input. "
+                "Add --restart to train the right way round."
+            )
+        if checked.validation_changes:
+            cause = ", or this release reads its layout otherwise" * (stored.request is None)
+            raise UserError(
+                f"The validation data has changed{cause}, so scores would not compare with the run's others. "
+                f"Put it back as it was, or go on with --resume {shell(newest.path)} and a new --out, or add "
+                f"--restart.{listed(checked.validation_changes)}"
             )
     settled = {"precision": precision if recipe.precision == "auto" else recipe.precision}
     recipe = recipe.model_copy(update=settled).scaled(1, digits=0)

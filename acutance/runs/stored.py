@@ -1,5 +1,6 @@
 """What a run folder holds. Its checkpoints and models are the truth, and reading them changes nothing."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -96,6 +97,10 @@ def read_stored(kind: type[R], folder: RunFolder) -> StoredRun[R] | None:
 def recipe_layer(kind: type[Recipe], checkpoint: Mapping[str, Any], source: object) -> Layer:
     if (text := checkpoint["notes"].get("recipe")) is None:
         raise UserError(f"{source} was written by a custom script. To start from its weights, use --init.")
+    if (named := re.search(r"^experiment: (\w+)$", text, re.MULTILINE)) and named[1] != kind.experiment:
+        raise UserError(
+            f"{source} is of a {named[1]} run, not of {kind.experiment}. Choose another --out or experiment."
+        )
     return parse_layer(kind, text.encode(), str(source))
 
 

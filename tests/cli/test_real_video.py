@@ -83,6 +83,25 @@ def test_sound_of_any_kind_is_kept(restore, tmp_path, capsys, name, sound, suffi
         np.testing.assert_array_equal(ours, theirs)
 
 
+def test_a_gap_in_the_pictures_stays_where_sound_fills_it(restore, tmp_path):
+    source = film(tmp_path / "gap.ts", panning(1, 16, 16) * 300, sound="mp2", dropped=range(5, 295))
+    assert length(result := restore(source, "out.mkv")) == pytest.approx(12, abs=0.1)
+    assert played(result)[-1].time == pytest.approx(heard(result)[1][1], abs=0.1)
+
+
+def test_sound_that_an_edit_list_starts_within_is_copied(restore, tmp_path, capsys):
+    source = film(tmp_path / "cut.mp4", panning(1) * 40, start=-1, sound="aac")
+    np.testing.assert_array_equal(heard(restore(source, "out.mp4"))[0], heard(source)[0])
+    assert "sound" not in capsys.readouterr().err.replace(str(tmp_path), "")
+
+
+@pytest.mark.parametrize("layouts", [["stereo", "5.1"], ["quad"]])
+def test_sound_with_more_or_changing_channels_is_encoded_again(restore, tmp_path, layouts):
+    parts = [film(tmp_path / f"{name}.ts", panning(24), sound="ac3", channels=name) for name in layouts]
+    (source := tmp_path / "all.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    assert len(heard(restore(source, "out.webm"))[0]) / 48_000 == pytest.approx(0.96 * len(parts), abs=0.08)
+
+
 @pytest.mark.parametrize("route", [[".mkv"], [".mp4", ".mkv"], [".mov"], [".webm"]])
 def test_subtitles_and_chapters_are_kept(restore, tmp_path, capsys, route):
     chapter = {"id": 1, "start": 0, "end": 600, "time_base": Fraction(1, 1000), "metadata": {"title": "one"}}

@@ -108,13 +108,18 @@ def test_databases_of_single_pictures(tmp_path, key):
         ("{word}_n.png", "{word}.png"),
         ("scene{n}/x.png", "scene{n}/y.png"),
         ("noisy/{word}.png", "clean/{n}.png"),
+        ("noisy/{word}.png", "{word}.png"),
+        ("test/close-ups/{n}fromGOPR1.png", "GT/{n}fromGOPR1.png"),
+        ("Batch_{n}/IMG_10{n}Noisy.png", "Batch_{n}/IMG_{n}Reference.png"),
+        ("{word}/NIND_{word}_ISO6400.png", "{word}/NIND_{word}_ISO200.png"),
+        ("short/0{n}_0.1s.png", "long/0{n}_10s.png"),
     ],
 )
 def test_what_looks_paired_is_never_taken_as_ground_truth(tmp_path, inputs, targets):
     lay_out(tmp_path, inputs, targets)
     with pytest.raises(UserError, match=r"looks like pairs.*--inputs"):
         find_data(str(tmp_path))
-    assert len(find_data(str(tmp_path), folders="photographs").first_of("train", "all")) == 6
+    assert sum(map(len, find_data(str(tmp_path), folders="photographs").splits.values())) == 6
 
 
 def test_sharp_data_that_only_shares_names_or_words_stays_sharp(tmp_path):
@@ -124,6 +129,15 @@ def test_sharp_data_that_only_shares_names_or_words_stays_sharp(tmp_path):
     for number, name in enumerate(["high_tide", "low_tide", *"abcdefgh"]):
         save_picture(tmp_path / f"photos/{name}.png", photographs()[number % 3])
     assert len(find_data(str(tmp_path / "photos")).splits["all"]) == 10
+
+
+def test_unrelated_pictures_under_words_for_sides_get_a_warning_and_a_way_out(tmp_path, capsys):
+    save_frames(tmp_path / "rain", photographs())
+    save_frames(tmp_path / "clear", np.roll(photographs(), 1, axis=0))
+    assert acutance("info", tmp_path) == acutance("info", tmp_path, "--folders", "photographs") == 0
+    said = capsys.readouterr()
+    assert said.err.count("look unrelated") == 1
+    assert "6 photographs" in said.out
 
 
 def test_the_degraded_side_alone_is_refused(tmp_path):
@@ -160,6 +174,8 @@ def test_inputs_through_the_commands(tmp_path, still_identity, capsys):
         ("Ground truth;Noisy image\n", "b/{n}.png;a/{n}.png"),
         ("target,mask,input\n", "b/{n}.png,gt/{n}.png,a/{n}.png"),
         ("", "a/{n}.png b/{n}.png"),
+        (",gt_path,lq_path\n", "{n},b/{n}.png,a/{n}.png"),
+        ("# gt lq\n", "b/{n}.png a/{n}.png"),
     ],
 )
 def test_lists_are_read_as_meant(tmp_path, title, line):

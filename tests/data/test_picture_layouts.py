@@ -111,11 +111,11 @@ def test_a_list_files_problems_are_named_together(tmp_path, content, message):
         find_data(str(tmp_path / "pairs.txt"), scale=2, stills=True)
 
 
-def test_a_list_whose_paths_tell_nothing_takes_the_smaller_picture_as_the_input(tmp_path, capsys):
+def test_a_list_whose_paths_tell_nothing_takes_the_smaller_picture_as_the_input(tmp_path):
     save_pairs(tmp_path, "large/{name}.png", "small/{name}.png", names=("a", "b", "c"), scales=[2])
     (tmp_path / "pairs.txt").write_text("\n".join(f"large/{name}.png small/{name}.png" for name in "abc"))
     assert_true_pairs(tmp_path / "pairs.txt", 2)
-    assert "ground truth first in 3 lines" in capsys.readouterr().err
+    assert "ground truth first" in find_data(str(tmp_path / "pairs.txt"), scale=2).layout
 
 
 @pytest.mark.parametrize(("stored", "written"), [("caf\xe9", "cafe\u0301"), ("cafe\u0301", "caf\xe9")])

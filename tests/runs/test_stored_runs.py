@@ -147,6 +147,11 @@ def test_stored_runs_go_on_with_no_flags_and_no_recipe_file(tmp_path, fixture, e
     assert all(recipe_of(run)[key] == first[key] for key in ("lr", "batch", "patch", "keep_last"))
 
 
+def test_a_run_of_another_experiment_is_named(run, capsys):
+    assert train_small("restormer", run) == 2
+    assert "of a deepdeblur run" in capsys.readouterr().err
+
+
 def pasted(line):
     """The words that a shell makes of it."""
     words = subprocess.run(["bash", "-c", f"printf '%s\\0' {line}"], capture_output=True, check=True).stdout
