@@ -40,7 +40,7 @@ def read_list(path: Path) -> tuple[list[Scene], bool]:
         if pair := next(filter(None, (_pair(folder, words, titles) for words in _readings(line))), None):
             pairs.append(pair)
         elif pairs or faults or titles or not (titles := _titles(folder, line)):
-            faults.append(_fault(folder, line, number))
+            faults.append(_fault(folder, line, number, titles))
     if not pairs:
         raise UserError(f"{path} names no pairs. Each line needs an input's path, then its target's.{listed(faults)}")
     problems.report(f"Some lines of {path} name no pair. Mend or remove them:", faults)
@@ -114,12 +114,13 @@ def _sides_of_titles(titles: list[str]) -> tuple[int, int] | None:
     return (ranks.index(-1), ranks.index(1)) if ranks.count(-1) == ranks.count(1) == 1 else None
 
 
-def _fault(folder: Path, line: str, number: int) -> str:
+def _fault(folder: Path, line: str, number: int, titles: list[str]) -> str:
     """Under the separator that finds the most files."""
     words = max(
         _readings(line),
         key=lambda words: (sum(_find(folder, word) is not None for word in words[:3]), len(words) == 2),
     )
+    words = _titled(words, titles) or words
     missing = [word for word in words[:2] if _find(folder, word) is None]
     if len(words) != 2:
         hint = ". Quote a path that has spaces" * (len(words) > 2 and bool(missing))
@@ -127,12 +128,20 @@ def _fault(folder: Path, line: str, number: int) -> str:
     return f"line {number}: there is no file {' or '.join(_joined(folder, word) for word in missing)}"
 
 
+def _titled(words: list[str], titles: list[str]) -> list[str]:
+    """The input and the target, where titles tell them."""
+    if not (columns := _sides_of_titles(titles)):
+        return words
+    if len(words) != len(titles):
+        # Empty cells are dropped, and pandas gives its first column no title. The paths still have their order.
+        words = [word for word in words if Path(word).suffix.lower() in PICTURE_SUFFIXES]
+        return words[:: 1 if columns[0] < columns[1] else -1]
+    return [words[column] for column in columns]
+
+
 def _pair(folder: Path, words: list[str], titles: list[str]) -> Pair | None:
     """Other columns, such as a number or a noise level, are passed over."""
-    if columns := _sides_of_titles(titles):
-        # pandas gives its first column no title.
-        extra = int(len(words) == len(titles) + 1 and words[0].isdecimal())
-        words = [words[column + extra] for column in columns if column + extra < len(words)]
+    words = _titled(words, titles)
     files = [file for word in words[:_MOST_COLUMNS] if (file := _find(folder, word))]
     if len(files) > 2:
         files = [file for file in files if _rank(Path(os.path.relpath(file, os.path.commonpath(files))).parts)]

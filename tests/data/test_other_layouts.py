@@ -175,6 +175,7 @@ def test_inputs_through_the_commands(tmp_path, still_identity, capsys):
         ("target,mask,input\n", "b/{n}.png,gt/{n}.png,a/{n}.png"),
         ("", "a/{n}.png b/{n}.png"),
         (",gt_path,lq_path\n", "{n},b/{n}.png,a/{n}.png"),
+        ("id,note,target,input\n", "{n},,b/{n}.png,a/{n}.png"),
         ("# gt lq\n", "b/{n}.png a/{n}.png"),
     ],
 )
