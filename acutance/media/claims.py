@@ -65,7 +65,8 @@ def claim(output: Path, made_from: Mapping[str, object], overwrite: bool, is_fol
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (PermissionError, NotADirectoryError, FileExistsError) as error:
-        raise UserError(f"{output} cannot be written: {error.strerror}. Choose another output.") from None
+        cause = error.strerror if isinstance(error, PermissionError) else "a file is in the way of its folder"
+        raise UserError(f"{output} cannot be written: {cause}. Choose another output.") from None
     with lock(folder, refuse):
         differences = _differences(folder, record) if _has_work(folder) else None
         if differences and not overwrite:

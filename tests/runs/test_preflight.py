@@ -315,7 +315,7 @@ def test_a_listed_file_that_is_lost_keeps_its_place():
     [
         lambda text: text[:-20],
         lambda text: "[]",
-        lambda text: text.replace('"version":1', '"version":2'),
+        lambda text: text.replace('"version":2', '"version":3'),
         lambda text: text.replace("[64,72]", '["a",0]'),
         lambda text: text.replace('"size"', '"sise"'),
     ],
