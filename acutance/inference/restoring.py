@@ -1,5 +1,6 @@
 """Carrying out one job. Decoding, the network and encoding run side by side."""
 
+import shutil
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -89,6 +90,8 @@ class JobRunner:
             for path in reversed(tail):
                 path.unlink()
         frames.finish(keep_existing=self.skip_existing)
+        # The first release's unfinished frames do not say what they were made from.
+        shutil.rmtree(outputs[0].parent / ".partial-frames", ignore_errors=True)
 
     def _to_pictures(self, job: Job, claim: Claim) -> None:
         def add(index: int, shown: Picture) -> None:

@@ -11,7 +11,7 @@ from typing import TypeVar
 import acutance
 from acutance.console import say, shell, transcript
 from acutance.data.layouts import TARGET_FIRST
-from acutance.engine.hardware import choose_device
+from acutance.engine.hardware import choose_device, usable_memory
 from acutance.engine.launch import cores_of_a_process, count_processes
 from acutance.engine.loaders import steps_per_epoch
 from acutance.engine.precision import usable_precision
@@ -55,7 +55,8 @@ def plan_run(
     workers = recipe.workers
     if workers is None:
         workers = 0 if device.type == "cpu" else max(1, min(8, cores_of_a_process(flags.nproc) - 1))
-    cache_bytes = int(recipe.frame_memory * 1e9 / processes / max(1, workers))
+    frame_memory = min(recipe.frame_memory * 1e9 / processes, usable_memory() / 2 / (flags.nproc or 1))
+    cache_bytes = int(frame_memory / max(1, workers))
     headers = folder / "headers.json"
     checked = check(recipe, lambda asked: load_data(asked, cache_bytes), processes, headers if stored else None)
     recipe = recipe.in_steps(steps_per_epoch(len(checked.data.train), recipe.batch))
