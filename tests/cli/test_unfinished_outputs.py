@@ -28,7 +28,9 @@ from acutance.cli import main
 from acutance.inference.tiler import Tiler
 from acutance.media import video_writer
 from acutance.networks import HyTIP
+from acutance.inference.savepoints import Savepoints
 video_writer.SEGMENT_FRAMES = 16
+Savepoints.is_due = lambda self: True  # So that nothing here depends on the clock.
 allowed, ending, *words = sys.argv[1:]
 calls = iter(range(int(allowed)))
 def counted(method):
