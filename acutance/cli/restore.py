@@ -80,9 +80,8 @@ def _claim_all(plan: Plan, flags: Namespace, settings: dict[str, object]) -> Abs
 
 
 def _claim_one(job: Job, flags: Namespace, settings: dict[str, object]) -> AbstractContextManager[Claim]:
-    is_folder = job.fills_folder and isinstance(job.source, VideoFile) and not job.writes_video
-    output = job.outputs[0].parent if is_folder else job.outputs[0]
-    return claim(output, {"input": digest_of(job.inputs), **settings}, flags.overwrite, is_folder)
+    output = job.outputs[0].parent if job.writes_frames else job.outputs[0]
+    return claim(output, {"input": digest_of(job.inputs), **settings}, flags.overwrite, job.writes_frames)
 
 
 def _restorer(plan: Plan, flags: Namespace, network: RestorationNetwork) -> Restorer:

@@ -22,7 +22,7 @@ from acutance.data.other_layouts import best_reading, named_sides
 from acutance.data.pairing import Entry, check_pairs, pair_up, with_scales_from_stems
 from acutance.data.scene import DataSet, Scene, looks_like_video
 from acutance.data.septuplets import find_septuplets
-from acutance.data.side_words import is_sharp, read_folders, read_stem
+from acutance.data.side_words import read_folders, read_stem
 from acutance.data.walk import walk_or_file
 from acutance.errors import UserError
 from acutance.media.pictures import PICTURE_SUFFIXES
@@ -169,13 +169,13 @@ def _refuse_degraded_side(root: Path) -> None:
     """One level too deep into a paired data set, degraded frames would pass for sharp ones."""
     for folder in (root, root.parent):
         plain, wide = classify([folder.name]).side, read_folders([folder.name]).place
-        if wide.side is None or is_sharp(wide.side) or not os.access(folder.parent, os.R_OK):
+        if wide.side is None or wide.side in SHARP or not os.access(folder.parent, os.R_OK):
             continue
         for beside in folder.parent.iterdir():
             other = read_folders([beside.name]).place
             # A `data` beside `labels` is a side only if they share names.
             is_partner = (
-                is_sharp(other.side)
+                other.side in SHARP
                 and other.name == wide.name
                 and _has_partner(root, beside / root.relative_to(folder))
             )
@@ -230,7 +230,7 @@ def _in_database(path: Path, split: str) -> Iterator[Entry]:
     split = next((SPLITS[word] for word in words if word in SPLITS), split)
     told = read_folders([path.name]).place
     for name, frames in LmdbFrames.videos(path).items():
-        yield Entry(Place(split, "sharp" if is_sharp(told.side) else "blur", name, told.scale), frames)
+        yield Entry(Place(split, "sharp" if told.side in SHARP else "blur", name, told.scale), frames)
 
 
 def _sides_by_stem(entry: Entry) -> list[Entry]:

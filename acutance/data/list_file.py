@@ -11,8 +11,9 @@ from acutance.console import counted
 from acutance.data import problems
 from acutance.data.frames import PictureFrames
 from acutance.data.headers import is_remembered
+from acutance.data.names import SHARP
 from acutance.data.scene import Scene
-from acutance.data.side_words import is_sharp, read_folders
+from acutance.data.side_words import read_folders
 from acutance.errors import UserError, listed
 from acutance.media.pictures import PICTURE_SUFFIXES
 
@@ -89,7 +90,7 @@ def _order(pair: Pair) -> int:
 def _rank(parts: Sequence[str]) -> int:
     """1 for the ground truth, -1 for an input."""
     side = read_folders(parts).place.side
-    return 0 if side is None else 1 if is_sharp(side) else -1
+    return 0 if side is None else 1 if side in SHARP else -1
 
 
 def _order_by_size(pair: Pair) -> int:

@@ -11,13 +11,11 @@ from pathlib import Path
 
 from acutance.data.frames import PictureFrames
 from acutance.data.names import DEGRADED, SHARP, same_spelling, without_scale
-from acutance.data.pairing import Entry
-from acutance.data.side_words import is_sharp, read_folders, read_stem
+from acutance.data.pairing import Entry, by_scene
+from acutance.data.side_words import read_folders, read_stem
 
 _DPDD_NAME = re.compile(r"1P0A[0-9]{4}")
 _LEAST_PAIRED = 1 / 3
-
-Groups = dict[tuple[str, str], list[Entry]]
 
 
 def best_reading(root: Path, plain: list[Entry], as_listed: Sequence[Entry]) -> list[Entry]:
@@ -63,7 +61,7 @@ def named_sides(targets: Sequence[Entry], inputs: Sequence[Entry], roots: tuple[
 def matched(entries: Sequence[Entry], by_numbers: bool = False) -> list[Entry]:
     """With the pictures of both sides under the same names, as far as they have partners."""
     result = [entry for entry in entries if entry.place.side is None]
-    for group in _groups(entries).values():
+    for group in by_scene(entries).values():
         sharp = [entry for entry in group if entry.place.side in SHARP]
         degraded = [entry for entry in group if entry.place.side in DEGRADED]
         if len(sharp) != 1 or len(degraded) != 1:
@@ -126,7 +124,7 @@ def _by_stems(entry: Entry) -> list[Entry]:
     by_side: dict[tuple[str | None, str], list[str]] = defaultdict(list)
     for file, name in zip(entry.frames.files, entry.frames.names, strict=True):
         by_side[read_stem(name)[:2]].append(file)
-    has_both = len({is_sharp(side) for side, _ in by_side if side}) == 2
+    has_both = len({side in SHARP for side, _ in by_side if side}) == 2
     if entry.place.side is not None and not has_both:
         return [entry]
     return [
@@ -135,22 +133,14 @@ def _by_stems(entry: Entry) -> list[Entry]:
     ]
 
 
-def _groups(entries: Sequence[Entry]) -> Groups:
-    groups: Groups = defaultdict(list)
-    for entry in entries:
-        if entry.place.side is not None:
-            groups[entry.place.split, entry.place.name].append(entry)
-    return groups
-
-
 def _paired_splits(entries: Sequence[Entry]) -> set[str]:
-    return {split for (split, _), group in _groups(entries).items() if _count(group)[0]}
+    return {split for (split, _), group in by_scene(entries).items() if _count(group)[0]}
 
 
 def _count(entries: Sequence[Entry]) -> tuple[int, int]:
     """How many inputs have a target, and how many have none. A video file counts as one, since it is not opened."""
     paired = lone = 0
-    for group in _groups(entries).values():
+    for group in by_scene(entries).values():
         sharp = {name for entry in group if entry.place.side in SHARP for name in _names(entry)}
         degraded = {name for entry in group if entry.place.side in DEGRADED for name in _names(entry)}
         degraded = {name if name in sharp else without_scale(name)[0] for name in degraded}

@@ -44,12 +44,18 @@ class Pairs:
     """Such as "blur_gamma and sharp"."""
 
 
-def pair_up(root: Path, entries: Sequence[Entry], blur_folder: str, scale: int | None, stills: bool) -> Pairs:
-    """`scale` picks among sides that name theirs, and None takes the lowest. For `stills`, see `find_data`."""
+def by_scene(entries: Sequence[Entry]) -> dict[tuple[str, str], list[Entry]]:
+    """Those that have a side, by their split and name."""
     groups: dict[tuple[str, str], list[Entry]] = defaultdict(list)
     for entry in entries:
         if entry.place.side is not None:
             groups[entry.place.split, entry.place.name].append(entry)
+    return groups
+
+
+def pair_up(root: Path, entries: Sequence[Entry], blur_folder: str, scale: int | None, stills: bool) -> Pairs:
+    """`scale` picks among sides that name theirs, and None takes the lowest. For `stills`, see `find_data`."""
+    groups = by_scene(entries)
     offered = {entry.place.scale for sides in groups.values() for entry in sides if entry.place.side in DEGRADED}
     wanted = scale or min(factor or 1 for factor in offered)
     if None not in offered and wanted not in offered:

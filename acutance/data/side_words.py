@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from acutance.data.names import SPLITS, Place, same_spelling
+from acutance.data.names import SHARP, SPLITS, Place, same_spelling
 
 # Each stands for the side on its left, as `names` spells it.
 _WORDS = {
@@ -17,7 +17,6 @@ _WORDS = {
     "blur": "blur|blurred|blurry",
     "input": "inputs?|lq|low(?:_?light)?|noisy|noised?|rainy?|hazy|haze|snowy?|degraded|corrupted|source|real|data",
 }
-_SHARP = ("hr", "sharp", "gt")
 _SIDE = re.compile("(?<![a-z])(?:{})(?![a-z])".format("|".join(f"(?P<{s}>{words})" for s, words in _WORDS.items())))
 _SPLITS = SPLITS | {"testing": "test", "eval": "test", "our485": "train", "eval15": "test"}
 _CROPS = {"sub", "crops", "patches"}
@@ -57,7 +56,7 @@ def read_folders(parts: Sequence[str]) -> Reading:
                 kept.append(token)
         rest += ["_".join(kept)] * bool(kept)
     # The rain sets call their inputs x2, and have one size.
-    scale = None if side in _SHARP or word.startswith("rain") else scale
+    scale = None if side in SHARP or word.startswith("rain") else scale
     return Reading(Place(split, side, "/".join(rest), scale), word, is_cropped, view)
 
 
@@ -65,11 +64,7 @@ def read_stem(stem: str) -> tuple[str | None, str, str]:
     """The side that a name tells, its word for it, and the rest. `GT_SRGB_010` and `NOISY_SRGB_010` have one rest."""
     text = re.sub(r"(?<=[a-z])(?=[A-Z])|[-_. ]+", "_", same_spelling(stem)).lower()
     # In `rain_gt`, the first word is the task.
-    matches = sorted(_SIDE.finditer(text), key=lambda match: match.lastgroup not in _SHARP)
+    matches = sorted(_SIDE.finditer(text), key=lambda match: match.lastgroup not in SHARP)
     if not matches:
         return None, "", text
     return matches[0].lastgroup, matches[0][0], "_".join(filter(None, _SIDE.sub("_", text).split("_")))
-
-
-def is_sharp(side: str | None) -> bool:
-    return side in _SHARP

@@ -59,8 +59,11 @@ class _NamedFile(Folder):
     def _named(self, suffixes: tuple[str, ...]) -> list[Path]:
         if self.path.suffix.lower() in RAW_SUFFIXES:
             return super()._named(suffixes)
-        usual = PICTURE_SUFFIXES if is_picture(self.path) else VIDEO_SUFFIXES
-        return self.files * (usual[0] in suffixes)
+        return self.files * (self._usual_suffix in suffixes)
+
+    @cached_property
+    def _usual_suffix(self) -> str:
+        return (PICTURE_SUFFIXES if is_picture(self.path) else VIDEO_SUFFIXES)[0]
 
 
 def walk(root: Path, *, skip_runs: bool = False) -> Iterator[Folder]:

@@ -39,6 +39,11 @@ class Job:
         return len(self.source) * height * width
 
     @property
+    def writes_frames(self) -> bool:
+        """Whether a video becomes a folder of numbered pictures."""
+        return isinstance(self.source, VideoFile) and self.fills_folder and not self.writes_video
+
+    @property
     def writes_video(self) -> bool:
         return self.outputs[0].suffix.lower() in _WRITTEN_VIDEOS
 
@@ -65,7 +70,7 @@ class Plan:
             require_free(
                 outputs, inputs, overwrite or skip_existing, "--overwrite to replace it or --skip-existing to keep it"
             )
-            if isinstance(job.source, VideoFile) and job.fills_folder and not job.writes_video:
+            if job.writes_frames:
                 for path in frames_after(job.outputs[0].parent, len(job.outputs), job.outputs[0].suffix):
                     inputs.protect(path)
             for path in outputs if self.is_nested and overwrite else ():

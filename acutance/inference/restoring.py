@@ -32,7 +32,7 @@ from acutance.media.video_writer import VideoWriter
 
 MAX_RESULT_PIXELS = 2_000_000_000
 _MOST_DIFFERENCE = 1.5
-"""In levels, on average, between two results of one job. Precisions and JPEG stay below it."""
+"""In levels, on average, between two results of one job. It leaves room for another precision, and for JPEG."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class JobRunner:
             kept = [index < writer.done for index in range(len(job.source))]
             self._restore(job, claim, kept, lambda index, shown: writer.add(index, shown.levels))
             writer.finish()
-        elif isinstance(job.source, VideoFile) and job.fills_folder:
+        elif job.writes_frames:
             self._to_frames(job, claim)
         else:
             self._to_pictures(job, claim)

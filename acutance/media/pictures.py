@@ -88,11 +88,8 @@ def require_readable(paths: Iterable[Path]) -> None:
         with _opened(path, str(path)) as (image, _):
             image.load()
 
-    threads = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-    try:
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
         list(threads.map(read, paths))
-    finally:
-        threads.shutdown(cancel_futures=True)
 
 
 def is_still_picture(path: Path) -> bool | None:

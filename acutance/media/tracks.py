@@ -45,10 +45,10 @@ def plan_tracks(source: VideoFile, path: Path) -> tuple[tuple[Track, ...], list[
         for stream in (stream for stream in container.streams if stream is not main_stream(container)):
             ways = [Track(stream.index, encoder) for encoder in _encoders(stream, suffix)]
             if (track := next((way for way in ways if _works(source, way, suffix)), None)) is None:
-                # A QuickTime file keeps its chapters in a track of this kind.
                 remedy = ". Try an .mkv file" * (
                     suffix != ".mkv" and stream.type in ("audio", "subtitle", "attachment")
                 )
+                # A QuickTime file keeps its chapters in a data track.
                 notes += [f"without the input's {_name(stream)}{remedy}"] * (
                     stream.type != "data" or not container.chapters()
                 )

@@ -11,6 +11,7 @@ from av.video.reformatter import ColorRange
 from acutance.media.colour import BT709, UNSPECIFIED, Colour
 from acutance.media.encoders import UNCOMPRESSED_SUFFIXES, Encoder, Encoding
 from acutance.media.frame_traits import Traits, traits_of
+from acutance.media.orientation import UPRIGHT
 from acutance.media.picture import Picture
 from acutance.media.pixels import Levels, to_rgb
 from acutance.media.tracks import Track, other_contents, plan_tracks
@@ -100,7 +101,7 @@ def format_like(
     if len(source.shifts) > 1:
         losses.append(f"with the input's {len(source.shifts)} parts one after the other, where its clock jumps")
     if traits.field_order:
-        if size[0] != source.size[0] or source.orientation != 1:
+        if size[0] != source.size[0] or source.orientation != UPRIGHT:
             losses.append(
                 "as progressive, since enlarging or turning mixes its two fields. Deinterlace the input first"
             )

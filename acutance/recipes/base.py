@@ -17,7 +17,7 @@ Protocol = Literal["rgb", "y", "gray", "aligned"]
 Metric = Literal["psnr", "ssim", "ms-ssim", "lpips"]
 Backbone = Literal["alex", "vgg"]
 INPUTS = {"inputs": "data", "val_inputs": "val_data", "test_inputs": "test_data"}
-_INTERVALS = ("validate_every", "checkpoint_every")
+INTERVALS = ("validate_every", "checkpoint_every")
 
 
 class Schedule(Settings):
@@ -234,14 +234,14 @@ class Recipe(Settings):
         steps = self.steps or max(1, round((self.epochs or 0) * epoch_length))
         schedule = recipe.schedule.model_copy(update={"end": recipe.schedule.end or float(steps)})
         resolved = {"steps": steps, "epochs": None, "schedule": schedule}
-        for key in _INTERVALS:
+        for key in INTERVALS:
             if epochs := getattr(self, f"{key}_epochs"):
                 resolved |= {key: max(1, round(epochs * epoch_length)), f"{key}_epochs": None}
         return recipe.model_copy(update=resolved)
 
     def displaced_by(self, keys: Collection[str]) -> dict[str, Any]:
         """New values for inherited keys that would otherwise overrule `keys`, which a later layer sets."""
-        displaced: dict[str, Any] = {f"{key}_epochs": None for key in _INTERVALS if key in keys}
+        displaced: dict[str, Any] = {f"{key}_epochs": None for key in INTERVALS if key in keys}
         if "data" in keys or "datasets" in keys:
             displaced |= {"data": "builtin", "datasets": (), "inputs": None}
         return displaced | {inputs: None for inputs, data in INPUTS.items() if data in keys}

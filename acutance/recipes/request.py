@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from typing import Self, TypeVar
 
 from acutance.errors import UserError
-from acutance.recipes.base import Recipe
+from acutance.recipes.base import INTERVALS, Recipe
 from acutance.recipes.reading import Layer, build_recipe
 
 R = TypeVar("R", bound=Recipe)
 
 VERSION = 1
 _LENGTHS = ("steps", "epochs")
-_INTERVALS = ("validate_every", "checkpoint_every")
-_EITHER = [_LENGTHS, ("data", "datasets"), *((key, f"{key}_epochs") for key in _INTERVALS)]
+_EITHER = [_LENGTHS, ("data", "datasets"), *((key, f"{key}_epochs") for key in INTERVALS)]
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,8 @@ class Request:
         """The keys for which both ask the same. Positions are compared at one length, since they scale with it."""
         flags = {key: value for key, value in self.flags.items() if key not in _LENGTHS}
         flags |= {key: value for key, value in earlier.flags.items() if key in _LENGTHS}
-        before = earlier.build(kind).flat()
-        now = Request(self.layers, flags).build(kind).flat() | {key: self.build(kind).flat()[key] for key in _LENGTHS}
+        before, asked = earlier.build(kind).flat(), self.build(kind).flat()
+        now = Request(self.layers, flags).build(kind).flat() | {key: asked[key] for key in _LENGTHS}
         changed = {key for key in now if now[key] != before[key]}
         return now.keys() - changed - {key for pair in _EITHER if changed.intersection(pair) for key in pair}
 
