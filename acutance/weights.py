@@ -175,8 +175,9 @@ def _read_model_file(path: Path) -> tuple[Mapping[str, Any] | None, Mapping[str,
             raise ValueError("its content does not match its checksum")
         if not is_ours:
             return None, tensors
-        description = {"architecture": metadata["architecture"], "step": metadata.get("step")}
-        return description | {key: json.loads(metadata.get(key, "{}")) for key in ("config", "trained_for")}, tensors
+        description = {"architecture": metadata["architecture"], "config": json.loads(metadata["config"])}
+        description |= {"trained_for": json.loads(metadata.get("trained_for", "{}")), "step": metadata.get("step")}
+        return description, tensors
     except (safetensors.SafetensorError, KeyError, ValueError, RecursionError) as error:
         raise UserError(f"{path} is damaged or cut short ({error}). Copy it again.") from None
 

@@ -136,6 +136,14 @@ def test_a_mistake_gets_one_message_and_makes_no_folder(capsys, experiment, word
     assert not Path("run").exists()
 
 
+def test_a_stored_flag_imports_nothing_under_a_recipe_that_names_no_network():
+    Path("plain.yaml").write_text("base: quick\nnetwork: {import_path: null}")
+    assert train("restormer", "theirs", "--recipe", "plain.yaml", "--network", "own_nets:Tiny", "--stop-at", 1) == 0
+    forget_imports()
+    assert train("restormer", "theirs", "--recipe", "plain.yaml") == 2
+    assert not Path("imported").exists()
+
+
 def test_no_file_chooses_what_is_imported(capsys):
     assert train("restormer", "theirs", "--network", "own_nets:Tiny", "--init", MODEL, "--stop-at", 1) == 0
     checkpoint = "theirs/checkpoints/latest-0000001.pt"

@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 from acutance.errors import UserError
 from acutance.recipes.base import INTERVALS, Recipe
+from acutance.recipes.own_network import IMPORT_PATH
 from acutance.recipes.reading import Layer, build_recipe
 
 R = TypeVar("R", bound=Recipe)
@@ -41,6 +42,8 @@ class Request:
         """
         before, now = _merged(self.layers), _merged(self.layers if layers is None else layers)
         said = {*flags, *(key for key in now if now[key] != before.get(key))}
+        if layers is not None and IMPORT_PATH in now:
+            said.add(IMPORT_PATH)  # A stored flag never chooses what is imported.
         said |= {key for pair in _EITHER if said.intersection(pair) for key in pair}
         kept = {key: value for key, value in before.items() if key in free and key not in now} | self.flags
         return Request(
