@@ -1,20 +1,17 @@
 """Train and run image and video restoration models on one small PyTorch-Ignite engine."""
 
-from typing import TYPE_CHECKING, Any
+import sys
+from typing import TYPE_CHECKING
 
 from acutance.errors import UserError
+from acutance.lazy import FormerModules, lazy_imports
 
 if TYPE_CHECKING:
-    from acutance.model import load
+    from acutance.inference.model import load
+else:
+    __getattr__, __dir__ = lazy_imports(__name__)
 
 __all__ = ["UserError", "load"]
 __version__ = "0.1.0"
 
-
-def __getattr__(name: str) -> Any:
-    # On first use, so that the command line starts without torch.
-    if name == "load":
-        from acutance.model import load
-
-        return load
-    raise AttributeError(f"module 'acutance' has no attribute {name!r}")
+sys.meta_path.append(FormerModules())

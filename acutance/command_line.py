@@ -127,7 +127,7 @@ def exit_status() -> Iterator[None]:
     """2 for what the user can fix, 1 for a run that failed, 130 for Ctrl-C. Bugs keep their traceback."""
     begin_command()
     try:
-        with memory_advice("Use smaller pictures, or a machine with more."):
+        with memory_advice("Use smaller images, or a machine with more."):
             yield
     except (UserError, RunFailed) as error:
         _exit(2 if isinstance(error, UserError) else 1, *error.lines)

@@ -13,7 +13,7 @@ _LONGEST_NAME = 255
 
 
 @contextmanager
-def whole_file(path: Path, *, sync: bool = True) -> Iterator[Path]:
+def atomic_write(path: Path, *, sync: bool = True) -> Iterator[Path]:
     """Yield a hidden path to write to, which takes the name `path` only if the block succeeds.
 
     `sync` makes the file survive a power cut too. Turn it off for files that are cheap to make again.
@@ -43,7 +43,7 @@ def hidden_name(prefix: str, path: Path) -> str:
 
 
 def remove_partial_files(folder: Path, *patterns: str) -> None:
-    """What `whole_file` leaves behind when its process is killed."""
+    """What `atomic_write` leaves behind when its process is killed."""
     for pattern in patterns:
         for path in folder.glob(f".partial-{pattern}"):
             path.unlink(missing_ok=True)
@@ -83,7 +83,7 @@ def is_out_of_space(error: BaseException) -> bool:
 
 
 def write_text(path: Path, text: str) -> None:
-    with whole_file(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_text(text, encoding="utf-8")
 
 

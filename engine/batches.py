@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 @dataclass
-class StandIn:
+class DummyBatch:
     """The batch of a process that has no share of this step. It runs in step with the others, at weight 0."""
 
     batch: Any
@@ -26,7 +26,7 @@ def to_device(batch: Any, device: torch.device) -> Any:
     return batch
 
 
-def sent_ahead(batches: Iterator[Any], device: torch.device) -> Iterator[Any]:
+def prefetch(batches: Iterator[Any], device: torch.device) -> Iterator[Any]:
     """Endless `batches` on `device`. Each is copied on a stream of its own while the one before it is computed."""
     streams = torch.get_device_module(device)
     copying = streams.Stream(device)

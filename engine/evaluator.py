@@ -1,17 +1,19 @@
 """Running a task's predictions over a data set, with recurrent state carried from batch to batch."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from ignite.engine import Engine, Events
-from ignite.metrics import Metric
+from ignite.metrics import Loss, MeanAbsoluteError, MeanSquaredError, Metric
 
 from acutance.engine.batches import to_device
 from acutance.engine.precision import autocast, choose_precision
 from acutance.engine.replicas import device_of, place
 from acutance.engine.task import Predictor
 from acutance.engine.trainer import QUIET_LOGGER
+
+_ERRORS = (Loss, MeanAbsoluteError, MeanSquaredError)
 
 
 def create_evaluator(
@@ -44,6 +46,7 @@ def create_evaluator(
             "names": prediction.names,
             "losses": prediction.losses,
             "values": prediction.values,
+            "criterion_kwargs": {},  # for Ignite's `Loss`
         }
 
     def start() -> None:
@@ -67,3 +70,16 @@ def create_evaluator(
     for name, metric in (metrics or {}).items():
         metric.attach(evaluator, name)
     return evaluator
+
+
+def metrics_on(evaluator: Engine) -> dict[str, Metric]:
+    """All that have been attached, by name. Ignite keeps them only as handlers."""
+    handlers = (handler for handlers in evaluator._event_handlers.values() for handler in handlers)
+    found = ((getattr(call, "__self__", None), call, arguments) for call, arguments, _ in handlers)
+    return {args[-1]: owner for owner, call, args in found if isinstance(owner, Metric) and call == owner.completed}
+
+
+def best_of(evaluator: Engine, score: str) -> Literal["highest", "lowest"]:
+    """As the metric's `higher_is_better` says. Ignite's losses and errors are known, and others count as scores."""
+    metric = metrics_on(evaluator).get(score)
+    return "highest" if getattr(metric, "higher_is_better", not isinstance(metric, _ERRORS)) else "lowest"

@@ -1,6 +1,6 @@
 """The events that a trainer fires beside Ignite's own."""
 
-from ignite.engine import EventEnum
+from ignite.engine import CallableEventWithFilter, EventEnum, Events
 
 
 class TrainerEvents(EventEnum):
@@ -16,3 +16,8 @@ class TrainerEvents(EventEnum):
     """Before each batch is loaded, when every handler of the step and the epoch before has run."""
     SUSPENDED = "suspended"
     """The run stops unfinished, to be resumed. Fired in place of `COMPLETED` after `terminate(skip_completed=True)`."""
+
+
+def every(steps: int) -> CallableEventWithFilter:
+    """The event after each `steps` steps. With 0, as a recipe turns things off, it never comes."""
+    return Events.ITERATION_COMPLETED(event_filter=lambda engine, step: steps > 0 and step % steps == 0)

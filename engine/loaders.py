@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
-from acutance.engine.batches import StandIn, sent_ahead
+from acutance.engine.batches import DummyBatch, prefetch
 from acutance.engine.random_state import generators_restored, seed_generators
 from acutance.engine.workers import load
 from acutance.errors import DamagedFile, UserError, listed
@@ -87,13 +87,13 @@ class TrainingLoader:
             self._stream = self._stream or self._start_stream()
             batch, self._indices, self.damaged = next(self._stream)
             self._step += 1
-            yield batch if self._batches.places else StandIn(batch)
+            yield batch if self._batches.places else DummyBatch(batch)
             if self._step % len(self) == 0:
                 return
 
     def _start_stream(self) -> Iterator[Any]:
         stream = load(self._batches, itertools.count(self._step), self._workers)
-        return stream if self._device is None else sent_ahead(stream, self._device)
+        return stream if self._device is None else prefetch(stream, self._device)
 
 
 class EvaluationLoader:

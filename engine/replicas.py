@@ -22,7 +22,7 @@ def device_of(modules: nn.Module) -> torch.device:
 
 
 @torch.no_grad()
-def copy_from_first_process(tensors: Iterable[Tensor]) -> None:
+def broadcast_tensors(tensors: Iterable[Tensor]) -> None:
     """Overwrite `tensors` with the first process's, in one call for each number format."""
     if idist.get_world_size() == 1:
         return

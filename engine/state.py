@@ -9,9 +9,9 @@ from ignite.engine import Engine, State
 from torch import Tensor
 from torch.optim import Optimizer
 
+from acutance.engine.learning_rates import LearningRates
 from acutance.engine.precision import LossScale
-from acutance.engine.rates import Rates
-from acutance.engine.task import Pictures, Task
+from acutance.engine.task import Images, Task
 
 
 class Stateful(Protocol):
@@ -29,7 +29,7 @@ class PendingUpdate:
     gradients: dict[str, list[Tensor]]
     """By optimiser name. Change them in place."""
     gradients_finite: Tensor
-    values: dict[str, Tensor]
+    values: dict[str, Tensor | float]
     """Scalars to log. Handlers may add their own."""
     skipped: str | None = None
     """Why no optimiser will step."""
@@ -51,7 +51,7 @@ class TrainerState(State):
         self.task = task
         self.optimizers = dict(optimizers)
         self.optimizers_replaced = False
-        self.rates = Rates(self.optimizers)
+        self.rates = LearningRates(self.optimizers)
         self.loss_scale = loss_scale
         self.loss_weights: dict[str, float] = {}
         """By term name. A term that is not here has weight 1."""
@@ -60,8 +60,10 @@ class TrainerState(State):
         self.phase_index: int | None = None
         self.averaged: Callable[[], Mapping[str, Mapping[str, Tensor]]] | None = None
         """Gives the state dicts, by module, that model files hold in place of the modules' own."""
-        self.pictures: Pictures | None = None
+        self.images: Images | None = None
         self.validation: dict[str, float] = {}
+        self.skips_validation = False
+        """As in a dry run."""
         self.updates = 0
         self.skipped_updates = 0
         self.diverging = False
@@ -78,6 +80,15 @@ class TrainerState(State):
         self.shaping_learning: set[str] = set()
         self.resumed: Mapping[str, Any] | None = None
         """A checkpoint whose step and handler states take effect when the run starts."""
+
+    @property
+    def pictures(self) -> Images | None:
+        """The former name of `images`."""
+        return self.images
+
+    @pictures.setter
+    def pictures(self, images: Images | None) -> None:
+        self.images = images
 
     def remember(self, name: str, handler: Stateful, *, shapes_learning: bool = False) -> None:
         """Have checkpoints hold a handler's state. Handlers of one name are told apart by their order.

@@ -11,12 +11,12 @@ from ignite.engine import Engine
 from torch import Tensor
 from torch.optim import Optimizer
 
-from acutance.engine.batches import StandIn, count_samples, split, to_device
+from acutance.engine.batches import DummyBatch, count_samples, split, to_device
 from acutance.engine.events import TrainerEvents
 from acutance.engine.gradients import GradientBuffer
 from acutance.engine.precision import autocast, without_tf32
 from acutance.engine.random_state import seed_generators
-from acutance.engine.replicas import copy_from_first_process, device_of
+from acutance.engine.replicas import broadcast_tensors, device_of
 from acutance.engine.state import PendingUpdate, TrainerState, state_of
 from acutance.engine.task import Context, Update
 
@@ -39,7 +39,7 @@ class Step:
         if self._seed is not None:
             entropy = np.random.SeedSequence([self._seed, context.step, idist.get_rank()])
             seed_generators(int(entropy.generate_state(1)[0]), device)
-        batch, samples = (batch.batch, 0) if isinstance(batch, StandIn) else (batch, count_samples(batch) or 1)
+        batch, samples = (batch.batch, 0) if isinstance(batch, DummyBatch) else (batch, count_samples(batch) or 1)
         pieces = split(to_device(batch, device), self._accumulate)
         shares = [count_samples(piece) / count_samples(batch) for piece in pieces] if len(pieces) > 1 else [1.0]
         parts = [(iter(state.task.updates(piece, context)), share) for piece, share in zip(pieces, shares, strict=True)]
@@ -57,8 +57,9 @@ class Step:
                 for tensor, earlier in zip(statistics, before, strict=True):
                     tensor.copy_(earlier)
             for name, value in state.update.values.items():
-                (skipped if state.update.skipped else applied)[name].append(value)
-        copy_from_first_process(statistics)
+                (skipped if state.update.skipped else applied)[name].append(_scalar(value, device))
+        broadcast_tensors(statistics)
+        state.rates.settle()
 
         logged = applied or skipped
         means = [torch.stack(values).mean() if values[1:] else values[0] for values in logged.values()]
@@ -104,11 +105,11 @@ class Step:
             for name, loss in losses.items()
             if loss.requires_grad and (weights := [w for w in _weights(state.optimizers[name]) if w.requires_grad])
         }
-        local = torch.stack([value.detach().float().reshape(()) for value in values.values()])
+        local = torch.stack([_scalar(value, device).float() for value in values.values()])
         buffer = self._buffer(learning, local)
         if is_first:
             buffer.clear()
-            state.pictures = update.pictures or state.pictures
+            state.images = update.images or state.images
         with without_tf32():
             buffer.add({name: losses[name] for name in learning}, local, share, _scale(state))
         return buffer, list(values)
@@ -140,6 +141,14 @@ def _apply(trainer: Engine, gradients: _Gradients) -> None:
                 weight.grad = None if gradient is None else gradient.to(weight.dtype)
         state.optimizers[name].step()
     trainer.fire_event(TrainerEvents.UPDATE_COMPLETED)
+
+
+def _scalar(value: Tensor | float, device: torch.device) -> Tensor:
+    if not isinstance(value, Tensor):
+        return torch.full((), float(value), device=device)
+    if value.ndim == 0 and value.is_floating_point() and value.device == device and not value.requires_grad:
+        return value
+    return value.detach().to(device, non_blocking=True).float().reshape(())
 
 
 def _scale(state: TrainerState) -> float:

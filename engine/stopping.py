@@ -2,8 +2,8 @@
 
 from ignite.engine import Engine, Events
 
-from acutance.engine.contact import gather, largest
-from acutance.engine.damage import DamageReport
+from acutance.engine.damaged_files import DamagedFiles
+from acutance.engine.distributed.collectives import all_reduce_max, gather
 from acutance.engine.events import TrainerEvents
 from acutance.engine.loaders import TrainingLoader
 from acutance.engine.state import state_of
@@ -21,7 +21,7 @@ class Stopping:
     def _start(self, trainer: Engine) -> None:
         state = state_of(trainer)
         state.stop_request = state.stopped_by = None
-        self._damage = DamageReport()
+        self._damage = DamagedFiles()
         # Added only now, so that they run after the handlers that validate and write checkpoints.
         for event, handler in (
             (Events.EPOCH_COMPLETED, self._suspend_if_agreed),
@@ -58,7 +58,7 @@ class Stopping:
         state = state_of(trainer)
         loader = state.dataloader if isinstance(state.dataloader, TrainingLoader) else None
         damaged = self._damage.news(loader)
-        if not any(largest([state.stop_request is not None, bool(damaged)])):
+        if not any(all_reduce_max([state.stop_request is not None, bool(damaged)])):
             return
         reasons = [state.stopped_by, *gather([state.stop_request]), self._damage.add(gather(damaged), loader)]
         state.stopped_by = next((reason for reason in reasons if reason is not None), None)

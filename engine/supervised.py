@@ -26,7 +26,7 @@ class Supervised:
     def updates(self, batch: Sequence[Tensor], context: Context) -> Iterator[Update]:
         prediction, _ = self.predict(batch, None)
         shown = {"input": prediction.input, "result": prediction.result.detach(), "target": prediction.target}
-        yield Update({"network": prediction.losses}, pictures=lambda: shown)
+        yield Update({"network": prediction.losses}, images=lambda: shown)
 
     def predict(self, batch: Sequence[Tensor], state: None) -> tuple[Prediction, None]:
         source, target = batch

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from torch import Tensor, nn
 
-Pictures = Callable[[], Mapping[str, Tensor]]
-"""Makes named batches of pictures, (batch, 1 or 3, height, width) in 0..1. Called only when they are logged."""
+Images = Callable[[], Mapping[str, Tensor]]
+"""Makes named batches of images, (batch, 1 or 3, height, width) in 0..1. Called only when they are logged."""
 
 
 @dataclass(frozen=True)
@@ -20,15 +20,30 @@ class Context:
     """Whatever handlers have put in `trainer.state.settings`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Update:
     """One step of one or more optimisers, whose gradients are all taken at the same weights."""
 
     losses: Mapping[str, Mapping[str, Tensor]]
     """Optimiser name to term name to a scalar, the mean over the batch's samples."""
-    values: Mapping[str, Tensor] = field(default_factory=dict)
+    values: Mapping[str, Tensor | float]
     """More means over the samples, which are logged and not optimised."""
-    pictures: Pictures | None = None
+    images: Images | None
+
+    def __init__(
+        self,
+        losses: Mapping[str, Mapping[str, Tensor]],
+        values: Mapping[str, Tensor | float] | None = None,
+        pictures: Images | None = None,
+        *,
+        images: Images | None = None,
+    ) -> None:
+        vars(self).update(losses=losses, values={} if values is None else values, images=pictures or images)
+
+    @property
+    def pictures(self) -> Images | None:
+        """The former name of `images`."""
+        return self.images
 
 
 @dataclass(frozen=True)
@@ -38,7 +53,7 @@ class Prediction:
     input: Tensor
     names: Sequence[str] = ()
     losses: Mapping[str, Tensor] = field(default_factory=dict)
-    values: Mapping[str, Tensor] = field(default_factory=dict)
+    values: Mapping[str, Tensor | float] = field(default_factory=dict)
     """More means over the samples. Each is averaged over the batches that have it."""
 
 

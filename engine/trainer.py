@@ -9,12 +9,12 @@ from ignite import distributed as idist
 from ignite.engine import Engine, Events
 from torch.optim import Optimizer
 
-from acutance.engine.contact import wait_for_all
+from acutance.engine.distributed.collectives import barrier
 from acutance.engine.events import TrainerEvents
 from acutance.engine.loaders import TrainingLoader
 from acutance.engine.precision import LossScale, choose_precision
 from acutance.engine.random_state import set_random_state
-from acutance.engine.replicas import copy_from_first_process, device_of, place
+from acutance.engine.replicas import broadcast_tensors, device_of, place
 from acutance.engine.state import TrainerState, state_of
 from acutance.engine.step import Step
 from acutance.engine.stopping import Stopping
@@ -57,8 +57,9 @@ def create_trainer(
     trainer = Engine(Step(precision, seed, accumulate))
     trainer.logger = QUIET_LOGGER
     trainer.state = TrainerState(task, optimizers, LossScale() if precision == "fp16" else None)
+    # Ignite's loggers and event filters count each event by one of the state's attributes.
     counters = {TrainerEvents.GRADIENTS_READY: "updates", TrainerEvents.UPDATE_COMPLETED: "updates"}
-    trainer.register_events(*TrainerEvents, event_to_attr=counters | {TrainerEvents.BETWEEN_STEPS: "iteration"})
+    trainer.register_events(*TrainerEvents, event_to_attr=dict.fromkeys(TrainerEvents, "iteration") | counters)
     trainer.add_event_handler(Events.STARTED, _start)
     Stopping().attach(trainer)
     return trainer
@@ -66,6 +67,8 @@ def create_trainer(
 
 def _start(trainer: Engine) -> None:
     state = state_of(trainer)
+    if state.resumed is None and state.iteration == 0:
+        state.rates.adopt()
     if state.resumed is not None:
         # Counters are set here, not before `run`, which would start a finished run again from its first step.
         state.iteration = state.resumed["step"]
@@ -82,5 +85,5 @@ def _start(trainer: Engine) -> None:
         state.dataloader.seek(state.iteration)
     state.task.modules.train()
     # Reading a checkpoint can take each process its own time.
-    wait_for_all()
-    copy_from_first_process(chain(state.task.modules.parameters(), state.task.modules.buffers()))
+    barrier()
+    broadcast_tensors(chain(state.task.modules.parameters(), state.task.modules.buffers()))

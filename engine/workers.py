@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from acutance.engine.signals import STOP_SIGNALS, held_back
+from acutance.engine.distributed.signals import STOP_SIGNALS, held_back
 from acutance.errors import UserError
 
 

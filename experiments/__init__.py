@@ -1,1 +1,1 @@
-"""One file a system: its data, its task, and which handlers to attach."""
+"""One file a system: its data, its task and its handlers. `acutance train` finds them by listing this folder."""

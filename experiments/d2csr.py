@@ -1,52 +1,58 @@
 """Train D2C-SR for super-resolution: python experiments/d2csr.py --nproc 8"""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 
-import torch
-from torch.nn import functional as F
-
-from acutance import handlers
-from acutance.data.degradations import Bicubic
-from acutance.networks import D2CSR
-from acutance.recipes.d2csr import D2csrRecipe, Divergence
-from acutance.runs.images import create_phased_trainer, load_pictures, prepare_network
-from acutance.runs.own_network import own_image_network
-from acutance.runs.run import Data, Run
-from acutance.runs.standard import fit_with_standard_handlers, perceptual_loss
-from acutance.runs.start import start
-from acutance.tasks import DivergenceLoss, ImageRestoration, SuperResolution
+# These packages import torch on first use, so that --help answers at once.
+from acutance import data, engine, handlers, losses, training
+from acutance.systems import d2csr
 
 
-def load_data(recipe: D2csrRecipe, cache_bytes: int) -> Data:
-    return load_pictures(recipe, cache_bytes, training=Bicubic(recipe.scale), scoring=Bicubic(recipe.scale))
+def load_data(recipe: d2csr.D2csrRecipe, survey: data.Survey) -> data.Data:
+    return data.load_images(recipe, survey, data.Bicubic(recipe.scale))
 
 
-def divergence_weight(divergence: Divergence) -> Callable[[int], float]:
+def divergence_weight(divergence: d2csr.Divergence) -> Callable[[int], float]:
     """Switched on for a while in each period, and weaker as the run goes on."""
     is_on = handlers.pulses(divergence.start, divergence.period or 1, divergence.active or 1)
     every = divergence.decay_every
     return lambda step: is_on(step) * divergence.weight * (divergence.decay ** (step // every) if every else 1)
 
 
-def train(run: Run[D2csrRecipe]) -> None:
-    recipe, divergence = run.recipe, run.recipe.divergence
-    torch.manual_seed(recipe.seed)
-    network = own_image_network(recipe) if recipe.import_path else D2CSR(**recipe.network.sizes())
-    prepare_network(run, network)
-
-    if isinstance(network, D2CSR):
-        loss = DivergenceLoss(divergence.sibling_margin, divergence.cousin_margin, divergence.sibling_share)
-        task: ImageRestoration = SuperResolution(network, loss, perceptual_loss(run))
-        trainer = create_phased_trainer(run, task)
-        handlers.LossWeightSchedule("divergence", divergence_weight(divergence)).attach(trainer)
+def train(run: training.Run[d2csr.D2csrRecipe]) -> None:
+    """Runs on every process."""
+    recipe, divergence, network = run.recipe, run.recipe.divergence, run.build_network(d2csr.D2CSR)
+    if recipe.import_path:  # --network has put another in its place, with no branches
+        task = training.ImageRestoration(network, {"mse": losses.mse, **run.perceptual_loss})
     else:
-        task = ImageRestoration(network, {"mse": F.mse_loss, **perceptual_loss(run)})
-        trainer = create_phased_trainer(run, task)
-    fit_with_standard_handlers(run, trainer, task)
+        loss = d2csr.DivergenceLoss(divergence.sibling_margin, divergence.cousin_margin, divergence.sibling_share)
+        task = d2csr.SuperResolution(network, loss, run.perceptual_loss)
+    optimizers = {
+        name: engine.create_optimizer(recipe.optimizer, group, recipe.lr, weight_decay=recipe.weight_decay)
+        for name, group in task.parameter_groups().items()
+    }
+
+    # With stop signals, the NaN guard, EMA, scalar logs and a progress bar.
+    trainer, evaluator = run.create_engines(task, optimizers)
+    if recipe.phases:
+        handlers.Phases(run.phases).attach(trainer)
+    if not recipe.import_path:
+        handlers.LossWeightSchedule("divergence", divergence_weight(divergence)).attach(trainer)
+    handlers.LearningRateSchedule(run.lr_schedule).attach(trainer)
+    if recipe.clip_norm or recipe.clip_value:
+        handlers.GradientClipping(recipe.clip_norm, recipe.clip_value).attach(trainer)
+    images = handlers.ImageLogger(run.writer, run.folder / "samples", keep=recipe.keep_samples, zoom=recipe.image_zoom)
+    images.attach(trainer, engine.every(recipe.log_images_every))
+    images.attach_validation(trainer, evaluator)
+    validation = handlers.Validation(evaluator, run.data.validation, at_start=recipe.validate_first)
+    validation.attach(trainer, engine.every(recipe.validate_every))
+    handlers.BestCheckpoints(run.folder / "checkpoints", recipe.best_by, recipe.keep_best).attach(trainer, evaluator)
+    run.fit(trainer)  # resumes, keeps the latest checkpoints, and runs the test
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    start(D2csrRecipe, load_data, train, argv)
+    training.main(d2csr.D2csrRecipe, load_data, train, argv)
 
 
 if __name__ == "__main__":

@@ -1,53 +1,52 @@
 """Train a coarse-to-fine deblurrer, MSResNet or SRN: python experiments/deepdeblur.py --nproc 8"""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
-import torch
-from torch.nn import functional as F
-
-from acutance.data.augment import NoisyInput, ScaleSaturation, Transform, flip_and_turn, shuffle_colours
-from acutance.data.degradations import CameraShake
-from acutance.networks import SRN, MSResNet
-from acutance.networks.multiscale import MultiScaleNetwork
-from acutance.recipes.deepdeblur import DeepDeblurRecipe
-from acutance.runs.images import create_phased_trainer, load_pictures, prepare_network
-from acutance.runs.own_network import own_image_network
-from acutance.runs.run import Data, Run
-from acutance.runs.standard import fit_with_standard_handlers, perceptual_loss
-from acutance.runs.start import start
-from acutance.tasks import ImageRestoration, MultiScaleDeblurring
+# These packages import torch on first use, so that --help answers at once.
+from acutance import data, engine, handlers, losses, training
+from acutance.systems import deepdeblur
 
 
-def load_data(recipe: DeepDeblurRecipe, cache_bytes: int) -> Data:
+def load_data(recipe: deepdeblur.DeepDeblurRecipe, survey: data.Survey) -> data.Data:
     shake = recipe.shake
-    training, scoring = CameraShake(shake.min_speed, shake.max_speed), CameraShake(shake.val_speed, shake.val_speed)
-    transforms: list[Transform] = [
-        flip_and_turn,
-        shuffle_colours,
-        ScaleSaturation(recipe.saturation),
-        NoisyInput(recipe.noise),
-    ]
-    return load_pictures(recipe, cache_bytes, training, scoring, transforms)
+    cameras = data.CameraShake(shake.min_speed, shake.max_speed), data.CameraShake(shake.val_speed, shake.val_speed)
+    saturation, noise = data.ScaleSaturation(recipe.saturation), data.NoisyInput(recipe.noise)
+    return data.load_images(recipe, survey, *cameras, [data.flip_and_turn, data.shuffle_colours, saturation, noise])
 
 
-def train(run: Run[DeepDeblurRecipe]) -> None:
+def train(run: training.Run[deepdeblur.DeepDeblurRecipe]) -> None:
+    """Runs on every process."""
     recipe = run.recipe
-    torch.manual_seed(recipe.seed)
-    kind = SRN if recipe.network.architecture == "srn" else MSResNet
-    network = own_image_network(recipe) if recipe.import_path else kind(**recipe.network.sizes())
-    network.trained_for = {"shake": recipe.shake.val_speed}
-    prepare_network(run, network)
-
-    loss = F.mse_loss if recipe.loss == "mse" else F.l1_loss
-    if isinstance(network, MultiScaleNetwork):
-        task: ImageRestoration = MultiScaleDeblurring(network, loss, perceptual_loss(run))
+    network = run.build_network(deepdeblur.SRN if recipe.network.architecture == "srn" else deepdeblur.MSResNet)
+    loss = losses.mse if recipe.loss == "mse" else losses.l1
+    if recipe.import_path:  # --network has put another in its place, with one scale
+        task = training.ImageRestoration(network, {recipe.loss: loss, **run.perceptual_loss})
     else:
-        task = ImageRestoration(network, {recipe.loss: loss, **perceptual_loss(run)})
-    fit_with_standard_handlers(run, create_phased_trainer(run, task), task)
+        task = deepdeblur.MultiScaleDeblurring(network, loss, run.perceptual_loss)
+    optimizer = engine.create_optimizer(
+        recipe.optimizer, network.parameters(), recipe.lr, weight_decay=recipe.weight_decay
+    )
+
+    # With stop signals, the NaN guard, EMA, scalar logs and a progress bar.
+    trainer, evaluator = run.create_engines(task, optimizer)
+    if recipe.phases:
+        handlers.Phases(run.phases).attach(trainer)
+    handlers.LearningRateSchedule(run.lr_schedule).attach(trainer)
+    if recipe.clip_norm or recipe.clip_value:
+        handlers.GradientClipping(recipe.clip_norm, recipe.clip_value).attach(trainer)
+    images = handlers.ImageLogger(run.writer, run.folder / "samples", keep=recipe.keep_samples, zoom=recipe.image_zoom)
+    images.attach(trainer, engine.every(recipe.log_images_every))
+    images.attach_validation(trainer, evaluator)
+    validation = handlers.Validation(evaluator, run.data.validation, at_start=recipe.validate_first)
+    validation.attach(trainer, engine.every(recipe.validate_every))
+    handlers.BestCheckpoints(run.folder / "checkpoints", recipe.best_by, recipe.keep_best).attach(trainer, evaluator)
+    run.fit(trainer)  # resumes, keeps the latest checkpoints, and runs the test
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    start(DeepDeblurRecipe, load_data, train, argv)
+    training.main(deepdeblur.DeepDeblurRecipe, load_data, train, argv)
 
 
 if __name__ == "__main__":

@@ -1,29 +1,41 @@
 """Train the HyTIP video codec: python experiments/hytip.py --nproc 8"""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
-import torch
-
-from acutance.networks import HyTIP
-from acutance.recipes.hytip import HytipRecipe
-from acutance.runs.codec import CodecRun, create_phased_trainer, create_task, load_clips
-from acutance.runs.run import Run
-from acutance.runs.standard import fit_with_standard_handlers, perceptual_loss
-from acutance.runs.start import start
+# These packages import torch on first use, so that --help answers at once.
+from acutance import data, engine, handlers, training
+from acutance.systems import hytip
 
 
-def train(run: Run[HytipRecipe]) -> None:
-    torch.manual_seed(run.recipe.seed)
-    network = HyTIP(**run.recipe.network.model_dump())
-    run.prepare(network)
+def load_data(recipe: hytip.HytipRecipe, survey: data.Survey) -> data.Data:
+    return hytip.load_videos(recipe, survey)
 
-    task = create_task(run.recipe, network, **perceptual_loss(run))
-    trainer = create_phased_trainer(run, task)
-    fit_with_standard_handlers(run, trainer, task)
+
+def train(run: training.Run[hytip.HytipRecipe]) -> None:
+    """Runs on every process."""
+    recipe, network = run.recipe, run.build_network(hytip.HyTIP)
+    task = hytip.VideoCoding.from_recipe(network, recipe, run.perceptual_loss)
+    optimizer = hytip.optimizer_of(recipe, network.parameters())
+
+    # With stop signals, the NaN guard, EMA, scalar logs and a progress bar.
+    trainer, evaluator = run.create_engines(task, optimizer)
+    handlers.Phases(hytip.phases_of(run)).attach(trainer)  # each with its modules, loss terms, clips and optimiser
+    handlers.LearningRateSchedule(run.lr_schedule).attach(trainer)
+    if recipe.clip_norm or recipe.clip_value:
+        handlers.GradientClipping(recipe.clip_norm, recipe.clip_value).attach(trainer)
+    images = handlers.ImageLogger(run.writer, run.folder / "samples", keep=recipe.keep_samples, zoom=recipe.image_zoom)
+    images.attach(trainer, engine.every(recipe.log_images_every))
+    images.attach_validation(trainer, evaluator)
+    validation = handlers.Validation(evaluator, run.data.validation, at_start=recipe.validate_first)
+    validation.attach(trainer, engine.every(recipe.validate_every))
+    handlers.BestCheckpoints(run.folder / "checkpoints", recipe.best_by, recipe.keep_best).attach(trainer, evaluator)
+    run.fit(trainer)  # resumes, keeps the latest checkpoints, and runs the test
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    start(HytipRecipe, load_clips, train, argv, run_kind=CodecRun)
+    training.main(hytip.HytipRecipe, load_data, train, argv)
 
 
 if __name__ == "__main__":

@@ -1,42 +1,46 @@
 """Train the Restormer denoiser: python experiments/restormer.py --nproc 8"""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
-import torch
-from torch.nn import functional as F
-
-from acutance import handlers
-from acutance.data.degradations import GaussianNoise
-from acutance.networks import Restormer
-from acutance.recipes.restormer import RestormerRecipe
-from acutance.runs.images import create_phased_trainer, load_pictures, prepare_network
-from acutance.runs.own_network import own_image_network
-from acutance.runs.run import Data, Run
-from acutance.runs.standard import fit_with_standard_handlers, perceptual_loss
-from acutance.runs.start import start
-from acutance.tasks import ImageRestoration
+# These packages import torch on first use, so that --help answers at once.
+from acutance import data, engine, handlers, losses, training
+from acutance.systems import restormer
 
 
-def load_data(recipe: RestormerRecipe, cache_bytes: int) -> Data:
-    noise = GaussianNoise(recipe.sigmas, between=recipe.sigma_is_range)
-    return load_pictures(recipe, cache_bytes, training=noise, scoring=GaussianNoise([recipe.scored_sigma]))
+def load_data(recipe: restormer.RestormerRecipe, survey: data.Survey) -> data.Data:
+    noise = data.GaussianNoise(recipe.sigmas, between=recipe.sigma_is_range)
+    return data.load_images(recipe, survey, noise, val_degradation=data.GaussianNoise([recipe.scored_sigma]))
 
 
-def train(run: Run[RestormerRecipe]) -> None:
-    recipe = run.recipe
-    torch.manual_seed(recipe.seed)
-    network = own_image_network(recipe) if recipe.import_path else Restormer(**recipe.network.sizes())
-    network.trained_for = {"sigma": recipe.scored_sigma}
-    prepare_network(run, network)
+def train(run: training.Run[restormer.RestormerRecipe]) -> None:
+    """Runs on every process."""
+    recipe, network = run.recipe, run.build_network(restormer.Restormer)
+    task = training.ImageRestoration(network, {"l1": losses.l1, **run.perceptual_loss})
+    optimizer = engine.create_optimizer(
+        recipe.optimizer, network.parameters(), recipe.lr, weight_decay=recipe.weight_decay
+    )
 
-    task = ImageRestoration(network, {"l1": F.l1_loss, **perceptual_loss(run)})
-    trainer = create_phased_trainer(run, task)
+    # With stop signals, the NaN guard, EMA, scalar logs and a progress bar.
+    trainer, evaluator = run.create_engines(task, optimizer)
+    if recipe.phases:
+        handlers.Phases(run.phases).attach(trainer)
     handlers.Mixup(recipe.mixup.alpha, recipe.mixup.probability, seed=recipe.seed).attach(trainer)
-    fit_with_standard_handlers(run, trainer, task)
+    handlers.LearningRateSchedule(run.lr_schedule).attach(trainer)
+    if recipe.clip_norm or recipe.clip_value:
+        handlers.GradientClipping(recipe.clip_norm, recipe.clip_value).attach(trainer)
+    images = handlers.ImageLogger(run.writer, run.folder / "samples", keep=recipe.keep_samples, zoom=recipe.image_zoom)
+    images.attach(trainer, engine.every(recipe.log_images_every))
+    images.attach_validation(trainer, evaluator)
+    validation = handlers.Validation(evaluator, run.data.validation, at_start=recipe.validate_first)
+    validation.attach(trainer, engine.every(recipe.validate_every))
+    handlers.BestCheckpoints(run.folder / "checkpoints", recipe.best_by, recipe.keep_best).attach(trainer, evaluator)
+    run.fit(trainer)  # resumes, keeps the latest checkpoints, and runs the test
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    start(RestormerRecipe, load_data, train, argv)
+    training.main(restormer.RestormerRecipe, load_data, train, argv)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,11 @@ from ignite.engine import Engine, Events
 from ignite.handlers.checkpoint import BaseSaveHandler, Checkpoint
 
 from acutance.engine import state_of
+from acutance.engine.evaluator import best_of
 from acutance.errors import UserError
 from acutance.handlers.checkpoint import snapshot, write_checkpoint, write_model
+
+_SIGNS = {"highest": 1.0, "lowest": -1.0}
 
 
 class BestCheckpoints:
@@ -17,7 +20,8 @@ class BestCheckpoints:
 
     Ignite's `Checkpoint` does the ranking. Added here: a score that is not finite is never ranked, the list survives
     a resume, and a file is deleted only after its successor is on disk. `keep=None` keeps all. `model_file` gets
-    the best network alone. The metrics named in `also` are noted in `best`, beside `score`.
+    the best network alone. The metrics named in `also` are noted in `best`, beside `score`. The metric knows
+    whether higher is better, unless `best_is` says otherwise.
 
     Example:
         BestCheckpoints("out/checkpoints", score="psnr", keep=3).attach(trainer, evaluator)
@@ -27,26 +31,31 @@ class BestCheckpoints:
         self,
         folder: str | Path,
         score: str,
-        keep: int | None = 1,
+        keep: int | Literal["all"] | None = 1,
         *,
-        best_is: Literal["highest", "lowest"] = "highest",
+        best_is: Literal["highest", "lowest"] | None = None,
         model_file: str | Path | None = None,
         also: Sequence[str] = (),
     ) -> None:
         self._folder, self._score, self._model_file, self._also = Path(folder), score, model_file, also
-        self._sign = {"highest": 1.0, "lowest": -1.0}[best_is]
+        self._sign = None if best_is is None else _SIGNS[best_is]
         self._saver = _WriteThenDelete(self._folder)
         self._ranking = Checkpoint(
-            {}, self._saver, score_function=Checkpoint.get_default_score_fn(score, self._sign), n_saved=keep
+            {}, self._saver, score_function=self._priority, n_saved=None if keep == "all" else keep
         )
+        self._for_summary: Sequence[str] = ()
         self._ranked_before_resume: list[str] = []
         self.best: dict[str, float] | None = None
         """The best so far, as in `{"step": 400, "psnr": 31.2}`."""
 
     def attach(self, trainer: Engine, evaluator: Engine) -> None:
-        self._saver.trainer = trainer
+        self._saver.trainer, self._evaluator = trainer, evaluator
         state_of(trainer).remember("best", self)
         evaluator.add_event_handler(Events.COMPLETED, self._rank, trainer)
+
+    def serve_run(self, model_file: Path, also: Sequence[str]) -> None:
+        """A run folder needs its best model, and its summary these scores, where the evaluator has them."""
+        self._model_file, self._for_summary = self._model_file or model_file, also
 
     def state_dict(self) -> dict[str, Any]:
         kept = self._ranking.state_dict()["_saved"]
@@ -55,9 +64,24 @@ class BestCheckpoints:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.best = state["best"]
         # These names will be deleted one day, so a checkpoint may not point them out of the folder.
-        self._ranking.load_state_dict({"_saved": [(priority, Path(name).name) for priority, name in state["kept"]]})
+        kept = [(priority, Path(name).name) for priority, name in state["kept"]]
+        if (
+            kept
+            and self.best
+            and self._score in self.best
+            and kept[-1][0] == -self._signed(self.best[self._score]) != 0
+        ):
+            # Ranked the wrong way round, as metrics were before they knew their direction.
+            kept, self.best = sorted((-priority, name) for priority, name in kept), None
+        self._ranking.load_state_dict({"_saved": kept})
         self._saver.outranked = {Path(name).name for name in state.get("outranked", ())}
         self._ranked_before_resume = [name for _, name in state["kept"]]
+
+    def _signed(self, score: float) -> float:
+        return score * (self._sign or _SIGNS[best_of(self._evaluator, self._score)])
+
+    def _priority(self, evaluator: Engine) -> float:
+        return self._signed(float(evaluator.state.metrics[self._score]))
 
     def _rank(self, evaluator: Engine, trainer: Engine) -> None:
         if self._score not in evaluator.state.metrics:
@@ -68,9 +92,10 @@ class BestCheckpoints:
             return
         is_repeat = any(name.startswith(f"best-{step:07d}-") for name in self._ranked_before_resume)
         self._ranked_before_resume = []
-        if not is_repeat and (self.best is None or self._sign * score > self._sign * self.best[self._score]):
+        if not is_repeat and (self.best is None or self._signed(score) > self._signed(self.best[self._score])):
             self.best = {"step": step, self._score: score}
-            self.best |= {name: float(evaluator.state.metrics[name]) for name in self._also}
+            noted = (*self._also, *filter(evaluator.state.metrics.__contains__, self._for_summary))
+            self.best |= {name: float(evaluator.state.metrics[name]) for name in noted}
         # A run that goes on from a best checkpoint makes its validation again, and finishes what followed it.
         if not is_repeat:
             name = "".join(letter if letter.isalnum() else "_" for letter in self._score)

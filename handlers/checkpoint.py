@@ -8,27 +8,28 @@ import ignite.distributed as idist
 import torch
 from ignite.engine import Engine
 
-from acutance import weights
 from acutance.engine import state_of
 from acutance.engine.random_state import random_state
 from acutance.engine.replicas import device_of
 from acutance.errors import UserError
-from acutance.files import whole_file
-from acutance.handlers.checkpoint_folder import newest_whole
+from acutance.files import atomic_write
+from acutance.models.checkpoint_folder import newest_whole
+from acutance.models.files import CHECKPOINT_FORMAT, CHECKPOINT_VERSION, describe, read_checkpoint, save_model
+from acutance.models.state_dicts import load_tensors, tensors_of
 
 
 def snapshot(trainer: Engine) -> dict[str, Any]:
     """The full training state, as tensors and plain values only, so that loading it runs no code."""
     state = state_of(trainer)
     return {
-        "format": weights.CHECKPOINT_FORMAT,
-        "version": weights.CHECKPOINT_VERSION,
+        "format": CHECKPOINT_FORMAT,
+        "version": CHECKPOINT_VERSION,
         "step": state.iteration,
         "epoch_length": state.epoch_length,
         "updates": state.updates,
         "skipped_updates": state.skipped_updates,
-        "network": weights.describe(dict(state.task.modules).get("network")),
-        "modules": {name: weights.tensors_of(module) for name, module in state.task.modules.items()},
+        "network": describe(state.task.modules["network"]) if "network" in state.task.modules else None,
+        "modules": {name: tensors_of(module) for name, module in state.task.modules.items()},
         "averaged": state.averaged() if state.averaged else None,
         "optimizers_replaced": state.optimizers_replaced,
         "optimizers": {name: optimizer.state_dict() for name, optimizer in state.optimizers.items()},
@@ -45,11 +46,11 @@ def write_model(trainer: Engine, path: Path) -> None:
     if state.iteration < state.model_steps.get(path, 0):
         return
     averaged = state.averaged()["network"] if state.averaged else None
-    weights.save_model(state.task.modules["network"], path, state.iteration, averaged)
+    save_model(state.task.modules["network"], path, state.iteration, averaged)
 
 
 def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
-    with whole_file(path) as partial, partial.open("wb") as file:
+    with atomic_write(path) as partial, partial.open("wb") as file:
         try:
             torch.save(checkpoint, file)
         except RuntimeError as error:
@@ -77,13 +78,13 @@ def resume(trainer: Engine, source: str | Path, *, handlers: bool = True) -> int
         if idist.get_rank() == 0:
             newest.set_damaged_aside()
     else:
-        checkpoint = weights.read_checkpoint(path)
+        checkpoint = read_checkpoint(path)
     state = state_of(trainer)
     for kind, mine in (("modules", state.task.modules), ("optimizers", state.optimizers)):
         if set(checkpoint[kind]) != set(mine):
             raise UserError(f"{path} holds the {kind} {sorted(checkpoint[kind])}, but this task has {sorted(mine)}.")
     for name, module in state.task.modules.items():
-        weights.load_tensors(module, checkpoint["modules"][name], path)
+        load_tensors(module, checkpoint["modules"][name], path)
     # Optimisers that a phase has built are built again when the run starts, and get their states then.
     postponed = checkpoint["optimizers"] if checkpoint.get("optimizers_replaced") else {}
     for name in state.optimizers.keys() - postponed:

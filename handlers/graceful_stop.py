@@ -8,7 +8,7 @@ from ignite.engine import Engine, Events
 
 from acutance.console import is_first_process
 from acutance.engine import TrainerEvents, state_of
-from acutance.engine.signals import trapped
+from acutance.engine.distributed.signals import trapped
 from acutance.errors import Stopped
 
 

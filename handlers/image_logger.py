@@ -9,22 +9,22 @@ from tensorboardX import SummaryWriter
 from torch import Tensor
 
 from acutance.engine import state_of
-from acutance.media.picture_writer import write_picture
+from acutance.media.image_writer import write_image
 from acutance.media.sheet import contact_sheet, tiles_of
 
 _Row = Mapping[str, Tensor]
 
 
 class ImageLogger:
-    """Logs the task's pictures side by side, one sample a row, to TensorBoard, to a folder, or to both.
+    """Logs the task's images side by side, one sample a row, to TensorBoard, to a folder, or to both.
 
-    The folder keeps the newest `keep` sheets of each kind. Pictures are enlarged `zoom` times, or more if they are
+    The folder keeps the newest `keep` sheets of each kind. Images are enlarged `zoom` times, or more if they are
     tiny, and then cut to the `max_side` pixels with the most detail.
 
     Example:
-        pictures = ImageLogger(writer, "out/samples")
-        pictures.attach(trainer, Events.ITERATION_COMPLETED(every=100))
-        pictures.attach_validation(trainer, evaluator)
+        images = ImageLogger(writer, "out/samples")
+        images.attach(trainer, Events.ITERATION_COMPLETED(every=100))
+        images.attach_validation(trainer, evaluator)
     """
 
     def __init__(
@@ -55,9 +55,9 @@ class ImageLogger:
             evaluator.add_event_handler(Events.COMPLETED, self._log_validation, trainer)
 
     def _log_training(self, trainer: Engine) -> None:
-        pictures = state_of(trainer).pictures
-        if pictures is not None:
-            self._log("train", tiles_of(pictures(), self._rows, self._max_side, self._zoom), trainer.state.iteration)
+        images = state_of(trainer).images
+        if images is not None:
+            self._log("train", tiles_of(images(), self._rows, self._max_side, self._zoom), trainer.state.iteration)
 
     def _collect(self, evaluator: Engine) -> None:
         if evaluator.state.iteration % self._stride == 0:
@@ -80,7 +80,7 @@ class ImageLogger:
             self._writer.add_image(f"{kind}/pictures", sheet, step, dataformats="HWC")
             self._writer.flush()
         if self._folder is not None:
-            write_picture(sheet, self._folder / f"{kind}-{step:07d}.png")
+            write_image(sheet, self._folder / f"{kind}-{step:07d}.png")
             ours = sorted(
                 path for path in self._folder.iterdir() if re.fullmatch(rf"{kind}-[0-9]{{7,}}\.png", path.name)
             )

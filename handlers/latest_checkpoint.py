@@ -10,7 +10,7 @@ from acutance.engine import TrainerEvents, state_of
 from acutance.errors import UserError
 from acutance.files import remove_partial_files
 from acutance.handlers.checkpoint import snapshot, write_checkpoint, write_model
-from acutance.handlers.checkpoint_folder import latest_checkpoints
+from acutance.models.checkpoint_folder import latest_checkpoints
 
 
 class LatestCheckpoint:

@@ -3,7 +3,7 @@ import numpy as np
 import torch
 from ignite.engine import Engine, Events
 
-from acutance.engine.batches import StandIn
+from acutance.engine.batches import DummyBatch
 
 
 class Mixup:
@@ -27,7 +27,7 @@ class Mixup:
     def _mix(self, trainer: Engine) -> None:
         rng = np.random.default_rng([self._seed, *b"mixup", trainer.state.iteration])
         batch: list[torch.Tensor] = trainer.state.batch  # type: ignore[assignment]
-        if rng.random() >= self._probability or isinstance(batch, StandIn):
+        if rng.random() >= self._probability or isinstance(batch, DummyBatch):
             return
         weight = float(rng.beta(self._alpha, self._alpha))
         order = torch.from_numpy(rng.spawn(idist.get_rank() + 1)[-1].permutation(len(batch[0])))

@@ -6,7 +6,7 @@ from typing import Any
 import ignite.distributed as idist
 from ignite.engine import Engine, Events
 
-from acutance.media.picture_writer import write_picture
+from acutance.media.image_writer import write_image
 from acutance.media.pixels import bits_of, to_pixels
 
 _THREADS, _MOST_WAITING = 2, 8
@@ -48,7 +48,7 @@ class ResultSaver:
     def _save(self, evaluator: Engine) -> None:
         output: Any = evaluator.state.output
         for index in range(len(output["y_pred"])):
-            # Loaders deal pictures out in turn, so this is the place in the whole set.
+            # Loaders deal images out in turn, so this is the place in the whole set.
             place = self._seen * idist.get_world_size() + idist.get_rank()
             self._seen += 1
             if place % self._every:
@@ -58,7 +58,7 @@ class ResultSaver:
             file = "/".join(part for part in name.split("/") if part not in ("", "..")) + ".png"
             for key, folder in self._folders.items():
                 levels = to_pixels(output[key][index], bits_of(output.get("y")))
-                self._waiting.append(self._threads.submit(write_picture, levels, folder / file))
+                self._waiting.append(self._threads.submit(write_image, levels, folder / file))
             self._wait(_MOST_WAITING)
 
     def _finish(self) -> None:

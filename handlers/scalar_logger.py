@@ -13,7 +13,7 @@ from tensorboardX import SummaryWriter
 
 from acutance.engine import TrainerEvents, TrainerState, state_of
 from acutance.engine.writer import Writer
-from acutance.files import sync_to_disk, whole_file
+from acutance.files import atomic_write, sync_to_disk
 
 
 class ScalarLogger:
@@ -65,7 +65,7 @@ class ScalarLogger:
         found, stored = self._read(), state.get("lines")
         self._lines = bytearray(found[: state["bytes"]] if stored is None else zlib.decompress(stored.numpy()))
         if self._path is not None and found != self._lines:
-            with whole_file(self._path) as partial:
+            with atomic_write(self._path) as partial:
                 partial.write_bytes(self._lines)
         if isinstance(self._writer, Writer) and state.get("events") is not None:
             self._writer.rewind(state["events"])

@@ -6,7 +6,7 @@ from ignite.engine import Engine, Events
 
 from acutance.console import counted, record, say
 from acutance.engine import TrainerEvents, TrainerState, TrainingLoader, state_of
-from acutance.engine.contact import gather
+from acutance.engine.distributed.collectives import gather
 from acutance.errors import Diverged
 
 _MOST_SHOWN = 10
@@ -122,7 +122,7 @@ def _blame(state: TrainerState) -> str:
     """Names the terms that are not finite, or else the one that adds most."""
     values = {key.removeprefix("loss/"): value for key, value in state.update.values.items() if key.startswith("loss/")}
     weights = {term: state.loss_weights.get(term, 1.0) for term in values}
-    terms = {term: weights[term] * value.item() for term, value in values.items() if weights[term]}
+    terms = {term: weights[term] * float(value) for term, value in values.items() if weights[term]}
     blamed = [term for term, value in terms.items() if not math.isfinite(value)]
     blamed = blamed or sorted(terms, key=terms.__getitem__)[-1:]
     parts = ", ".join(f"loss/{term} {terms[term]:.4g}" for term in blamed)

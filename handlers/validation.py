@@ -6,7 +6,7 @@ import ignite.distributed as idist
 from ignite.engine import Engine, Events
 
 from acutance.engine import TrainerEvents, TrainerState, state_of
-from acutance.engine.contact import gather
+from acutance.engine.distributed.collectives import gather
 from acutance.engine.random_state import random_state, set_random_state
 from acutance.engine.replicas import device_of
 from acutance.errors import DamagedFile, UserError
@@ -17,13 +17,15 @@ class Validation:
 
     Scores land in `trainer.state.validation`, and `VALIDATION_COMPLETED` is fired. Every process takes part: an
     `EvaluationLoader` gives each its share, and they wait for the slowest without a time limit. When the run is asked
-    to stop, the validation is dropped, and made after the resume.
+    to stop, the validation is dropped, and made after the resume. Without a `loader`, it does nothing.
 
     Example:
         Validation(evaluator, loader).attach(trainer, Events.ITERATION_COMPLETED(every=1000))
     """
 
-    def __init__(self, evaluator: Engine, loader: Iterable[Any], *, at_start: bool = True, at_end: bool = True) -> None:
+    def __init__(
+        self, evaluator: Engine, loader: Iterable[Any] | None, *, at_start: bool = True, at_end: bool = True
+    ) -> None:
         self._evaluator, self._loader = evaluator, loader
         self._at_start, self._at_end = at_start, at_end
         self._last_step: int | None = None
@@ -31,6 +33,8 @@ class Validation:
         """The random state with which a validation began that has not ended."""
 
     def attach(self, trainer: Engine, event: Any = Events.EPOCH_COMPLETED) -> None:
+        if self._loader is None or state_of(trainer).skips_validation:
+            return
         state_of(trainer).remember("validation", self)
         trainer.add_event_handler(Events.STARTED, self._start)
         trainer.add_event_handler(event, self._validate_once)
@@ -71,7 +75,7 @@ class Validation:
     def _batches(self, state: TrainerState) -> Iterator[Any]:
         is_whole = False
         try:
-            for batch in self._loader:
+            for batch in () if self._loader is None else self._loader:
                 if state.stop_request is not None:
                     break
                 yield batch

@@ -6,8 +6,8 @@ import pytest
 import torch
 from hypothesis import settings
 
+from acutance.models.files import save_model
 from acutance.networks import MTU, MSResNet
-from acutance.weights import save_model
 from support import identity
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -36,7 +36,7 @@ def identity_model(tmp_path):
 
 @pytest.fixture
 def still_identity(tmp_path):
-    """The same for single pictures. It is exact in fp32."""
+    """The same for single images. It is exact in fp32."""
     return identity(MSResNet(3, 0, 1), tmp_path)
 
 
@@ -58,7 +58,7 @@ def quick_processes(monkeypatch):
     What they print cannot be captured. Tests of launching itself start real interpreters.
     """
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["acutance.runs.standard", "acutance.runs.start", "torch._dynamo"])
+    context.set_forkserver_preload(["acutance.training.running", "torch._dynamo"])
     usual = multiprocessing.get_context
     monkeypatch.setattr(multiprocessing, "get_context", lambda kind=None: context if kind == "spawn" else usual(kind))
 

@@ -42,7 +42,7 @@ def film(path, frames, codec="libx264", options=(), layout="yuv420p", start=0, s
 
 
 def remux(path, *parts, first_packet=0):
-    """The parts' pictures one after the other, without encoding them again."""
+    """The parts' images one after the other, without encoding them again."""
     with av.open(str(path), "w") as output:
         copy, offset = None, 0
         for part in parts:

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from acutance import handlers
 from acutance.engine import EvaluationLoader, Supervised, TrainingLoader, create_evaluator, create_trainer, launch
-from acutance.engine.launch import joined_job
+from acutance.engine.distributed.launch import joined_job
 from acutance.errors import DamagedFile, UserError
 from acutance.metrics import PSNR
 
@@ -29,7 +29,7 @@ class Branching(nn.Module):
 
 
 class Samples:
-    """Six pairs of pictures, and something that befalls one process as it loads any."""
+    """Six pairs of images, and something that befalls one process as it loads any."""
 
     def __init__(self, rank=None, befall=None):
         self._rank, self._befall = rank, befall

@@ -19,8 +19,10 @@ from torch.nn import functional as F
 
 from acutance.cli import main
 from acutance.engine import Supervised, create_trainer
+from acutance.models.files import save_model
+from acutance.models.network import RestorationNetwork, built_in_networks
 from acutance.networks import HyTIP
-from acutance.weights import save_model
+from acutance.registry import from_each_system, modules_of
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -87,8 +89,8 @@ def flat(network):
 
 def panning(count, height=48, width=64, speed=2):
     """Frames of a photograph whose content moves left by `speed` pixels a frame."""
-    picture = skimage.data.astronaut()
-    return [picture[60 : 60 + height, 150 + speed * t : 150 + speed * t + width].copy() for t in range(count)]
+    image = skimage.data.astronaut()
+    return [image[60 : 60 + height, 150 + speed * t : 150 + speed * t + width].copy() for t in range(count)]
 
 
 def save_frames(folder, frames, name="{:05d}.png"):
@@ -170,7 +172,7 @@ def printed_json(capsys, *words):
     return json.loads(capsys.readouterr().out)
 
 
-def save_picture(path, pixels):
+def save_image(path, pixels):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path)
     return path
@@ -186,4 +188,14 @@ def identity(network, folder):
 def photographs(height=48, width=64):
     """Parts of three photographs that look nothing alike."""
     whole = skimage.data.astronaut(), skimage.data.coffee(), skimage.data.chelsea()
-    return [picture[80 : 80 + height, 150 : 150 + width].copy() for picture in whole]
+    return [image[80 : 80 + height, 150 : 150 + width].copy() for image in whole]
+
+
+EXPERIMENTS = modules_of("acutance.experiments")
+RECIPES = {
+    kind.experiment: kind
+    for module in from_each_system("recipe")
+    for kind in vars(module).values()
+    if getattr(kind, "__module__", None) == module.__name__ and hasattr(kind, "experiment")
+}
+ARCHITECTURES = {name: kind for name, kind in built_in_networks().items() if issubclass(kind, RestorationNetwork)}

@@ -7,7 +7,7 @@ import benchmark
 from acutance.media.pixels import to_tensor
 from acutance.networks import D2CSR, MTU, MSResNet, Restormer
 from speed.contest import Result
-from speed.pictures import direct_call
+from speed.images import direct_call
 from speed.report import Row
 from speed.training import clips, direct_trainer, our_trainer
 
@@ -21,12 +21,12 @@ from speed.training import clips, direct_trainer, our_trainer
         *(lambda scale=scale: D2CSR(scale, 8, 2, 4, 4) for scale in (3, 4)),
     ],
 )
-def test_the_image_baselines_give_our_pictures(build):
+def test_the_image_baselines_give_our_images(build):
     torch.manual_seed(0)
-    network, picture = build().double(), torch.rand(1, 3, 24, 40, dtype=torch.float64)
+    network, image = build().double(), torch.rand(1, 3, 24, 40, dtype=torch.float64)
     for parameter in network.parameters():
         parameter.data += 0.05 * torch.randn_like(parameter)
-    torch.testing.assert_close(direct_call(network, picture)(), network(picture))
+    torch.testing.assert_close(direct_call(network, image)(), network(image))
 
 
 def test_the_direct_trainer_learns_our_weights():

@@ -5,11 +5,11 @@ import torch
 from torch import nn
 
 import acutance as package
-from acutance import compiling
-from acutance.networks import ARCHITECTURES, MTU, HyTIP, Restormer
+from acutance.models import compiling
+from acutance.networks import MTU, HyTIP, Restormer
 from acutance.recipes.reading import build_recipe, read_layers
-from acutance.recipes.restormer import RestormerRecipe
-from support import TINY_CODEC, acutance, identity, panning, save_frames, train
+from acutance.systems.restormer.recipe import RestormerRecipe
+from support import ARCHITECTURES, TINY_CODEC, acutance, identity, panning, save_frames, train
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from support import ROOT, acutance, flat, panning, python, read_log, save_picture
+from support import ROOT, acutance, flat, panning, python, read_log, save_image
 
 
 def examples(page, language="python"):
@@ -70,7 +70,7 @@ def test_the_python_page(identity_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs/vdblr-quick").mkdir(parents=True)
     identity_model.rename("runs/vdblr-quick/best.safetensors")
-    save_picture(tmp_path / "blurred.png", panning(1)[0])
+    save_image(tmp_path / "blurred.png", panning(1)[0])
     exec(*examples("python.md"), {})
     assert (tmp_path / "restored.png").read_bytes() == (tmp_path / "blurred.png").read_bytes()
 

@@ -14,11 +14,12 @@ from hypothesis import strategies as st
 from torch import nn
 
 import acutance as package
-from acutance import model_bytes
 from acutance.errors import UserError
+from acutance.models import model_bytes
+from acutance.models.files import save_model
+from acutance.models.loading import load_model
 from acutance.networks import D2CSR, MTU, MSResNet, Restormer
-from acutance.weights import load_model, save_model
-from support import ROOT, acutance, flat, photographs, save_picture
+from support import ROOT, acutance, flat, photographs, save_image
 
 BUILDERS = {
     "restormer": lambda: Restormer(width=4, blocks=(1, 1, 1, 1), refinement=1, heads=(1, 1, 1, 1)),
@@ -125,6 +126,6 @@ def test_metadata_that_was_edited(identity_model, capsys, key, change, message):
 
 def test_a_model_in_a_folder_whose_name_is_not_utf8(still_identity, tmp_path):
     (folder := tmp_path / os.fsdecode(b"caf\xe9")).mkdir()
-    model, picture = still_identity.rename(folder / "m.safetensors"), save_picture(folder / "a.png", photographs()[0])
-    assert acutance("restore", model, picture, folder / "b.mp4") == 0
+    model, image = still_identity.rename(folder / "m.safetensors"), save_image(folder / "a.png", photographs()[0])
+    assert acutance("restore", model, image, folder / "b.mp4") == 0
     assert isinstance(package.load(model).network, MSResNet)

@@ -13,8 +13,8 @@ import yaml
 from skimage.metrics import peak_signal_noise_ratio as psnr
 
 import acutance as library
-from acutance.named_models import NAMED_MODELS
-from acutance.weights import load_model
+from acutance.models.loading import load_model
+from acutance.models.named import NAMED_MODELS
 from support import SHARED, acutance, flat, needs_shared, panning, printed_json, read_summary, save_frames
 
 

@@ -13,16 +13,18 @@ import torch
 
 from acutance.errors import UserError
 from acutance.handlers.checkpoint import snapshot, write_checkpoint
-from acutance.media.pictures import read_picture
+from acutance.media.image_reader import read_image
+from acutance.models import count_macs
+from acutance.models.files import save_model
+from acutance.models.importing import find_class
+from acutance.models.loading import load_model
+from acutance.models.state_dicts import tensors_of
 from acutance.networks import MSResNet
-from acutance.networks.importing import find_class
-from acutance.networks.trial import count_own_macs
-from acutance.weights import load_model, save_model, tensors_of
-from support import ROOT, acutance, logged, photographs, read_summary, save_frames, save_picture, small_trainer
+from support import ROOT, acutance, logged, photographs, read_summary, save_frames, save_image, small_trainer
 
 RELEASED = ROOT / "tests/fixtures/own-v1"
 MODEL = RELEASED / "model.safetensors"
-BRIEF = ["--steps", 2, "--batch", 2, "--patch", 16, "--precision", "fp32", "--device", "cpu", "--pictures-every", 1]
+BRIEF = ["--steps", 2, "--batch", 2, "--patch", 16, "--precision", "fp32", "--device", "cpu", "--log-images-every", 1]
 BRIEF += ["--data", "photos", "--val-data", "photos/00000.png", "--folders", "photographs"]
 
 
@@ -57,11 +59,11 @@ def test_the_manual_page(capsys):
     blocks = {kind: re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("python", "yaml", "sh")}
     Path("my_nets.py").write_text("\n".join(blocks["python"]))
     Path("tiny.yaml").write_text(blocks["yaml"][0])
-    save_picture(Path("noisy.png"), photographs(9, 7)[0])
+    save_image(Path("noisy.png"), photographs(9, 7)[0])
     for _, command, *words in map(shlex.split, blocks["sh"][0].splitlines()):
         assert acutance(command, *words, *[*BRIEF, "--steps", 20] * (command == "train")) == 0
     assert read_summary(Path("runs/tiny"))["best"]["step"] == 20
-    assert read_picture(Path("denoised.png")).shape == (9, 7, 3)
+    assert read_image(Path("denoised.png")).shape == (9, 7, 3)
     printed = capsys.readouterr().out
     assert "denoised.png --network my_nets:Tiny" in printed
     assert "Parameters: 883\nCompute: 0.8 GMAC" in printed
@@ -102,7 +104,7 @@ def test_each_experiment_trains_resumes_and_tests_one(experiment, name, argument
 def test_a_declared_multiple_and_start_are_honoured():
     assert train("restormer", "run", "--network", "own_nets:Declared", "--patch", 20) == 0
     assert logged(Path("run"), "val/psnr")[0] == pytest.approx(read_summary(Path("run"))["input"]["psnr"])
-    assert count_own_macs(load_model(Path("run"), "own_nets:Declared"), 40, 80) == 2 * (10 * 20) * (2 * 3 * 4 * 4)
+    assert count_macs(load_model(Path("run"), "own_nets:Declared"), 40, 80) == 2 * (10 * 20) * (2 * 3 * 4 * 4)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +190,7 @@ def test_code_that_no_longer_fits_leaves_its_run_alone(capsys):
     assert before == {file: file.read_bytes() for file in Path("run").glob("*.*")}
 
 
-def test_a_picture_too_small_for_the_module_is_padded():
+def test_an_image_too_small_for_the_module_is_padded():
     class Reflecting(torch.nn.Conv2d):
         def __init__(self):
             super().__init__(3, 3, 5, padding=2, padding_mode="reflect")
@@ -200,8 +202,8 @@ def test_a_picture_too_small_for_the_module_is_padded():
 
 def test_a_version_1_file_computes_what_it_did():
     network = load_model(MODEL, "own_nets:Tiny")
-    pictures = torch.linspace(0, 1, 768).view(1, 3, 16, 16).sin().mul(9).frac()
-    assert (network(pictures) - pictures).abs().mean().item() == pytest.approx(0.0309618, rel=1e-4)
+    images = torch.linspace(0, 1, 768).view(1, 3, 16, 16).sin().mul(9).frac()
+    assert (network(images) - images).abs().mean().item() == pytest.approx(0.0309618, rel=1e-4)
     assert network.trained_for == {"sigma": 25}
 
 

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from acutance.errors import UserError
+from acutance.models.loading import load_model
+from acutance.models.pickles import read_pickled
 from acutance.networks import D2CSR, MSResNet, Restormer
-from acutance.pickles import read_pickled
-from acutance.weights import load_model
 from support import acutance, flat
 
 

@@ -7,13 +7,11 @@ import pytest
 import safetensors.torch
 import torch
 
-from acutance.cli.flags import EXPERIMENTS
 from acutance.errors import UserError
-from acutance.networks import ARCHITECTURES
-from acutance.recipes.catalogue import RECIPES
+from acutance.models.files import read_checkpoint
+from acutance.models.loading import load_network
 from acutance.recipes.reading import build_recipe, read_layers
-from acutance.weights import load_network, read_checkpoint
-from support import ROOT, acutance, photographs, save_picture
+from support import ARCHITECTURES, EXPERIMENTS, RECIPES, ROOT, acutance, photographs, save_image
 
 FIXTURES = ROOT / "tests/fixtures"
 MODELS = {
@@ -30,7 +28,7 @@ MODELS = {
 def refusal(tmp_path, monkeypatch, capsys):
     """Runs a command that must end with one message and write nothing, and returns the message."""
     monkeypatch.chdir(tmp_path)
-    save_picture(tmp_path / "in.png", photographs()[0])
+    save_image(tmp_path / "in.png", photographs()[0])
 
     def run(*words):
         before = set(tmp_path.iterdir())

@@ -10,10 +10,10 @@ import pytest
 import torch
 
 from acutance.cli import evaluate
-from acutance.codec.container import AcvFile, write_acv
 from acutance.engine.hardware import usable_cores, usable_memory
 from acutance.networks import HyTIP, MSResNet
-from support import ROOT, acutance, photographs, printed_json, save_frames, save_picture, train, train_small
+from acutance.systems.hytip.codec.container import AcvFile, write_acv
+from support import ROOT, acutance, photographs, printed_json, save_frames, save_image, train, train_small
 
 CODEC, CODED = ROOT / "tests/fixtures/acv-v1/model.safetensors", ROOT / "tests/fixtures/acv-v1/clip.acv"
 
@@ -21,7 +21,7 @@ CODEC, CODED = ROOT / "tests/fixtures/acv-v1/model.safetensors", ROOT / "tests/f
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    save_picture(tmp_path / "a.png", photographs()[0])
+    save_image(tmp_path / "a.png", photographs()[0])
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_names_stay_as_typed(still_identity, tmp_path, capsys):
         assert "\nstep 9" not in text
 
 
-def test_format_is_never_ignored_for_a_picture(still_identity, tmp_path):
+def test_format_is_never_ignored_for_an_image(still_identity, tmp_path):
     assert acutance("restore", still_identity, "a.png", "b.png", "--format", "jpg") == 2
     assert acutance("restore", still_identity, "a.png", "b.JPEG", "--format", "jpg") == 0
     assert acutance("restore", still_identity, "a.png", "out", "--format", "jpg") == 0
@@ -89,7 +89,7 @@ def test_format_is_never_ignored_for_a_picture(still_identity, tmp_path):
 
 
 @pytest.mark.parametrize("size", [(240_000_000, 1), (1, 240_000_000)])
-def test_a_picture_with_an_absurd_side(still_identity, tmp_path, capsys, size):
+def test_an_image_with_an_absurd_side(still_identity, tmp_path, capsys, size):
     content = bytearray((tmp_path / "a.png").read_bytes())
     content[16:24] = struct.pack(">II", *size)
     content[29:33] = zlib.crc32(content[12:29]).to_bytes(4)

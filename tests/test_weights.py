@@ -7,8 +7,10 @@ import safetensors.torch
 import torch
 
 from acutance.errors import UserError
+from acutance.models.files import save_model
+from acutance.models.loading import load_model
+from acutance.models.state_dicts import tensors_of
 from acutance.networks import MTU
-from acutance.weights import load_model, save_model, tensors_of
 from support import ROOT, acutance, flat, logged, read_log, read_summary
 
 RELEASED_RUN = ROOT / "tests/fixtures/run-v1"
@@ -111,9 +113,9 @@ def test_a_run_of_the_first_quick_recipe_goes_on_under_the_command_that_began_it
     ],
 )
 def test_version_1_image_models_compute_what_they_did(name, change):
-    pictures = torch.linspace(0, 1, 768).view(1, 3, 16, 16).sin().mul(9).frac()
-    result = load_model(RELEASED_IMAGES / name)(pictures)[..., :16, :16]
-    assert (result - pictures).abs().mean().item() == pytest.approx(change, rel=1e-4)
+    images = torch.linspace(0, 1, 768).view(1, 3, 16, 16).sin().mul(9).frac()
+    result = load_model(RELEASED_IMAGES / name)(images)[..., :16, :16]
+    assert (result - images).abs().mean().item() == pytest.approx(change, rel=1e-4)
 
 
 def test_a_version_1_run_resumes_in_its_phase_with_its_average_and_scores(tmp_path, capsys):

@@ -1,8 +1,9 @@
 import json
 
-from acutance.cli.flags import COMMANDS, EXPERIMENTS
-from support import python
+from acutance.cli.flags import all_commands
+from support import EXPERIMENTS, python
 
+COMMANDS = ["train", *all_commands()]
 SCRIPT = """
 import contextlib, io, json, sys
 from acutance.cli import main

@@ -18,8 +18,8 @@ from acutance.engine.hardware import choose_device, usable_cores
 from acutance.engine.precision import usable_precision
 from acutance.files import write_text
 from acutance.media.output_files import Inputs, require_free
-from acutance.weights import load_codec
-from speed import coding, loading, overhead, pictures, training, video
+from acutance.systems.hytip.commands.codec_model import load_codec
+from speed import coding, images, loading, overhead, training, video
 from speed.report import Report
 from speed.setting import Setting
 
@@ -29,7 +29,7 @@ PARTS: dict[str, Callable[[Setting, Report], None]] = {
     "restore": video.restoring,
     "bundled": video.bundled,
     "update": training.update,
-    "pictures": pictures.restoring,
+    "images": images.restoring,
     "engine": overhead.overhead,
     "cache": loading.cache,
     "waiting": loading.waiting,
@@ -38,7 +38,7 @@ PARTS: dict[str, Callable[[Setting, Report], None]] = {
     "growth": video.growth,
 }
 _PARTS_IN_WORDS = (
-    "restore (mtu2), bundled (deblur-video beside mtu2), update (mtu2's training), pictures (the image networks), "
+    "restore (mtu2), bundled (deblur-video beside mtu2), update (mtu2's training), images (the image networks), "
     "engine (beside a bare loop), cache, waiting (for data), processes (two beside one), coding (the range coder's "
     "share), growth (from 360p to 4K)"
 )

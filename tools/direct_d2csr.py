@@ -16,8 +16,8 @@ class DirectD2CSR:
         }
         self.blocks = blocks
 
-    def __call__(self, pictures: Tensor) -> Tensor:
-        root = self.convolve("embed", self.convolve("subtract_mean", pictures))
+    def __call__(self, images: Tensor) -> Tensor:
+        root = self.convolve("embed", self.convolve("subtract_mean", images))
         parents = [self.trunk(f"parents.{index}", root) for index in range(2)]
         guesses = [self.leaf(f"leaves.{index}", parents[index // 2], root) for index in range(4)]
         x = torch.cat(guesses, 1)

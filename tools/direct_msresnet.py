@@ -14,10 +14,10 @@ class DirectMSResNet:
         self.weights = {key: value.clone(memory_format=torch.contiguous_format) for key, value in weights.items()}
         self.blocks, self.scales = blocks, scales
 
-    def pyramid(self, picture: Tensor) -> list[Tensor]:
-        """Of one picture, (1, 3, height, width). The authors' loader does this, so the benchmark leaves it out."""
-        levels = pyramid_gaussian(picture[0].cpu().numpy(), self.scales - 1, channel_axis=0)
-        return [torch.tensor(np.ascontiguousarray(level[None])).to(picture) for level in levels]
+    def pyramid(self, image: Tensor) -> list[Tensor]:
+        """Of one image, (1, 3, height, width). The authors' loader does this, so the benchmark leaves it out."""
+        levels = pyramid_gaussian(image[0].cpu().numpy(), self.scales - 1, channel_axis=0)
+        return [torch.tensor(np.ascontiguousarray(level[None])).to(image) for level in levels]
 
     def __call__(self, pyramid: list[Tensor]) -> Tensor:
         carried: list[Tensor] = []

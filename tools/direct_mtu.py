@@ -56,13 +56,13 @@ class DirectMTU:
         for block in (f"{name}.blocks.{number}" for number in range(self.blocks)):
             x = x + F.relu(self.convolve(f"{block}.second", F.relu(self.convolve(f"{block}.first", x))))
         deep = quarter + F.relu(self.convolve(f"{name}.after_blocks", x))
-        up = half + F.relu(self.enlarge(f"{name}.decode_half", deep))
-        return full + F.relu(self.enlarge(f"{name}.decode_full", up))
+        up = half + F.relu(self.upscale(f"{name}.decode_half", deep))
+        return full + F.relu(self.upscale(f"{name}.decode_full", up))
 
     def convolve(self, name: str, x: Tensor, stride: int = 1, padding: int = 1) -> Tensor:
         return F.conv2d(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"], stride, padding)
 
-    def enlarge(self, name: str, x: Tensor) -> Tensor:
+    def upscale(self, name: str, x: Tensor) -> Tensor:
         return F.conv_transpose2d(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"], 2, 1)
 
 

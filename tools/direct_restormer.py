@@ -11,8 +11,8 @@ class DirectRestormer:
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         self.weights = {key: value.clone(memory_format=torch.contiguous_format) for key, value in weights.items()}
 
-    def __call__(self, pictures: Tensor) -> Tensor:
-        x, skips = self.convolve("embed", pictures), []
+    def __call__(self, images: Tensor) -> Tensor:
+        x, skips = self.convolve("embed", images), []
         for level in range(3):
             skips.append(self.stage(f"encoders.{level}", x))
             x = F.pixel_unshuffle(self.convolve(f"down.{level}", skips[level]), 2)
@@ -20,7 +20,7 @@ class DirectRestormer:
         for level in (2, 1, 0):
             x = torch.cat([F.pixel_shuffle(self.convolve(f"up.{level}", x), 2), skips[level]], 1)
             x = self.stage(f"decoders.{level}", self.convolve(f"merge.{level}", x) if level else x)
-        return pictures + self.convolve("head", self.stage("refinement", x))
+        return images + self.convolve("head", self.stage("refinement", x))
 
     def stage(self, name: str, x: Tensor) -> Tensor:
         number = 0

@@ -23,7 +23,7 @@ from training_process import TrainingProcess, preload
 
 COMMON = (
     "--precision fp32 --device cpu --batch 4 --val-crop 32 --ema 0.9 --keep-best 2 "
-    "--validate-every 4 --checkpoint-every 3 --log-every 2 --pictures-every 6"
+    "--validate-every 4 --checkpoint-every 3 --log-every 2 --log-images-every 6"
 )
 PLATEAU = "--schedule.kind plateau --schedule.patience 0 --schedule.factor 0.8"
 SYSTEMS = {

@@ -23,18 +23,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from acutance.cli.flags import add_raw_format_flags
-from acutance.codec.container import Header, Unit, write_acv
-from acutance.codec.sources import RawFormat, Source, open_source
-from acutance.codec.stream import Encoder, fingerprint
 from acutance.command_line import Parser, add_device_flag, exit_status, positive
 from acutance.console import Progress, say
 from acutance.engine.hardware import choose_device
 from acutance.errors import UserError
-from acutance.files import whole_file, write_text
+from acutance.files import atomic_write, write_text
 from acutance.media.pixels import Pixels, to_tensor
+from acutance.media.raw_format import RawFormat
 from acutance.metrics.scorer import Scorer
 from acutance.networks import HyTIP
-from acutance.weights import load_codec
+from acutance.systems.hytip.codec.container import Header, Unit, write_acv
+from acutance.systems.hytip.codec.sources import Source, open_source
+from acutance.systems.hytip.codec.stream import Encoder, fingerprint
+from acutance.systems.hytip.commands.codec_model import load_codec
 from standard_codecs import VIDEO_CODECS, VideoCodec, jpeg_round_trip
 
 OURS, OURS_INTRA = "hytip", "hytip, all intra"
@@ -246,7 +247,7 @@ def _plot(videos: Sequence[dict[str, Any]], path: Path) -> None:
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.3)
         axes.legend(fontsize="small")
-    with whole_file(path) as partial:
+    with atomic_write(path) as partial:
         figure.savefig(partial, dpi=110)
 
 

@@ -19,7 +19,12 @@ _ORPHAN_SECONDS = 20
 
 def preload(systems: Sequence[str]) -> None:
     """Import what a run needs, for `fork=True`."""
-    for module in ("torch._dynamo", "torchvision.utils", *(f"acutance.experiments.{system}" for system in systems)):
+    for module in (
+        "torch._dynamo",
+        "torchvision.utils",
+        "acutance.training.running",
+        *(f"acutance.experiments.{system}" for system in systems),
+    ):
         import_module(module)
     gc.freeze()  # A child's first collection would copy every page that holds an object.
 

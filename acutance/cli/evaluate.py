@@ -8,27 +8,28 @@ from pathlib import Path
 
 from ignite.engine import Engine
 
-from acutance.cli.evaluate_codec import evaluate_codec, refuse_codec_flags
 from acutance.cli.flag_checks import tiling_from
+from acutance.cli.flags import system_hooks
 from acutance.cli.model import model_from
 from acutance.cli.saved_results import saving
+from acutance.cli.score_book import ScoreBook
 from acutance.cli.scored_data import scored_data
 from acutance.cli.scores import scorer_from, table
 from acutance.console import Progress, is_first_process, say
+from acutance.data.loading import ScoredLoader
 from acutance.engine import launch
-from acutance.engine.contact import gather
+from acutance.engine.distributed.collectives import gather
 from acutance.engine.hardware import choose_device, own_device
 from acutance.engine.precision import usable_precision
 from acutance.errors import UserError, memory_advice
 from acutance.handlers import ResultSaver
-from acutance.inference.evaluation import Report, ScoredLoader, TiledRestoration, evaluate
+from acutance.inference.evaluation import Report, TiledRestoration, evaluate
 from acutance.inference.tiler import Tiler
 from acutance.inference.tiling import LESS_MEMORY
 from acutance.metrics.scorer import Scorer, usual_crop
-from acutance.model_choice import adjusted, checkpoints_of, chosen_file
-from acutance.networks import HyTIP, RestorationNetwork
-from acutance.runs.score_book import ScoreBook
-from acutance.weights import load_network
+from acutance.models.checkpoint_folder import checkpoints_of, chosen_file
+from acutance.models.loading import load_network, restoring
+from acutance.models.network import RestorationNetwork
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,10 @@ def run(flags: Namespace) -> None:
     checkpoints = checkpoints_of(flags.model, "--backfill") if flags.backfill else {}
     file = checkpoints[max(checkpoints)] if checkpoints else chosen_file(flags.model, flags.checkpoint)
     loaded = load_network(file, flags.network)
-    if isinstance(loaded, HyTIP):
-        evaluate_codec(flags, loaded)
+    if any(evaluates(flags, loaded) for evaluates in system_hooks("evaluates")):
         return
-    refuse_codec_flags(flags)
     usable_precision(flags.precision, device)  # refused here, before any data is read or process started
-    network = adjusted(loaded, flags.radius, flags.pixel_range)
+    network = restoring(loaded, file, radius=flags.radius, pixel_range=flags.pixel_range)
     data = scored_data(flags, network)
     protocol = flags.protocol or ("y" if network.scale > 1 else "rgb")
     scorer = scorer_from(flags, protocol, usual_crop(protocol, network.scale, flags.crop))
@@ -76,7 +75,7 @@ def _score_one(plan: _Plan, network: RestorationNetwork) -> None:
     gain = {name: report.mean[name] - report.input[name] for name in report.mean}
     rows = {"bicubic" if network.scale > 1 else "input": report.input, "result": report.mean, "gain": gain}
     subject = (
-        f"mean of {len(report.items):,} {'frame' if network.window > 1 else 'picture'}{'s' * (len(report.items) > 1)}"
+        f"mean of {len(report.items):,} {'frame' if network.window > 1 else 'image'}{'s' * (len(report.items) > 1)}"
     )
     lines = [report.as_json()] if plan.flags.json else table(plan.scorer, subject, rows, "gain")
     say(*lines, result=True)
@@ -128,4 +127,4 @@ def _score(plan: _Plan, network: RestorationNetwork, title: str) -> Report:
                 saver = ResultSaver(flags.save, flags.save_every, inputs=flags.save_inputs, targets=flags.save_targets)
                 saver.attach(evaluator)
 
-        return evaluate(restoration, plan.loader, plan.scorer, "fp32", lambda _: progress.advance(), attach)
+        return evaluate(restoration, plan.loader, plan.scorer, lambda _: progress.advance(), attach)

@@ -29,11 +29,11 @@ def run(flags: Namespace) -> None:
     for line in _described(export):
         say(line, result=True)
     if not export.takes_one_pixel:
-        say("warning: this network's layers need more than one pixel. Pad very small pictures before the file runs.")
+        say("warning: this network's layers need more than one pixel. Pad very small images before the file runs.")
     if export.fixed_at:
         say(
             f"warning: a size or a tensor became a constant at {', '.join(export.fixed_at)}. If that code takes "
-            "another path for other pictures than the checked ones, the file will not."
+            "another path for other images than the checked ones, the file will not."
         )
 
 
@@ -59,10 +59,8 @@ def _described(export: "Export") -> list[str]:
         for side, ports in (("input", export.ports.inputs), ("output", export.ports.outputs))
         for port in ports
     ]
-    agreement, ties = export.agreement, export.agreement.ties
+    agreement = export.agreement
     frames = f", over {agreement.frames} frames each" if agreement.frames > 1 else ""
     lines.append(f"Checked in ONNX Runtime at {', '.join(map(str, agreement.sizes))}{frames}.")
     lines.append(f"Largest difference from torch: {agreement.difference:.1e}")
-    if ties.followed:
-        lines.append(f"In {ties.followed:,} of {ties.matched:,} cells two shifts were tied, and torch took the file's.")
-    return lines
+    return lines + (agreement.referee.notes() if agreement.referee else [])

@@ -21,6 +21,6 @@ def check_evaluate(flags: Namespace) -> None:
     if flags.save is None and (flags.save_inputs or flags.save_targets or flags.save_every > 1):
         raise UserError("--save-inputs, --save-targets and --save-every need a folder: add --save DIR.")
     if flags.backfill and (flags.save is not None or flags.checkpoint is not None):
-        raise UserError("--backfill scores every checkpoint and keeps no pictures. Leave out --checkpoint and --save.")
+        raise UserError("--backfill scores every checkpoint and keeps no images. Leave out --checkpoint and --save.")
     if flags.again and not flags.backfill:
         raise UserError("--again goes with --backfill.")

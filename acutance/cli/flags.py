@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
-from typing import get_args
+from typing import Any, NamedTuple, get_args
 
 from acutance.cli.flag_checks import check_evaluate, check_restore
 from acutance.command_line import (
@@ -18,41 +18,47 @@ from acutance.command_line import (
     typed_path,
     user_path,
 )
+from acutance.media.raw_format import FRAME_SIZE, PixelFormat
 from acutance.recipes.base import Backbone, Metric, Protocol
-from acutance.recipes.catalogue import RECIPES
-from acutance.recipes.hytip import FRAME_SIZE, PixelFormat
+from acutance.registry import from_each_system
 
-EXPERIMENTS = tuple(RECIPES)
-COMMANDS = {
-    "train": f"train a model: {', '.join(EXPERIMENTS)}",
-    "restore": "restore a picture, a video or a folder",
-    "compress": "compress a video with a codec model, into an .acv file",
-    "decompress": "turn an .acv file into a video or pictures",
-    "evaluate": "score a model on a data set, beside the input's own score",
-    "score": "score pictures, folders or videos against their references",
-    "export": "write a model as ONNX, and check the file in ONNX Runtime",
-    "info": "describe a model, a run, an .acv file or a data set",
-    "models": "list the pretrained models, which any command takes by name",
-}
-_PRECISIONS = ("auto", "fp32", "bf16", "fp16")
-_PICTURE_FORMATS = ("png", "jpg", "bmp", "tif", "webp")
+PRECISIONS = ("auto", "fp32", "bf16", "fp16")
+IMAGE_FORMATS = ("png", "jpg", "bmp", "tif", "webp")
 _VIDEO_CODECS = ("h264", "hevc", "vp9", "av1", "prores", "ffv1")
 _PIXEL_FORMATS = get_args(PixelFormat)
-_DECODED = "a folder (no suffix, or a final slash), a video, a .y4m or .yuv file, or one picture"
 
 
-def parser_for(command: str) -> Parser:
-    parser = Parser(prog=f"acutance {command}", description=COMMANDS[command])
-    {
-        "restore": _restore,
-        "compress": _compress,
-        "decompress": _decompress,
-        "evaluate": _evaluate,
-        "score": _score,
-        "export": _export,
-        "info": _info,
-        "models": _models,
-    }[command](parser)
+class Command(NamedTuple):
+    purpose: str
+    add_flags: Callable[[Parser], None]
+    module: str
+    """It has `run(flags)`."""
+
+
+def all_commands() -> dict[str, Command]:
+    """Ours, and the `COMMANDS` of each system's module `commands`."""
+    shared = {
+        "restore": ("restore an image, a video or a folder", _restore),
+        "evaluate": ("score a model on a dataset, beside the input's own score", _evaluate),
+        "score": ("score images, folders or videos against their references", _score),
+        "export": ("write a model as ONNX, and check the file in ONNX Runtime", _export),
+        "info": ("describe a model, a run, an .acv file or a dataset", _info),
+        "models": ("list the pretrained models, which any command takes by name", _models),
+    }
+    commands = {name: Command(*command, f"acutance.cli.{name}") for name, command in shared.items()}
+    return commands | {name: one for system in system_hooks("COMMANDS") for name, one in system.items()}
+
+
+def system_hooks(name: str) -> list[Any]:
+    """What the systems' modules `commands` have under this name. They must not import torch until it is called."""
+    return [getattr(module, name) for module in from_each_system("commands") if hasattr(module, name)]
+
+
+def parser_for(name: str) -> Parser:
+    command = all_commands()[name]
+    parser = Parser(prog=f"acutance {name}", description=command.purpose)
+    for add_flags in (command.add_flags, *system_hooks(f"add_{name}_flags")):
+        add_flags(parser)
     return parser
 
 
@@ -78,13 +84,18 @@ def _restore(parser: Parser) -> None:
     _model(parser)
     _running(parser)
     add = parser.add_argument
-    add("input", metavar="INPUT", type=user_path, help="a picture, a video, or a folder (one video, to a video model)")
-    add("output", metavar="OUTPUT", type=_output, help="a picture, a video, or a folder (no suffix, or a final slash)")
-    add("--format", choices=_PICTURE_FORMATS, help="of a folder's pictures (default: png)")
+    add("input", metavar="INPUT", type=user_path, help="an image, a video, or a folder (one video, to a video model)")
+    add(
+        "output",
+        metavar="OUTPUT",
+        type=output_path,
+        help="an image, a video, or a folder (no suffix, or a final slash)",
+    )
+    add("--format", choices=IMAGE_FORMATS, help="of a folder's images (default: png)")
     parser.checks.append(check_restore)
     add("--skip-existing", action="store_true", help="keep output that exists, and make only the rest")
     add("--compare", action="store_true", help="write the input and the result side by side")
-    add("--stills", action="store_true", help="restore each picture alone, even with a video model")
+    add("--stills", action="store_true", help="restore each image alone, even with a video model")
     add("--codec", type=_video_codec, choices=_VIDEO_CODECS, help="(default: h264, hevc above 8 bits, vp9 in .webm)")
     add("--crf", type=_whole, metavar="N", help="lower is better and larger (default: visually lossless)")
     add_device_flag(parser)
@@ -92,40 +103,13 @@ def _restore(parser: Parser) -> None:
     add_raw_format_flags(parser.add_argument_group("about the input").add_argument)
 
 
-def _compress(parser: Parser) -> None:
-    _codec(parser)
-    add = parser.add_argument
-    add("input", metavar="INPUT", type=user_path, help="a video, a folder of frames, a picture, or a .y4m or .yuv file")
-    add("output", metavar="OUT.acv", type=user_path)
-    add("--quality", type=_quality, default=32, metavar="0..63", help="higher is better and larger (default: 32)")
-    add("--intra-period", type=positive, default=32, metavar="N", help="frames from one intra frame to the next (32)")
-    add("--no-scene-cuts", dest="scene_cuts", action="store_false", help="add no intra frames at scene cuts")
-    add("--frames", type=positive, metavar="N", help="code only the first frames")
-    add("--recon", type=_output, metavar="PATH", help=f"also write what decompress will give: {_DECODED}")
-    add_raw_format_flags(parser.add_argument_group("about the input").add_argument)
-
-
-def _decompress(parser: Parser) -> None:
-    _codec(parser)
-    add = parser.add_argument
-    add("input", metavar="IN.acv", type=user_path)
-    add("output", metavar="OUTPUT", type=_output, help=_DECODED)
-    add("--fps", type=_rate, help="in place of the stored frame rate, such as 30000/1001")
-
-
-def _codec(parser: Parser) -> None:
-    add = parser.add_argument
-    add("model", metavar="MODEL", type=user_path, help="a codec's run folder, model file or checkpoint")
-    add("--checkpoint", type=_checkpoint, metavar="best|last|STEP", help="which of a run folder's (default: best)")
-    add("--precision", choices=_PRECISIONS, default="auto", metavar="auto|fp32", help="the codec runs in fp32 only")
-    add("--overwrite", action="store_true", help="replace output that exists")
-    add("--format", choices=_PICTURE_FORMATS, help="of a folder's pictures (default: png)")
-    add_device_flag(parser)
-
-
 def add_raw_format_flags(add: Callable[..., object]) -> None:
     add("--size", type=_size, metavar="WxH", help="of raw YUV (default: from its name)")
-    add("--fps", type=_rate, help="such as 30000/1001 (default: the video's own, or from a raw file's name, else 30)")
+    add(
+        "--fps",
+        type=frame_rate,
+        help="such as 30000/1001 (default: the video's own, or from a raw file's name, else 30)",
+    )
     add("--pix-fmt", choices=_PIXEL_FORMATS, metavar="FORMAT", help="of raw YUV, such as yuv420p10le (yuv420p)")
     add("--matrix", type=_matrix, choices=("bt601", "bt709"), help="(default: as tagged, else bt601)")
     add("--range", type=str.lower, choices=("limited", "full"), help="(default: as tagged, else limited)")
@@ -141,32 +125,29 @@ def _evaluate(parser: Parser) -> None:
     _scores(parser, "y for a network that enlarges, else rgb", "the network's scale under y, else 0")
     add("--backfill", action="store_true", help="score every checkpoint of the run that lacks these scores")
     add("--again", action="store_true", help="with --backfill: also those that have them")
-    add("--save", type=lambda text: user_path(_output(text)), metavar="DIR", help="keep the results")
+    add("--save", type=lambda text: user_path(output_path(text)), metavar="DIR", help="keep the results")
     add("--save-every", type=positive, default=1, metavar="N", help="keep only one result of each N")
     add("--save-inputs", action="store_true", help="also keep the inputs, in DIR/input beside DIR/result")
     add("--save-targets", action="store_true", help="also keep the targets, in DIR/target beside DIR/result")
-    add("--limit", type=positive, metavar="N", help="score only this many videos or pictures")
+    add("--limit", type=positive, metavar="N", help="score only this many videos or images")
     add("--stateless", action="store_true", help="restart the recurrent state at every frame")
     add("--blur-folder", choices=("blur_gamma", "blur"), default="blur_gamma", help="where a video has both")
     simulated = parser.add_mutually_exclusive_group().add_argument
     simulated("--shake", type=partial(_amount, 100), help="blur sharp data: the camera's speed in pixels a frame")
     simulated("--sigma", type=partial(_amount, 255), help="add noise to sharp data, in levels of 255")
+    simulated("--degradation", metavar="MODULE:CLASS", help="import this class, to degrade ground truth with it")
     add_process_flags(parser)
-    codec = parser.add_argument_group("for a codec").add_argument
-    codec("--quality", type=_quality, nargs="+", metavar="0..63", help="one or more levels (default: 32)")
-    codec("--intra-period", type=positive, metavar="N", help="frames from one intra frame to the next (default: 32)")
-    codec("--frames", type=positive, metavar="N", help="code only the first frames of each video")
     add_raw_format_flags(parser.add_argument_group("about the videos").add_argument)
 
 
 def _layout(parser: Parser) -> None:
     add = parser.add_argument
     add("--inputs", type=typed_path, metavar="DIR", help="the degraded side, where the data is only the ground truth")
-    add("--folders", choices=("auto", "videos", "photographs"), default="auto", help="what sharp pictures are")
+    add("--folders", choices=("auto", "videos", "photographs"), default="auto", help="what sharp images are")
 
 
 def _score(parser: Parser) -> None:
-    parser.add_argument("result", metavar="RESULT", type=user_path, help="a picture, a video or a folder")
+    parser.add_argument("result", metavar="RESULT", type=user_path, help="an image, a video or a folder")
     parser.add_argument("reference", metavar="REFERENCE", type=user_path, help="its ground truth")
     _scores(parser, "rgb", "0")
     add_raw_format_flags(parser.add_argument_group("about the videos").add_argument)
@@ -181,7 +162,7 @@ def _model(parser: Parser) -> None:
         type=user_path,
         help="a name (see acutance models), a run, a model or a checkpoint",
     )
-    add("--checkpoint", type=_checkpoint, metavar="best|last|STEP", help="which of a run folder's (default: best)")
+    add("--checkpoint", type=which_checkpoint, metavar="best|last|STEP", help="which of a run folder's (default: best)")
     _own_network(parser)
     add("--radius", type=int, metavar="CELLS", help="MTU's largest motion, in cells of 4 pixels (default: as trained)")
     add("--pixel-range", type=int, choices=(255, 1), help="what an MSResNet checkpoint works in (published: 255)")
@@ -194,7 +175,7 @@ def _own_network(parser: Parser) -> None:
 
 def _running(parser: Parser) -> None:
     add = parser.add_argument
-    add("--precision", choices=_PRECISIONS, default="auto", help="auto is the fastest")
+    add("--precision", choices=PRECISIONS, default="auto", help="auto is the fastest")
     add(
         "--memory",
         type=_gigabytes,
@@ -219,7 +200,7 @@ def _scores(parser: Parser, protocol: str, crop: str) -> None:
         metavar="FILE",
         help="the backbone's (default: downloaded)",
     )
-    add("--json", action="store_true", help="print every picture's scores as JSON")
+    add("--json", action="store_true", help="print every image's scores as JSON")
 
 
 def _video_codec(text: str) -> str:
@@ -239,7 +220,7 @@ def _metric(text: str) -> str:
     return text.lower().replace("_", "-")
 
 
-def _output(text: str) -> str:
+def output_path(text: str) -> str:
     if not text:
         raise argparse.ArgumentTypeError("the name is empty")
     return typed_path(text)
@@ -248,12 +229,6 @@ def _output(text: str) -> str:
 def _whole(text: str) -> int:
     if not re.fullmatch(r"[0-9](_?[0-9]){0,12}", text := in_digits(text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
-    return int(text)
-
-
-def _quality(text: str) -> int:
-    if not text.isdecimal() or int(text[:9]) > 63:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a quality from 0 to 63")
     return int(text)
 
 
@@ -268,14 +243,14 @@ def _matrix(text: str) -> str:
     return text.lower().replace(".", "")
 
 
-def _checkpoint(text: str) -> str | int:
+def which_checkpoint(text: str) -> str | int:
     try:
         return text if text in ("best", "last") else _whole(text)
     except argparse.ArgumentTypeError:
         raise argparse.ArgumentTypeError(f"{text!r} is not best, last or a step") from None
 
 
-def _rate(text: str) -> Fraction:
+def frame_rate(text: str) -> Fraction:
     numerator, _, denominator = text.partition("/")
     try:
         rate = float(numerator) / float(denominator or 1)

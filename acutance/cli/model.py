@@ -3,12 +3,12 @@
 from argparse import Namespace
 from pathlib import Path
 
-from acutance.model_choice import adjusted, chosen_file
-from acutance.networks import RestorationNetwork
-from acutance.weights import load_model
+from acutance.models.checkpoint_folder import chosen_file
+from acutance.models.loading import load_model
+from acutance.models.network import RestorationNetwork
 
 
 def model_from(flags: Namespace, file: Path | None = None) -> RestorationNetwork:
     """`file` stands in for the one that the flags choose."""
-    network = load_model(file or chosen_file(flags.model, flags.checkpoint), flags.network)
-    return adjusted(network, flags.radius, flags.pixel_range)
+    file = file or chosen_file(flags.model, flags.checkpoint)
+    return load_model(file, flags.network, radius=flags.radius, pixel_range=flags.pixel_range)

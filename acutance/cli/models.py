@@ -5,7 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from acutance.console import say
-from acutance.named_models import NAMED_MODELS, NamedModel
+from acutance.models.named import NAMED_MODELS, NamedModel
 
 
 def run(flags: Namespace) -> None:

@@ -14,7 +14,6 @@ import torch
 
 from acutance.cli.flag_checks import tiling_from
 from acutance.cli.model import model_from
-from acutance.compiling import pays_back
 from acutance.console import Progress, counted, say, say_some
 from acutance.engine.hardware import choose_device, keep_freed_memory
 from acutance.engine.replicas import device_of
@@ -28,10 +27,12 @@ from acutance.media.claims import Claim, claim, digest_of
 from acutance.media.encoders import Encoding
 from acutance.media.raw_format import RawFormat
 from acutance.media.video_file import USUAL_RATE, VideoFile, assumed_rate
-from acutance.media.video_format import lost_in_pictures
-from acutance.model_choice import chosen_file
-from acutance.networks import MTU, RestorationNetwork
-from acutance.weights import describe, model_file, tensors_of
+from acutance.media.video_format import lost_in_images
+from acutance.models.checkpoint_folder import chosen_file
+from acutance.models.compiling import pays_back
+from acutance.models.files import describe, model_file
+from acutance.models.network import RestorationNetwork
+from acutance.models.state_dicts import tensors_of
 
 _SHAPE_THE_RESULT = (
     "radius",
@@ -91,7 +92,7 @@ def _restorer(plan: Plan, flags: Namespace, network: RestorationNetwork) -> Rest
     wanted = pays_back(network, sum(job.pixels() for job in plan.jobs)) if flags.compile is None else flags.compile
     if wanted and tiler.compile(required=bool(flags.compile)):
         say("The network is compiled, which can make the first frame take a minute (--no-compile)")
-    if isinstance(network, MTU) and network.align and (flags.stills or all(len(job.source) == 1 for job in plan.jobs)):
+    if network.needs_motion and (flags.stills or all(len(job.source) == 1 for job in plan.jobs)):
         say("Note: this model finds blur from the motion between frames, so it hardly changes a single image.")
     return Restorer(tiler, scene_cuts=flags.scene_cuts, stills=flags.stills)
 
@@ -156,14 +157,14 @@ def _carry_out(
 def _losses(job: Job, runner: JobRunner) -> Sequence[str]:
     if job.writes_video:
         return runner.format_for(job).notes
-    lost = lost_in_pictures(job.source) if isinstance(job.source, VideoFile) else []
-    return [f"Pictures cannot hold the {', '.join(lost)} of {job.inputs[0]}."] * bool(lost)
+    lost = lost_in_images(job.source) if isinstance(job.source, VideoFile) else []
+    return [f"Images cannot hold the {', '.join(lost)} of {job.inputs[0]}."] * bool(lost)
 
 
 def _check_encoding(plan: Plan, encoding: Encoding) -> None:
     videos = [job.outputs[0] for job in plan.jobs if job.writes_video]
     if encoding != Encoding() and not videos and not plan.refused:
-        raise UserError("--codec and --crf are for a video file, and only pictures would be written. Leave them out.")
+        raise UserError("--codec and --crf are for a video file, and only images would be written. Leave them out.")
     for path in videos:
         encoding.require_fit(path)
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from acutance.console import counted, is_first_process, say
-from acutance.data.frames import PictureFrames
-from acutance.data.layouts import DataSet
-from acutance.data.names import classify
+from acutance.data.frames import ImageFrames
+from acutance.data.layouts.finding import DataSet
+from acutance.data.layouts.names import classify
 from acutance.data.scene import Scene
 from acutance.errors import UserError
 from acutance.handlers.result_saver import result_folders
@@ -21,7 +21,7 @@ from acutance.media.png_writer import is_our_png
 def older_results(data: DataSet, scored: list[Scene], flags: Namespace, saved: list[Path]) -> list[Path]:
     """What an earlier evaluation of this data has left in the folders `saved`, once those are known to be fit."""
     scenes = [scene for scenes in data.splits.values() for scene in scenes]
-    sides = (side for scene in scenes for side in scene.sides if isinstance(side, PictureFrames))
+    sides = (side for scene in scenes for side in scene.sides if isinstance(side, ImageFrames))
     files = [path for side in sides for path in side.paths]
     inputs, root = Inputs([*files, *{path.parent for path in files}]), Path(flags.data).resolve()
     for top in (top for save in saved for top in result_folders(save, flags.save_inputs, flags.save_targets).values()):

@@ -23,7 +23,7 @@ def run(flags: Namespace) -> None:
         say(f"Cut {cut} of the references at the bottom and right to a multiple of {crop}, their results' size")
 
     rows: dict[str, dict[str, float]] = {}
-    with closing(Progress("scoring", sum(len(comparison.result) for comparison in comparisons), "picture")) as progress:
+    with closing(Progress("scoring", sum(len(comparison.result) for comparison in comparisons), "image")) as progress:
         for comparison in comparisons:
             for name, result, reference in comparison.read():
                 rows[name] = scorer.one(result.to(device), reference.to(device))
@@ -32,5 +32,5 @@ def run(flags: Namespace) -> None:
     items = [{"name": name, **scores} for name, scores in rows.items()]
     report = Report(scorer.protocol, mean_of(rows.values()), {}, items, crop)
     shown = {**(rows if 1 < len(rows) <= _MOST_ROWS else {}), "mean": report.mean}
-    subject = f"{len(rows):,} picture{'s' * (len(rows) > 1)}"
+    subject = f"{len(rows):,} image{'s' * (len(rows) > 1)}"
     say(*[report.as_json()] if flags.json else table(scorer, subject, shown), result=True)

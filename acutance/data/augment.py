@@ -1,4 +1,4 @@
-"""Making more of a few pictures."""
+"""Making more of a few images."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,25 +6,24 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from acutance.data.degradations import Levels
 from acutance.data.simulator.flat import mirrored_crop
-from acutance.media.pixels import Pixels
+from acutance.media.pixels import ImageArray, Pixels
 
-Pair = tuple[Levels, Levels]
-Transform = Callable[[Levels, Levels, np.random.Generator], Pair]
-"""From an input and its target, to both changed."""
+Pair = tuple[ImageArray, ImageArray]
+Transform = Callable[[ImageArray, ImageArray, np.random.Generator], Pair]
+"""From an input and its target, (height, width, channels) in 0..255, to both changed."""
 
 SURROUND = 24
 """Pixels kept around a varied crop, for the simulated camera to move over."""
 
 
-def flip_and_turn(source: Levels, target: Levels, rng: np.random.Generator) -> Pair:
+def flip_and_turn(source: ImageArray, target: ImageArray, rng: np.random.Generator) -> Pair:
     """One of the eight symmetries of a square."""
     turns, direction = int(rng.integers(4)), 1 if rng.integers(2) else -1
     return np.rot90(source[:, ::direction], turns), np.rot90(target[:, ::direction], turns)
 
 
-def shuffle_colours(source: Levels, target: Levels, rng: np.random.Generator) -> Pair:
+def shuffle_colours(source: ImageArray, target: ImageArray, rng: np.random.Generator) -> Pair:
     order = rng.permutation(target.shape[2])
     return source[..., order], target[..., order]
 
@@ -35,10 +34,10 @@ class ScaleSaturation:
 
     spread: float = 0.5
 
-    def __call__(self, source: Levels, target: Levels, rng: np.random.Generator) -> Pair:
+    def __call__(self, source: ImageArray, target: ImageArray, rng: np.random.Generator) -> Pair:
         factor = np.float32(rng.uniform(1 - self.spread, 1 + self.spread))
 
-        def scaled(levels: Levels) -> Levels:
+        def scaled(levels: ImageArray) -> ImageArray:
             red, green, blue = np.moveaxis(levels.astype(np.float32), 2, 0)
             value = np.maximum(np.maximum(red, green), blue)[..., None]
             chroma = value - np.minimum(np.minimum(red, green), blue)[..., None]
@@ -54,25 +53,25 @@ class NoisyInput:
 
     sigma: float = 2.0
 
-    def __call__(self, source: Levels, target: Levels, rng: np.random.Generator) -> Pair:
+    def __call__(self, source: ImageArray, target: ImageArray, rng: np.random.Generator) -> Pair:
         noise = np.float32(abs(rng.normal(0, self.sigma))) * rng.standard_normal(source.shape, np.float32)
         return (source + noise).clip(0, 255), target
 
 
-def choose_crop(picture: Pixels, side: int, rng: np.random.Generator, tries: int = 1) -> tuple[int, int]:
+def choose_crop(image: Pixels, side: int, rng: np.random.Generator, tries: int = 1) -> tuple[int, int]:
     """The (top, left) with the most contrast among `tries` random ones. A crop of sky teaches nothing about blur."""
     corners = [
-        (int(top), int(left)) for top, left in rng.integers(np.array(picture.shape[:2]) - side + 1, size=(tries, 2))
+        (int(top), int(left)) for top, left in rng.integers(np.array(image.shape[:2]) - side + 1, size=(tries, 2))
     ]
     if tries == 1:
         return corners[0]
-    return max(corners, key=lambda at: picture[at[0] : at[0] + side, at[1] : at[1] + side, 1].std())
+    return max(corners, key=lambda at: image[at[0] : at[0] + side, at[1] : at[1] + side, 1].std())
 
 
 def vary_scene(frames: Sequence[Pixels], top: int, left: int, side: int, rng: np.random.Generator) -> list[Pixels]:
     """A crop and its surround, at times seen from further away, with each colour's contrast changed or inverted."""
     size = side + 2 * SURROUND
-    # Shrunk pictures are crisper than any camera's, and a network that saw only those would sharpen sharp frames.
+    # Shrunk images are crisper than any camera's, and a network that saw only those would sharpen sharp frames.
     seen = round(size * max(1, rng.uniform(0, 1.7)))
     gains = rng.uniform(0.8, 1.6, 3) * rng.choice([-1, 1])
     levels = np.rint((np.arange(256)[:, None, None] - 127.5) * gains + 127.5).clip(0, 255).astype(np.uint8)

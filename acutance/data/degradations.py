@@ -1,18 +1,19 @@
-"""Making an input from a sharp picture: noise, camera shake, or a smaller size."""
+"""Making an input from its target: noise, camera shake, a smaller size, or a degradation of the user's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from statistics import median
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from acutance.data.simulator.flat import CameraPath, film, mirrored_crop
-from acutance.media.bicubic import shrink
-from acutance.media.pixels import Pixels
+from acutance.media.bicubic import downscale
+from acutance.media.pixels import ImageArray, Pixels
+from acutance.registry import Registry
 
-Levels = NDArray[np.uint8] | NDArray[np.float32]
-"""(height, width, channels) on a scale of 0 to 255. Floats may leave that range."""
+_CLIP_EXPOSURE, _REACH = 0.8, 24
 
 
 class Box(NamedTuple):
@@ -21,55 +22,190 @@ class Box(NamedTuple):
     width: int
     height: int
 
-    def of(self, pixels: Pixels, scale: int = 1) -> Pixels:
-        """The same part of a picture that is `scale` times smaller."""
+    def of(self, pixels: ImageArray, scale: int = 1) -> ImageArray:
+        """The same part of an image that is `scale` times smaller."""
         left, top, width, height = (length // scale for length in self)
         return pixels[top : top + height, left : left + width]
 
 
-class Degradation(Protocol):
-    """`str()` of it completes "photographs, ..."."""
+@dataclass(frozen=True)
+class Clip:
+    inputs: list[Pixels]
+    targets: list[Pixels]
+    offsets: NDArray[np.float32]
+    """(frames, 2): where each crop lies in its frame, x then y. Only their differences matter."""
+    flows: list[NDArray[np.complexfloating]] | None = None
+    """Where each target's pixels were in the one before, if that is known."""
 
-    def __call__(self, picture: Pixels, box: Box, rng: np.random.Generator) -> Levels:
-        """The input for the part `box` of `picture`. What lies around the box may bleed in."""
+
+class Degradation:
+    """Makes the inputs of data that has only ground truth. Subclass it as a dataclass, and write `apply`.
+
+    Its fields go into the model file, so that `acutance evaluate` can repeat it. Keep them plain values.
+
+    Example:
+        @dataclass
+        class Darken(Degradation):
+            gain: float = 0.5
+
+            def apply(self, image, rng):
+                return self.gain * image
+    """
+
+    name: ClassVar[str]
+    """As model files spell it. A class that is not ours goes by its import path."""
+    scale: int = 1
+    """How many times smaller than the target the input is."""
+
+    def __init_subclass__(cls) -> None:
+        cls.name = DEGRADATIONS.register(cls, vars(cls).get("name"))
+
+    def apply(self, image: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.floating]:
+        """From (height, width, channels) in 0..1 to the same. Draw from `rng` alone, so that samples repeat."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method apply(self, image, rng)")
+
+    def for_clip(self, rng: np.random.Generator) -> "Degradation":
+        """With whatever must stay the same over a clip's frames, such as a noise level, drawn now."""
+        return self
+
+    def __call__(self, picture: ImageArray, box: Box, rng: np.random.Generator) -> ImageArray:
+        """The input for the part `box` of an image, both in 0..255. What lies around the box may bleed in."""
+        target = (box.of(picture) / 255).astype(np.float32)
+        degraded = np.atleast_3d(np.asarray(self.apply(target, rng), np.float32))
+        if degraded.shape != (wanted := (box.height // self.scale, box.width // self.scale, target.shape[2])):
+            raise ValueError(f"{self.name} made {degraded.shape} of {target.shape}. Its scale asks for {wanted}")
+        return 255 * degraded
+
+    def clip(self, frames: Iterable[Pixels], box: Box, rng: np.random.Generator) -> Iterator[tuple[Pixels, Pixels]]:
+        """Each frame's input and target, in 8 bits as a video has them."""
+        settled = self.for_clip(rng)
+        return ((_as_bytes(settled(frame, box, rng)), box.of(frame)) for frame in frames)
+
+    def training_clip(
+        self, scene: Sequence[Pixels], count: int, box: Box, rng: np.random.Generator, follow: bool, with_flows: bool
+    ) -> Clip:
+        """`count` frames of a photograph or a video. The last two arguments are for a degradation that moves."""
+        # The box may reach past the frames' edges.
+        around = Box(box.left - _REACH, box.top - _REACH, box.width + 2 * _REACH, box.height + 2 * _REACH)
+        frames = (mirrored_crop(scene[time % len(scene)], *around) for time in range(count))
+        inputs, targets = zip(*self.clip(frames, box._replace(left=_REACH, top=_REACH), rng), strict=True)
+        return Clip(list(inputs), list(targets), np.zeros((count, 2), np.float32))
+
+    @property
+    def trained_for(self) -> dict[str, float]:
+        """The flags of `evaluate` that mean the same, if any do."""
+        return {}
+
+    def description(self) -> Any:
+        """Plain values, from which `degradation_from` makes it again."""
+        return {"name": self.name, "arguments": vars(self)}
+
+    def __str__(self) -> str:
+        """Completes "photographs, ..."."""
+        return f"degraded by {type(self).__name__}({', '.join(f'{key}={value}' for key, value in vars(self).items())})"
+
+
+DEGRADATIONS = Registry[Degradation]()
+
+
+def degradation_from(description: Any) -> Degradation:
+    """Raises `KeyError` with the name of a class that has not been imported."""
+    if not isinstance(description, Mapping):
+        return Chain(*map(degradation_from, description))
+    return DEGRADATIONS[description["name"]](**description.get("arguments", {}))
+
+
+class Chain(Degradation):
+    """Each degradation works on what the one before has made.
+
+    Example:
+        Chain(Bicubic(2), GaussianNoise([5]))
+    """
+
+    name = "chain"
+
+    def __init__(self, *steps: Degradation) -> None:
+        self.steps, self.scale = steps, int(np.prod([step.scale for step in steps]))
+
+    def for_clip(self, rng: np.random.Generator) -> Degradation:
+        return Chain(*(step.for_clip(rng) for step in self.steps))
+
+    def __call__(self, picture: ImageArray, box: Box, rng: np.random.Generator) -> ImageArray:
+        for step in self.steps:
+            picture = step(picture, box, rng)
+            box = Box(0, 0, picture.shape[1], picture.shape[0])
+        return box.of(picture)
+
+    def description(self) -> Any:
+        return [step.description() for step in self.steps]
+
+    def __str__(self) -> str:
+        return ", then ".join(map(str, self.steps))
 
 
 @dataclass(frozen=True)
-class GaussianNoise:
+class GaussianNoise(Degradation):
     """Noise that is neither clipped nor rounded. Sigma is in levels of 255.
 
     Each sample's sigma is one of `sigmas`, or with `between` anywhere from the least of them to the most.
     """
 
+    name = "gaussian-noise"
     sigmas: Sequence[float]
     between: bool = False
 
-    def __call__(self, picture: Pixels, box: Box, rng: np.random.Generator) -> Levels:
-        sigma = rng.uniform(min(self.sigmas), max(self.sigmas)) if self.between else rng.choice(self.sigmas)
+    def __post_init__(self) -> None:
+        _require_within(255, sigmas=self.sigmas)
+
+    def for_clip(self, rng: np.random.Generator) -> Degradation:
+        return GaussianNoise([self._sigma(rng)])
+
+    def __call__(self, picture: ImageArray, box: Box, rng: np.random.Generator) -> ImageArray:
         clean = box.of(picture)
-        return clean + np.float32(sigma) * rng.standard_normal(clean.shape, np.float32)
+        return clean + np.float32(self._sigma(rng)) * rng.standard_normal(clean.shape, np.float32)
+
+    def _sigma(self, rng: np.random.Generator) -> float:
+        return float(rng.uniform(min(self.sigmas), max(self.sigmas)) if self.between else rng.choice(self.sigmas))
+
+    @property
+    def trained_for(self) -> dict[str, float]:
+        return {"sigma": median(self.sigmas)}
 
     def __str__(self) -> str:
         return "with noise of sigma " + (" to " if self.between else " or ").join(f"{s:g}" for s in self.sigmas)
 
 
 @dataclass(frozen=True)
-class CameraShake:
-    """One frame of a simulated hand-held camera, whose speed is drawn from a range.
+class CameraShake(Degradation):
+    """A simulated hand-held camera, whose speed in pixels a frame is drawn from a range.
 
-    The shutter is open for the whole frame, so the speed is also the length of the blur's track, in pixels.
+    For an image the shutter is open for the whole frame, so the speed is also the length of the blur's track. In a
+    clip the view moves, and the targets with it.
     """
 
+    name = "camera-shake"
     min_speed: float
     max_speed: float
 
-    def __call__(self, picture: Pixels, box: Box, rng: np.random.Generator) -> Levels:
+    def __post_init__(self) -> None:
+        _require_within(100, speeds=(self.min_speed, self.max_speed))
+
+    def __call__(self, picture: ImageArray, box: Box, rng: np.random.Generator) -> ImageArray:
         path = CameraPath(rng, speed=1, exposure=1)
         # A single frame could otherwise catch a fast camera at rest.
         path.set_speed_at(0, rng.uniform(self.min_speed, self.max_speed))
         x, y = map(int, path.offset(0))
-        blurred, _ = film(picture, path, 0, (box.left - x, box.top - y, box.width, box.height))
+        blurred, _ = film(_as_bytes(picture), path, 0, (box.left - x, box.top - y, box.width, box.height))
         return blurred.reshape(box.height, box.width, -1)
+
+    def clip(self, frames: Iterable[Pixels], box: Box, rng: np.random.Generator) -> Iterator[tuple[Pixels, Pixels]]:
+        speed = rng.uniform(self.min_speed, self.max_speed) if self.min_speed < self.max_speed else self.max_speed
+        path = CameraPath(rng, speed, _CLIP_EXPOSURE)
+        return (film(frame, path, time, box) for time, frame in enumerate(frames))
+
+    @property
+    def trained_for(self) -> dict[str, float]:
+        return {"shake": self.max_speed}
 
     def __str__(self) -> str:
         speeds = " to ".join(dict.fromkeys(f"{speed:g}" for speed in (self.min_speed, self.max_speed)))
@@ -77,16 +213,27 @@ class CameraShake:
 
 
 @dataclass(frozen=True)
-class Bicubic:
-    """MATLAB's bicubic shrinking. A box on multiples of `scale` gets the very pixels of the whole picture shrunk."""
+class Bicubic(Degradation):
+    """MATLAB's bicubic downscaling. A box on multiples of `scale` gets the very pixels of the whole image's."""
 
+    name = "bicubic"
     scale: int
 
-    def __call__(self, picture: Pixels, box: Box, rng: np.random.Generator) -> Levels:
+    def __call__(self, picture: ImageArray, box: Box, rng: np.random.Generator) -> ImageArray:
         height, width = (side - side % self.scale for side in picture.shape[:2])
         reach = 2 * self.scale
         around = Box(box.left - reach, box.top - reach, box.width + 2 * reach, box.height + 2 * reach)
-        return shrink(mirrored_crop(picture[:height, :width], *around), self.scale)[2:-2, 2:-2]
+        return downscale(mirrored_crop(_as_bytes(picture)[:height, :width], *around), self.scale)[2:-2, 2:-2]
 
     def __str__(self) -> str:
-        return f"shrunk {self.scale} times by MATLAB's bicubic"
+        return f"downscaled {self.scale} times by MATLAB's bicubic"
+
+
+def _as_bytes(levels: ImageArray) -> Pixels:
+    return levels if levels.dtype == np.uint8 else np.rint(levels).clip(0, 255).astype(np.uint8)
+
+
+def _require_within(most: float, **amounts: Sequence[float]) -> None:
+    for name, values in amounts.items():
+        if not 0 <= min(values) <= max(values) <= most:
+            raise ValueError(f"{name} are {list(values)}, but must be from 0 to {most}")

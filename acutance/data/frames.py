@@ -1,28 +1,27 @@
-"""Sequences of frames that can be read in order or from any place: picture files, a video file, or an LMDB."""
+"""Sequences of frames that can be read in order or from any place: image files, a video file, or an LMDB."""
 
 import io
 import math
 import os
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from acutance.data.database import reading
-from acutance.data.headers import header
+from acutance.data.headers import NO_MEMORY, Headers
 from acutance.errors import DamagedFile, UserError
 from acutance.files import natural_order
-from acutance.media.pictures import load_picture, picture_size, read_picture
-from acutance.media.pixels import Levels, Pixels
-from acutance.media.plain_headers import HEADER_BYTES, plain_size
+from acutance.media.image_reader import image_size, load_image, read_image
+from acutance.media.pixels import ImageArray, Pixels
 from acutance.media.raw_format import NOTHING_STATED, RawFormat
 from acutance.media.video_file import VideoFile, inspect_video
+
+_HEADER_BYTES = 4096
 
 
 class Frames(ABC):
@@ -30,6 +29,7 @@ class Frames(ABC):
     """For messages."""
     seeks_slowly = False
     """Whether reading one frame means decoding others."""
+    headers: Headers = NO_MEMORY
 
     @property
     @abstractmethod
@@ -39,7 +39,7 @@ class Frames(ABC):
     @abstractmethod
     def read(self, span: range) -> Iterator[Pixels]: ...
 
-    def read_as_stored(self, span: range) -> Iterator[Levels]:
+    def read_as_stored(self, span: range) -> Iterator[ImageArray]:
         """`read`, but grey stays one channel, and more than 8 bits come as 16."""
         return self.read(span)
 
@@ -64,6 +64,10 @@ class Frames(ABC):
         """What this frame's header is remembered under."""
         return self.file_of(index)
 
+    def is_remembered(self, index: int = 0) -> bool:
+        """Whether the run has used this frame's file before."""
+        return self.headers.remembers(self.header_name(index))
+
     def origin(self, index: int) -> tuple[str, str]:
         """The file that holds this frame, and whatever else decides its pixels."""
         return self.file_of(index), ""
@@ -73,7 +77,7 @@ class Frames(ABC):
         file = self.file_of(index)
         return f"{file}, frame {index}" if file == self.location and len(self) > 1 else file
 
-    def checked(self, span: range, as_stored: bool = False) -> Iterator[Levels]:
+    def checked(self, span: range, as_stored: bool = False) -> Iterator[ImageArray]:
         """`read`, but any failure, or a frame of another size than `size`, is a `DamagedFile`."""
         with self._blaming(0):
             height, width = self.size
@@ -104,12 +108,14 @@ class Frames(ABC):
             raise DamagedFile(f"{file} cannot be read: {cause}. Replace or remove it.", file) from error
 
 
-class PictureFrames(Frames):
-    def __init__(self, paths: Sequence[Path | str], names: Sequence[str] | None = None) -> None:
+class ImageFrames(Frames):
+    def __init__(
+        self, paths: Sequence[Path | str], names: Sequence[str] | None = None, headers: Headers = NO_MEMORY
+    ) -> None:
         """`names` stand in for the stems, where those hold more than the name."""
         # Kept as text, since a data set may have a million of them, and a Path is slow and several times as large.
         self.files: Sequence[str] = [os.fspath(path) for path in paths]
-        self._names = names
+        self._names, self.headers = names, headers
         self.location = self.files[0] if len(paths) == 1 else str(Path(paths[0]).parent)
 
     @cached_property
@@ -118,53 +124,43 @@ class PictureFrames(Frames):
 
     @cached_property
     def names(self) -> Sequence[str]:
-        return self._names or [_stem(file) for file in self.files]
+        return self._names or [Path(file).stem for file in self.files]
 
     def __len__(self) -> int:
         return len(self.files)
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        """The folder is pickled once for all its files, and what follows from their names not at all."""
-        folder = sys.intern("".join(os.path.commonprefix(self.files).rpartition(os.sep)[:2]))  # noqa: RUF071
-        names = None if not self._names or list(self._names) == [*map(_stem, self.files)] else self._names
-        return folder, "\0".join(file[len(folder) :] for file in self.files), names, vars(self).get("size")
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        folder, files, names, size = state
-        PictureFrames.__init__(self, [folder + file for file in files.split("\0")], names)
-        if size is not None:
-            self.size = size
+    def with_files(self, files: Sequence[str], names: Sequence[str] | None = None) -> "ImageFrames":
+        """Other frames of the same dataset."""
+        return ImageFrames(files, names, self.headers)
 
     def size_of(self, index: int) -> tuple[int, int]:
         file = self.files[index]
-        return header(file, file, lambda: picture_size(file))
+        return self.headers.read(file, file, lambda: image_size(Path(file)))
 
     def file_of(self, index: int) -> str:
         return self.files[index]
 
     def read(self, span: range) -> Iterator[Pixels]:
-        return (read_picture(Path(self.files[index])) for index in span)
+        return (read_image(Path(self.files[index])) for index in span)
 
-    def read_as_stored(self, span: range) -> Iterator[Levels]:
-        return (load_picture(Path(self.files[index])).levels for index in span)
-
-
-def _stem(file: str) -> str:
-    name = file.rpartition(os.sep)[2]
-    return name[:dot] if 0 < (dot := name.rfind(".")) < len(name) - 1 else name
+    def read_as_stored(self, span: range) -> Iterator[ImageArray]:
+        return (load_image(Path(self.files[index])).levels for index in span)
 
 
 class VideoFrames(Frames):
     seeks_slowly = True
 
-    def __init__(self, path: Path, stated: RawFormat = NOTHING_STATED, thorough: bool = False) -> None:
+    def __init__(
+        self, path: Path, stated: RawFormat = NOTHING_STATED, thorough: bool = False, headers: Headers = NO_MEMORY
+    ) -> None:
         """`thorough` is for a video that will be read to its end: see `inspect_video`."""
         self.path, self.location, self._stated, self._thorough = path, str(path), stated, thorough
+        self.headers = headers
 
     @cached_property
     def file(self) -> VideoFile:
         inspect = partial(inspect_video, self.path, self._stated, thorough=self._thorough)
-        found = header(self.header_name(0), self.location, inspect)
+        found = self.headers.read(self.header_name(0), self.location, inspect)
         return replace(found, path=self.path)
 
     @cached_property
@@ -173,9 +169,6 @@ class VideoFrames(Frames):
 
     def __len__(self) -> int:
         return len(self.file)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "names"}
 
     def size_of(self, index: int) -> tuple[int, int]:
         return self.file.size
@@ -190,31 +183,31 @@ class VideoFrames(Frames):
     def read(self, span: range) -> Iterator[Pixels]:
         return self.file.read(span)
 
-    def read_as_stored(self, span: range) -> Iterator[Levels]:
+    def read_as_stored(self, span: range) -> Iterator[ImageArray]:
         return self.file.read(span, deep=True)
 
 
 class LmdbFrames(Frames):
-    """One video of a REDS database: raw 720x1280 BGR bytes (the MTU authors'), or encoded pictures (BasicSR's)."""
+    """One video of a REDS database: raw 720x1280 BGR bytes (the MTU authors'), or encoded images (BasicSR's)."""
 
     _RAW_SHAPE = (720, 1280, 3)
 
-    def __init__(self, path: Path, video: str, keys: Sequence[str]) -> None:
-        self._path, self._keys, self._video = path, keys, video
+    def __init__(self, path: Path, video: str, keys: Sequence[str], headers: Headers = NO_MEMORY) -> None:
+        self._path, self._keys, self._video, self.headers = path, keys, video, headers
         self.location = f"{path}, video {video}" if video else self.file_of(0)
 
     @classmethod
-    def videos(cls, path: Path) -> dict[str, "LmdbFrames"]:
-        """Keys are `<video>_<frame>` or `<video>/<frame>`. Any other is a picture by itself."""
+    def videos(cls, path: Path, headers: Headers) -> dict[str, "LmdbFrames"]:
+        """Keys are `<video>_<frame>` or `<video>/<frame>`. Any other is an image by itself."""
         by_video: dict[str, list[str]] = {}
         with reading(path) as transaction:
             for key in map(os.fsdecode, map(bytes, transaction.cursor().iternext(values=False))):
                 by_video.setdefault(key.rpartition("/" if "/" in key else "_")[0], []).append(key)
         found: dict[str, LmdbFrames] = {}
         for video, keys in by_video.items():
-            whole = cls(path, video, sorted(keys, key=natural_order))
+            whole = cls(path, video, sorted(keys, key=natural_order), headers)
             is_video = video and not whole._has_several_sizes()
-            found |= {video: whole} if is_video else {key: cls(path, "", [key]) for key in whole._keys}
+            found |= {video: whole} if is_video else {key: cls(path, "", [key], headers) for key in whole._keys}
         return found
 
     @cached_property
@@ -235,7 +228,7 @@ class LmdbFrames(Frames):
         return f"{self._path}{os.sep}data.mdb", self._keys[index]
 
     def size_of(self, index: int) -> tuple[int, int]:
-        return header(self.file_of(index), self.origin(index)[0], lambda: self._read_size(index))
+        return self.headers.read(self.file_of(index), self.origin(index)[0], lambda: self._read_size(index))
 
     def read(self, span: range) -> Iterator[Pixels]:
         for index in span:
@@ -243,16 +236,16 @@ class LmdbFrames(Frames):
             if length == math.prod(self._RAW_SHAPE):
                 yield np.ascontiguousarray(np.frombuffer(value, np.uint8).reshape(self._RAW_SHAPE)[..., ::-1])
             else:
-                yield read_picture(io.BytesIO(value), self._as_picture(index))
+                yield read_image(io.BytesIO(value), self._as_image(index))
 
     def _read_size(self, index: int) -> tuple[int, int]:
-        length, start = self._value(index, HEADER_BYTES)
+        length, start = self._value(index, _HEADER_BYTES)
         if length == math.prod(self._RAW_SHAPE):
             return self._RAW_SHAPE[:2]
-        # A value's first page mostly holds its header, which spares reading the whole database.
-        if (size := plain_size(start)) and min(size):
-            return size
-        return picture_size(io.BytesIO(self._value(index)[1]), self._as_picture(index))
+        # A value's start mostly holds its header, which spares reading the whole database.
+        with suppress(UserError):
+            return image_size(io.BytesIO(start), self._as_image(index))
+        return image_size(io.BytesIO(self._value(index)[1]), self._as_image(index))
 
     def _value(self, index: int, most: int | None = None) -> tuple[int, bytes]:
         """Its length, and up to `most` bytes of it."""
@@ -261,5 +254,5 @@ class LmdbFrames(Frames):
                 raise UserError(f"{self.file_of(index)}, is gone.")
             return len(value), bytes(value[:most])
 
-    def _as_picture(self, index: int) -> str:
+    def _as_image(self, index: int) -> str:
         return f"{self.file_of(index)}, is not a raw 720x1280 frame and"

@@ -35,7 +35,7 @@ class HeaderRecord:
     files: dict[str, Known] = field(default_factory=dict)
     training: set[str] = field(default_factory=set)
     verdicts: dict[str, tuple[int, bool]] = field(default_factory=dict)
-    """By a folder's first picture: a checksum of the files that were compared, and whether they are a video."""
+    """By a folder's first image: a checksum of the files that were compared, and whether they are a video."""
     held_out: list[str] = field(default_factory=list)
     """The labels of the scenes that were taken from the training data."""
     validation: dict[str, int] = field(default_factory=dict)

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from acutance.data import problems
-from acutance.data.frames import Frames, PictureFrames
+from acutance.data.frames import Frames, ImageFrames
 from acutance.data.scene import Scene, Source
 from acutance.media.pixels import Pixels
+from acutance.problems import UNREADABLE, Problems
 from acutance.recipes.base import TrainingSet
 
 
@@ -46,16 +46,18 @@ class DownscaledFrames(Frames):
             yield np.asarray(cv2.resize(used, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
 
 
-def as_part_of_a_mix(scenes: Sequence[Scene], number: int, entry: TrainingSet, scale: int, stills: bool) -> list[Scene]:
+def as_part_of_a_mix(
+    scenes: Sequence[Scene], number: int, entry: TrainingSet, scale: int, stills: bool, problems: Problems
+) -> list[Scene]:
     """Each scene at each of the entry's sizes, which share its weight equally. Their sizes must have been checked."""
     if stills and entry.downscale != (1,):
         # Image files need not share their folder's size.
-        scenes = [one for s in scenes for one in (s.pictures() if isinstance(s.sharp, PictureFrames) else [s])]
+        scenes = [one for s in scenes for one in (s.images() if isinstance(s.target, ImageFrames) else [s])]
     mixed = []
     for factor in entry.downscale:
         source = Source(number, factor, entry.weight / len(entry.downscale))
         for scene in scenes:
-            with problems.attempt(problems.UNREADABLE):
+            with problems.attempt(UNREADABLE):
                 mixed.append(replace(_downscaled(scene, factor, scale), source=source))
     return mixed
 
@@ -74,8 +76,8 @@ def sample_weights(scenes: Sequence[Scene], counts: Sequence[int] | NDArray[np.i
 def _downscaled(scene: Scene, factor: int, scale: int) -> Scene:
     if factor == 1:
         return scene
-    height, width = (side // factor for side in (scene.blurred or scene.sharp).size)
-    if scene.blurred is None:
-        return replace(scene, sharp=DownscaledFrames(scene.sharp, factor, (height, width)))
-    sharp = DownscaledFrames(scene.sharp, factor, (height * scale, width * scale))
-    return replace(scene, sharp=sharp, blurred=DownscaledFrames(scene.blurred, factor, (height, width)))
+    height, width = (side // factor for side in (scene.input or scene.target).size)
+    if scene.input is None:
+        return replace(scene, target=DownscaledFrames(scene.target, factor, (height, width)))
+    sharp = DownscaledFrames(scene.target, factor, (height * scale, width * scale))
+    return replace(scene, target=sharp, input=DownscaledFrames(scene.input, factor, (height, width)))

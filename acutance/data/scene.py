@@ -8,10 +8,9 @@ import cv2
 import numpy as np
 
 from acutance.console import counted
-from acutance.data import problems
-from acutance.data.frames import Frames, PictureFrames
-from acutance.data.headers import verdict
-from acutance.data.names import is_numbered
+from acutance.data.frames import Frames, ImageFrames
+from acutance.data.layouts.names import is_numbered
+from acutance.problems import UNREADABLE, Problems
 
 
 class Source(NamedTuple):
@@ -25,47 +24,47 @@ class Source(NamedTuple):
 @dataclass(frozen=True)
 class Scene:
     name: str
-    sharp: Frames
-    blurred: Frames | None = None
-    """The degraded side: blurred, noisy or small. None where that is to be simulated."""
+    target: Frames
+    input: Frames | None = None
+    """Blurred, noisy or small. None where a degradation is to make it."""
     part: range | None = None
     """The frames to use, if not all."""
     source: Source | None = None
 
     @property
     def span(self) -> range:
-        return self.part or range(len(self.sharp))
+        return self.part or range(len(self.target))
 
     @property
     def sides(self) -> tuple[Frames, ...]:
-        return (self.sharp,) if self.blurred is None else (self.blurred, self.sharp)
+        return (self.target,) if self.input is None else (self.input, self.target)
 
     @property
     def is_photograph(self) -> bool:
-        return self.blurred is None and len(self.sharp) == 1
+        return self.input is None and len(self.target) == 1
 
     @property
     def label(self) -> str:
-        """Tells it from every other scene. Paired pictures take their folder's name, so theirs is added."""
-        is_paired_picture = self.blurred is not None and len(self.sharp) == 1
-        return self.frame_name(0) if is_paired_picture else self.name
+        """Tells it from every other scene. Paired images take their folder's name, so theirs is added."""
+        is_paired_image = self.input is not None and len(self.target) == 1
+        return self.frame_name(0) if is_paired_image else self.name
 
     def frame_name(self, index: int) -> str:
         if self.is_photograph:
-            return self.name or self.sharp.names[0]
-        return f"{self.name}/{self.sharp.names[index]}".lstrip("/")
+            return self.name or self.target.names[0]
+        return f"{self.name}/{self.target.names[index]}".lstrip("/")
 
     def name_of(self, index: int) -> str:
         """Where a frame is stored, with both sides of a pair."""
         return " and ".join(side.name_of(index) for side in self.sides)
 
-    def pictures(self) -> list["Scene"]:
-        """A scene for each frame. Picture files then need not share one size."""
-        if not all(isinstance(side, PictureFrames) for side in self.sides):
+    def images(self) -> list["Scene"]:
+        """A scene for each frame. Image files then need not share one size."""
+        if not all(isinstance(side, ImageFrames) for side in self.sides):
             return [replace(self, part=range(index, index + 1)) for index in self.span]
-        if self.blurred is None:
-            return [Scene(self.frame_name(at), _one(self.sharp, at), source=self.source) for at in self.span]
-        return [Scene(self.name, _one(self.sharp, at), _one(self.blurred, at), source=self.source) for at in self.span]
+        if self.input is None:
+            return [Scene(self.frame_name(at), _one(self.target, at), source=self.source) for at in self.span]
+        return [Scene(self.name, _one(self.target, at), _one(self.input, at), source=self.source) for at in self.span]
 
 
 @dataclass(frozen=True)
@@ -78,20 +77,22 @@ class DataSet:
         return next((self.splits[split] for split in splits if split in self.splits), [])
 
 
-def looks_like_video(frames: PictureFrames) -> bool:
+def looks_like_video(frames: ImageFrames, problems: Problems) -> bool:
     """Cameras number their photographs too, so neighbours must also look alike."""
     if len(frames) < 3 or not is_numbered(frames.names):
         return False
     places = sorted({(len(frames) - 1) * third // 3 for third in range(3)})
     compared = [index for place in places for index in (place, place + 1)]
-    with problems.attempt(problems.UNREADABLE):
+    with problems.attempt(UNREADABLE):
         if len({frames.size_of(index) for index in compared}) > 1:
             return False
-        return verdict([frames.files[index] for index in compared], lambda: _mostly_alike(frames, places))
+        return frames.headers.verdict(
+            [frames.files[index] for index in compared], lambda: _mostly_alike(frames, places)
+        )
     return True
 
 
-def _mostly_alike(frames: PictureFrames, places: list[int]) -> bool:
+def _mostly_alike(frames: ImageFrames, places: list[int]) -> bool:
     def thumbnail(index: int) -> np.ndarray:
         pixels = next(frames.read(range(index, index + 1)))
         return cv2.resize(pixels, (16, 16), interpolation=cv2.INTER_AREA).astype(float)
@@ -109,7 +110,7 @@ def _mostly_alike(frames: PictureFrames, places: list[int]) -> bool:
 
 def summarise(scenes: list[Scene]) -> str:
     """Such as "3 videos (300 frames) and 1 photograph"."""
-    videos = [scene for scene in scenes if len(scene.sharp) > 1]
+    videos = [scene for scene in scenes if len(scene.target) > 1]
     photographs = sum(scene.is_photograph for scene in scenes)
     pairs = len(scenes) - len(videos) - photographs
     frames = sum(len(video.span) for video in videos)
@@ -118,6 +119,6 @@ def summarise(scenes: list[Scene]) -> str:
     return " and ".join(parts)
 
 
-def _one(frames: Frames, index: int) -> PictureFrames:
-    assert isinstance(frames, PictureFrames)
-    return frames if len(frames) == 1 else PictureFrames([frames.files[index]], [frames.names[index]])
+def _one(frames: Frames, index: int) -> ImageFrames:
+    assert isinstance(frames, ImageFrames)
+    return frames if len(frames) == 1 else frames.with_files([frames.files[index]], [frames.names[index]])

@@ -1,4 +1,4 @@
-"""Matching results with their references: two pictures, two videos, or two folders by name."""
+"""Matching results with their references: two images, two videos, or two folders by name."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,12 +8,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from acutance.data.frames import Frames, PictureFrames, VideoFrames
-from acutance.data.names import same_spelling, without_scale
-from acutance.data.walk import ALL_VIDEO_SUFFIXES, MEDIA_SUFFIXES, walk_or_file
+from acutance.data.frames import Frames, ImageFrames, VideoFrames
+from acutance.data.layouts.names import same_spelling, without_scale
 from acutance.errors import UserError, listed
-from acutance.media.kinds import is_picture
+from acutance.media.kinds import is_image
 from acutance.media.raw_format import RawFormat
+from acutance.media.walk import ALL_VIDEO_SUFFIXES, MEDIA_SUFFIXES, walk_or_file
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,15 @@ def match_files(result: Path, reference: Path, crop: int, stated: RawFormat) -> 
 def _files(path: Path) -> dict[str, list[Path]]:
     """By their path below `path`, without its suffix."""
     if not path.exists():
-        raise UserError(f"{path} does not exist. Name a picture, a video or a folder.")
+        raise UserError(f"{path} does not exist. Name an image, a video or a folder.")
     found = [file for folder in walk_or_file(path) for files in folder.all_media() for file in files]
     if not found:
-        raise UserError(f"{path}: found no pictures or videos ({' '.join(MEDIA_SUFFIXES)}).")
-    named, pictured = defaultdict(list), {file.with_suffix("") for file in found if not _is_video(file)}
+        raise UserError(f"{path}: found no images or videos ({' '.join(MEDIA_SUFFIXES)}).")
+    named, imaged = defaultdict(list), {file.with_suffix("") for file in found if not _is_video(file)}
     for file in found:
         name = same_spelling(str(file.with_suffix("").relative_to(path if path.is_dir() else path.parent)))
         # A phone saves a short video under the name of a photograph.
-        named[name + "/video" * (_is_video(file) and file.with_suffix("") in pictured)].append(file)
+        named[name + "/video" * (_is_video(file) and file.with_suffix("") in imaged)].append(file)
     return dict(named)
 
 
@@ -89,7 +89,7 @@ def _by_name(
     problems = [f"{files[0]} has no reference" for name, files in partners.items() if name not in references]
     problems += [f"{files[0]} has no result" for name, files in references.items() if name not in partners]
     rivals = [files for files in (*partners.values(), *references.values()) if len(files) > 1]
-    problems += [f"{' and '.join(map(str, files))} stand for the same picture" for files in rivals]
+    problems += [f"{' and '.join(map(str, files))} stand for the same image" for files in rivals]
     return [(files[0], references[name][0]) for name, files in partners.items() if name in references], problems
 
 
@@ -97,14 +97,14 @@ def _one_video(path: Path, named: dict[str, list[Path]], stated: RawFormat) -> F
     """A file, or the frames in a folder that is compared with a file."""
     files = [file for files in named.values() for file in files]
     if len(files) == 1:
-        return PictureFrames(files) if is_picture(files[0]) else VideoFrames(files[0], stated, thorough=True)
+        return ImageFrames(files) if is_image(files[0]) else VideoFrames(files[0], stated, thorough=True)
     if any(file.parent != path or _is_video(file) for file in files):
         raise UserError(f"{path} holds more than one video's frames, so it cannot be compared with a single file.")
-    return PictureFrames(files)
+    return ImageFrames(files)
 
 
 def _frames(file: Path, stated: RawFormat) -> Frames:
-    return VideoFrames(file, stated, thorough=True) if _is_video(file) else PictureFrames([file])
+    return VideoFrames(file, stated, thorough=True) if _is_video(file) else ImageFrames([file])
 
 
 def _is_video(file: Path) -> bool:

@@ -5,22 +5,22 @@ from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
 
-from acutance.data.walk import MEDIA_SUFFIXES, walk_or_file
 from acutance.errors import UserError, listed
 from acutance.media.claims import Claim
 from acutance.media.encoders import COMPRESSED_SUFFIXES, UNCOMPRESSED_SUFFIXES
-from acutance.media.output_files import Inputs, frame_file, frames_after, picture_suffix, require_free
-from acutance.media.pictures import PICTURE_SUFFIXES, picture_size, require_readable
+from acutance.media.image_reader import IMAGE_SUFFIXES, image_size, require_readable
+from acutance.media.output_files import Inputs, frame_file, frames_after, image_suffix, require_free
 from acutance.media.png_writer import is_our_png
 from acutance.media.raw_format import RawFormat
 from acutance.media.video_file import VideoFile, inspect_video, require_frame_size
+from acutance.media.walk import MEDIA_SUFFIXES, walk_or_file
 
 _WRITTEN_VIDEOS = COMPRESSED_SUFFIXES + UNCOMPRESSED_SUFFIXES
 
 
 @dataclass(frozen=True)
 class Job:
-    """A video, or the pictures of one folder. They go to one video file, or to a picture file each."""
+    """A video, or the images of one folder. They go to one video file, or to an image file each."""
 
     source: VideoFile | list[Path]
     outputs: list[Path]
@@ -31,16 +31,16 @@ class Job:
         return [self.source.path] if isinstance(self.source, VideoFile) else self.source
 
     def pixels(self) -> int:
-        """Roughly: a folder's pictures count as large as its first."""
+        """Roughly: a folder's images count as large as its first."""
         try:
-            height, width = self.source.size if isinstance(self.source, VideoFile) else picture_size(self.source[0])
+            height, width = self.source.size if isinstance(self.source, VideoFile) else image_size(self.source[0])
         except UserError:
             return 0
         return len(self.source) * height * width
 
     @property
     def writes_frames(self) -> bool:
-        """Whether a video becomes a folder of numbered pictures."""
+        """Whether a video becomes a folder of numbered images."""
         return isinstance(self.source, VideoFile) and self.fills_folder and not self.writes_video
 
     @property
@@ -78,28 +78,28 @@ class Plan:
                     raise UserError(f"{path} lies within the input, and may be an original. Choose another output.")
 
 
-def plan_jobs(source: Path, destination: str, picture_format: str | None, stated: RawFormat) -> Plan:
+def plan_jobs(source: Path, destination: str, image_format: str | None, stated: RawFormat) -> Plan:
     """`destination` is as typed, since a final slash asks for a folder."""
     output = Path(destination)
     if not source.exists():
-        raise UserError(f"{source} does not exist. Name a video, a picture or a folder of frames.")
+        raise UserError(f"{source} does not exist. Name a video, an image or a folder of frames.")
     if output.exists() and output.samefile(source):
         raise UserError(f"{output} is the input itself. Choose another output.")
     suffix = "" if output.is_dir() or destination.endswith("/") else output.suffix.lower()
-    if suffix not in ("", *_WRITTEN_VIDEOS, *PICTURE_SUFFIXES):
-        known = " ".join((*_WRITTEN_VIDEOS, *PICTURE_SUFFIXES))
+    if suffix not in ("", *_WRITTEN_VIDEOS, *IMAGE_SUFFIXES):
+        known = " ".join((*_WRITTEN_VIDEOS, *IMAGE_SUFFIXES))
         raise UserError(f"{output}: cannot write {suffix} files. Use one of {known}, or end a folder in /.")
-    of_pictures = picture_suffix(picture_format, output if suffix in PICTURE_SUFFIXES else None)
+    of_images = image_suffix(image_format, output if suffix in IMAGE_SUFFIXES else None)
     plan = Plan(source.is_dir() and not suffix)
     plan.is_nested = plan.is_folder_to_folder and output.resolve().is_relative_to(source.resolve())
     found = list(_find(source, output, stated, plan))
     if plan.refused and not plan.is_folder_to_folder:
         raise next(iter(plan.refused.values()))
     if not found and not plan.refused:
-        raise UserError(f"{source}: found no pictures or videos ({' '.join(MEDIA_SUFFIXES)}).")
+        raise UserError(f"{source}: found no images or videos ({' '.join(MEDIA_SUFFIXES)}).")
     if not suffix:
-        plan.jobs = [Job(part, _paths_in(output / place, part, of_pictures, source), True) for place, part in found]
-    elif len(found) > 1 or (suffix in PICTURE_SUFFIXES and len(found[0][1]) > 1):
+        plan.jobs = [Job(part, _paths_in(output / place, part, of_images, source), True) for place, part in found]
+    elif len(found) > 1 or (suffix in IMAGE_SUFFIXES and len(found[0][1]) > 1):
         many = f"{len(found)} videos" if len(found) > 1 else f"{len(found[0][1])} frames"
         raise UserError(f"{source} holds {many}, which do not fit in {output}. Name a folder, with no suffix.")
     else:
@@ -112,15 +112,15 @@ def plan_jobs(source: Path, destination: str, picture_format: str | None, stated
 
 
 def _find(source: Path, output: Path, stated: RawFormat, plan: Plan) -> Iterator[tuple[Path, VideoFile | list[Path]]]:
-    """Each video and each folder's pictures, with the folder relative to `source`."""
+    """Each video and each folder's images, with the folder relative to `source`."""
     is_nested = output.resolve().is_relative_to(source.resolve())
     for folder in walk_or_file(source):
         if is_nested and folder.path.resolve().is_relative_to(output.resolve()):
             continue
-        place, (pictures, videos) = folder.path.relative_to(source), folder.all_media()
-        plan.passed_over += sorted(set(folder.files) - {*pictures, *videos})
-        if pictures:
-            yield place, pictures
+        place, (images, videos) = folder.path.relative_to(source), folder.all_media()
+        plan.passed_over += sorted(set(folder.files) - {*images, *videos})
+        if images:
+            yield place, images
         for path in videos:
             try:
                 if not (is_nested and path.resolve() == output.resolve()):
@@ -146,9 +146,9 @@ def _require_distinct(jobs: list[Job]) -> None:
 
 
 def _require_one_size(frames: list[Path], source: Path) -> None:
-    height, width = picture_size(frames[0])
+    height, width = image_size(frames[0])
     require_frame_size(width, height, frames[0])
-    if others := [path.name for path in frames if picture_size(path) != (height, width)]:
+    if others := [path.name for path in frames if image_size(path) != (height, width)]:
         raise UserError(
             f"{source} is taken as one video of {width}x{height}, but these frames have another size. Remove them, "
             f"or write to a folder.{listed(others, most=5)}"

@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from acutance.engine.hardware import usable_memory
 from acutance.engine.precision import autocast
 from acutance.engine.replicas import device_of
-from acutance.networks import RestorationNetwork
+from acutance.models.network import RestorationNetwork
 
 _PROBED_SIDE = 64
 # For what the probe cannot see: the scratch space inside a convolution, and gaps in the heap. On a CPU, our
@@ -34,7 +34,7 @@ class Footprint:
 
 
 def measure(network: RestorationNetwork, precision: str) -> Footprint:
-    """By counting the live tensors on a small picture, which works alike for any network and device."""
+    """By counting the live tensors on a small image, which works alike for any network and device."""
     side, device = _PROBED_SIDE + -_PROBED_SIDE % network.multiple, device_of(network)
     with torch.inference_mode(), autocast(precision, device), _LiveBytes(network) as live:
         window = torch.full((1, network.window, network.channels, side, side), 0.5, device=device)

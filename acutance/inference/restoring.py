@@ -19,15 +19,15 @@ from acutance.inference.savepoints import Savepoint, Savepoints
 from acutance.inference.stream import Restorer
 from acutance.inference.threads import read_ahead, side_by_side, write_behind
 from acutance.media.claims import Claim
+from acutance.media.decoded_image import DecodedImage
 from acutance.media.encoders import Encoding
 from acutance.media.frame_folder import FrameFolder
+from acutance.media.image_reader import load_image, read_image
+from acutance.media.image_writer import losses_in, require_writable, write_image
 from acutance.media.output_files import frames_after
-from acutance.media.picture import Picture
-from acutance.media.picture_writer import losses_in, require_writable, write_picture
-from acutance.media.pictures import load_picture, read_picture
 from acutance.media.pixels import to_bytes, to_rgb
 from acutance.media.video_file import VideoFile
-from acutance.media.video_format import VideoFormat, format_like, format_of_pictures
+from acutance.media.video_format import VideoFormat, format_like, format_of_images
 from acutance.media.video_writer import VideoWriter
 
 MAX_RESULT_PIXELS = 2_000_000_000
@@ -46,7 +46,7 @@ class JobRunner:
     note: Callable[[str], None]
     on_frame: Callable[[bool], None]
     """Told whether the frame was written, or kept as it was."""
-    on_bad_picture: Callable[[Path, UserError], None]
+    on_bad_image: Callable[[Path, UserError], None]
     """The job goes on unless this raises."""
     _formats: dict[Path, VideoFormat] = field(default_factory=dict)
 
@@ -56,8 +56,8 @@ class JobRunner:
         if path not in known and isinstance(source, VideoFile):
             known[path] = format_like(source, path, self._result_size(source.size), self.rate, self.encoding)
         elif path not in known:
-            first = load_picture(job.inputs[0])
-            known[path] = format_of_pictures(path, first, self._result_size(first.size), self.rate, self.encoding)
+            first = load_image(job.inputs[0])
+            known[path] = format_of_images(path, first, self._result_size(first.size), self.rate, self.encoding)
         return known[path]
 
     def keep(self, job: Job) -> None:
@@ -73,12 +73,12 @@ class JobRunner:
         elif job.writes_frames:
             self._to_frames(job, claim)
         else:
-            self._to_pictures(job, claim)
+            self._to_images(job, claim)
 
     def _to_frames(self, job: Job, claim: Claim) -> None:
         frames, outputs = FrameFolder(job.outputs, claim), job.outputs
 
-        def add(index: int, shown: Picture) -> None:
+        def add(index: int, shown: DecodedImage) -> None:
             if self.skip_existing and outputs[index].exists():
                 _require_same(outputs[index], shown)
             frames.add(index, shown)
@@ -93,11 +93,11 @@ class JobRunner:
         # The first release's unfinished frames do not say what they were made from.
         shutil.rmtree(outputs[0].parent / ".partial-frames", ignore_errors=True)
 
-    def _to_pictures(self, job: Job, claim: Claim) -> None:
-        def add(index: int, shown: Picture) -> None:
+    def _to_images(self, job: Job, claim: Claim) -> None:
+        def add(index: int, shown: DecodedImage) -> None:
             if len(job.outputs) > 1:
                 claim.note_work()
-            write_picture(shown, job.outputs[index])
+            write_image(shown, job.outputs[index])
 
         kept = [
             (self.skip_existing and path.exists()) or claim.has_written(path, source)
@@ -105,7 +105,7 @@ class JobRunner:
         ]
         self._restore(job, claim, kept, add)
 
-    def _restore(self, job: Job, claim: Claim, kept: list[bool], add: Callable[[int, Picture], None]) -> None:
+    def _restore(self, job: Job, claim: Claim, kept: list[bool], add: Callable[[int, DecodedImage], None]) -> None:
         """Hands each result that is not `kept` to `add`, in another thread."""
         restorer, outputs = self.restorer, () if job.writes_video else job.outputs
         wanted = [index for index, is_kept in enumerate(kept) if not is_kept]
@@ -118,13 +118,13 @@ class JobRunner:
             self.on_frame(False)
         ahead, behind, told = deque[int](), deque[int](maxlen=restorer.network.window + 2), set[str]()
 
-        def pictures() -> Iterator[Picture]:
-            for number, (index, picture) in enumerate(self._readable(job.source, wanted, outputs)):
+        def images() -> Iterator[DecodedImage]:
+            for number, (index, image) in enumerate(self._readable(job.source, wanted, outputs)):
                 (behind if point and number < point.position.context else ahead).append(index)
-                yield picture
+                yield image
 
         threads = 1 if job.writes_video else _coding_threads()
-        with read_ahead(pictures()) as decoded, write_behind(threads) as submit:
+        with read_ahead(images()) as decoded, write_behind(threads) as submit:
             for original, result in restorer.restore(decoded, point.position if point else None):
                 behind.append(index := ahead.popleft())
                 if not kept[index]:
@@ -138,7 +138,7 @@ class JobRunner:
                     del shown
                 if (position := restorer.position) and index + 1 < len(kept) and savepoints.is_due():
                     submit(savepoints.take(index + 1, Savepoint(position, behind[-position.context])), 0)
-                del original, result  # a large picture's memory is free for the next
+                del original, result  # a large image's memory is free for the next
 
     def _result_size(self, size: tuple[int, int]) -> tuple[int, int]:
         scale = self.restorer.network.scale
@@ -146,38 +146,38 @@ class JobRunner:
 
     def _readable(
         self, source: VideoFile | list[Path], wanted: Sequence[int], outputs: Sequence[Path] = ()
-    ) -> Iterator[tuple[int, Picture]]:
-        """`outputs` are the picture files that the frames must fit, if they go to any."""
+    ) -> Iterator[tuple[int, DecodedImage]]:
+        """`outputs` are the image files that the frames must fit, if they go to any."""
         if isinstance(source, VideoFile):
             span, chosen = range(wanted[0], wanted[-1] + 1) if wanted else range(0), set(wanted)
             for index, levels in zip(span, source.read(span, deep=True), strict=True):
                 if index in chosen:
-                    picture = Picture(levels, png_chunks=source.colour.png_chunks())
-                    yield index, self._checked(picture, source.path, outputs[index] if outputs else None)
+                    image = DecodedImage(levels, png_chunks=source.colour.png_chunks())
+                    yield index, self._checked(image, source.path, outputs[index] if outputs else None)
             return
         # One thread decodes far fewer frames than a GPU restores. Photographs are too large to hold many.
         threads = _coding_threads() if self.restorer.takes_video else 1
-        loadings = side_by_side(load_picture, (source[index] for index in wanted), threads)
+        loadings = side_by_side(load_image, (source[index] for index in wanted), threads)
         for index, loading in zip(wanted, loadings, strict=True):
             path = source[index]
             try:
                 yield index, self._checked(loading.result(), path, outputs[index] if outputs else None)
             except UserError as error:
-                self.on_bad_picture(path, error)
+                self.on_bad_image(path, error)
 
-    def _checked(self, picture: Picture, name: Path, output: Path | None) -> Picture:
-        self.restorer.require_fit(picture, name)
-        height, width = self._result_size(picture.size)
+    def _checked(self, image: DecodedImage, name: Path, output: Path | None) -> DecodedImage:
+        self.restorer.require_fit(image, name)
+        height, width = self._result_size(image.size)
         if height * width > MAX_RESULT_PIXELS:
             limit = f"{MAX_RESULT_PIXELS // 10**6:,} megapixels"
             raise UserError(f"{name} would become {width}x{height}, above the limit of {limit}. Cut it up.")
         if output is not None:
             require_writable(output, (height, width))
-        for note in picture.notes:
+        for note in image.notes:
             self.note(f"{name} {note}.")
-        # A grey model writes grey, unless the picture's profile is one for RGB.
-        is_grey = self.restorer.network.channels == 1 and not picture.profile
-        return replace(picture, levels=picture.levels[..., :1]) if is_grey else picture
+        # A grey model writes grey, unless the image's profile is one for RGB.
+        is_grey = self.restorer.network.channels == 1 and not image.profile
+        return replace(image, levels=image.levels[..., :1]) if is_grey else image
 
 
 def _coding_threads() -> int:
@@ -185,15 +185,15 @@ def _coding_threads() -> int:
 
 
 def _name_of(job: Job) -> str:
-    """For its savepoints. The folders of one command share a claim, and their pictures may change between two tries."""
+    """For its savepoints. The folders of one command share a claim, and their images may change between two tries."""
     if isinstance(job.source, VideoFile) or job.writes_video:
         return "video"
     stamps = [(path, path.exists() and path.stat().st_mtime_ns) for path in map(Path.absolute, job.source)]
     return f"{crc32(ascii(stamps).encode()):08x}"
 
 
-def _require_same(existing: Path, result: Picture) -> None:
-    old, new = read_picture(existing), to_rgb(to_bytes(result.levels))
+def _require_same(existing: Path, result: DecodedImage) -> None:
+    old, new = read_image(existing), to_rgb(to_bytes(result.levels))
     if old.shape != new.shape or np.abs(old.astype(np.int16) - new).mean() > _MOST_DIFFERENCE:
         raise UserError(
             f"{existing} was made from another video or model, and --skip-existing would mix the two. Use --overwrite, "

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import torch
 
 from acutance.errors import DamagedFile
-from acutance.files import whole_file
+from acutance.files import atomic_write
 from acutance.inference.stream import Position
 from acutance.inference.tiler import Grid
 from acutance.inference.tiles import Span
-from acutance.pickles import read_pickled
+from acutance.models.pickles import read_pickled
 
 _KEPT, _LONGEST_GAP = 3, 60
 _PARTS = 20
@@ -60,7 +60,7 @@ class Savepoints:
         self._due = now + max(_PARTS * (now - began), min(_LONGEST_GAP, (now - self._began) / _PARTS))
 
         def write() -> None:
-            with whole_file(self._folder / f"{self._name}-{frames}.state", sync=False) as partial:
+            with atomic_write(self._folder / f"{self._name}-{frames}.state", sync=False) as partial:
                 partial.write_bytes(content.getbuffer())
             for _, path in [one for one in self._files() if one[0] <= frames][:-_KEPT]:
                 path.unlink(missing_ok=True)

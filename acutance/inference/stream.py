@@ -8,15 +8,15 @@ from itertools import islice
 import numpy as np
 import torch
 
-from acutance.data.videos import windows
+from acutance.data.video_loader import windows
 from acutance.engine.replicas import device_of
 from acutance.errors import UserError
 from acutance.inference.tiler import Grid, Tiler
 from acutance.inference.tiling import Tiling
 from acutance.media.cuts import scenes
-from acutance.media.picture import Picture
-from acutance.media.pixels import Levels
-from acutance.networks import RestorationNetwork
+from acutance.media.decoded_image import DecodedImage
+from acutance.media.pixels import ImageArray
+from acutance.models.network import RestorationNetwork
 
 
 @dataclass(frozen=True)
@@ -39,32 +39,34 @@ class Restorer:
         self.position: Position | None = None
         """After the latest result. Its states change with the next."""
 
-    def require_fit(self, picture: Picture, name: object) -> None:
-        levels = picture.levels
-        if self.network.channels == 1 and not picture.is_grey and (levels[..., 1:] != levels[..., :1]).any():
+    def require_fit(self, image: DecodedImage, name: object) -> None:
+        levels = image.levels
+        if self.network.channels == 1 and not image.is_grey and (levels[..., 1:] != levels[..., :1]).any():
             raise UserError(
-                f"{name} is in colour, and this model takes grey pictures. Use a colour model, or convert the input "
+                f"{name} is in colour, and this model takes grey images. Use a colour model, or convert the input "
                 "to grey."
             )
 
-    def restore(self, pictures: Iterable[Picture], after: Position | None = None) -> Iterator[tuple[Picture, Picture]]:
-        """Each picture with its result, which has its type and channels. Check them with `require_fit` first.
+    def restore(
+        self, images: Iterable[DecodedImage], after: Position | None = None
+    ) -> Iterator[tuple[DecodedImage, DecodedImage]]:
+        """Each image with its result, which has its type and channels. Check them with `require_fit` first.
 
-        To go on `after` an earlier try, begin with the pictures of its context, which get no result.
+        To go on `after` an earlier try, begin with the images of its context, which get no result.
         """
-        waiting: deque[Picture] = deque()
+        waiting: deque[DecodedImage] = deque()
 
-        def levels() -> Iterator[Levels]:
-            for number, picture in enumerate(pictures):
+        def levels() -> Iterator[ImageArray]:
+            for number, image in enumerate(images):
                 if after is None or number >= after.context:
-                    waiting.append(picture)
-                yield picture.levels
+                    waiting.append(image)
+                yield image.levels
 
         for result in self.restore_levels(levels(), after):
-            picture = waiting.popleft()
-            yield picture, picture.with_levels(result)
+            image = waiting.popleft()
+            yield image, image.with_levels(result)
 
-    def restore_levels(self, frames: Iterable[Levels], after: Position | None = None) -> Iterator[Levels]:
+    def restore_levels(self, frames: Iterable[ImageArray], after: Position | None = None) -> Iterator[ImageArray]:
         """Neither the window nor the state reaches across a scene cut, or a change of size or type."""
         if not self.takes_video:
             for levels in frames:
@@ -75,7 +77,7 @@ class Restorer:
             self.restarts += number > 0
             yield from self._restore_scene(scene, None if number else after)
 
-    def _restore_scene(self, frames: Iterable[Levels], after: Position | None = None) -> Iterator[Levels]:
+    def _restore_scene(self, frames: Iterable[ImageArray], after: Position | None = None) -> Iterator[ImageArray]:
         device, size = device_of(self.network), self.network.window
         grid, known = (after.grid, after.context) if after else (None, 0)
         on_device = (torch.tensor(np.ascontiguousarray(levels), device=device) for levels in frames)
@@ -86,6 +88,6 @@ class Restorer:
             yield result.numpy()
 
 
-def restore_frames(network: RestorationNetwork, frames: Iterable[Levels], precision: str) -> Iterator[Levels]:
+def restore_frames(network: RestorationNetwork, frames: Iterable[ImageArray], precision: str) -> Iterator[ImageArray]:
     """One video's frames in, as many out."""
     return Restorer(Tiler(network, precision, Tiling())).restore_levels(frames)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from acutance.compiling import compile_blocks
 from acutance.engine.precision import autocast, usable_precision
 from acutance.engine.replicas import device_of
 from acutance.errors import UserError, is_out_of_memory
@@ -15,7 +14,8 @@ from acutance.inference.memory import Footprint, default_budget, measure
 from acutance.inference.tiles import Span, join, spans
 from acutance.inference.tiling import SMALLEST_TILE, Tiling
 from acutance.media.pixels import to_unit
-from acutance.networks.base import RestorationNetwork, State
+from acutance.models.compiling import compile_blocks
+from acutance.models.network import RestorationNetwork, State
 
 _OVERLAP = 128
 
@@ -85,7 +85,7 @@ class Tiler:
         def tile(row: int, column: int) -> Tensor:
             seen = grid.rows[row].seen, grid.columns[column].seen
             frames = to_unit(torch.stack([frame[seen] for frame in window]).to(device)).movedim(-1, 1)[None]
-            # A grey picture is three equal channels to a colour model, and the reverse.
+            # A grey image is three equal channels to a colour model, and the reverse.
             frames = frames[:, :, : network.channels].expand(-1, -1, network.channels, -1, -1)
             with autocast(precision, device):
                 restored, state = network.restore(frames, grid.states.pop((row, column), None))

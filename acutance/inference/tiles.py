@@ -1,4 +1,4 @@
-"""Cutting a picture into overlapping tiles, and joining their results without seams.
+"""Cutting an image into overlapping tiles, and joining their results without seams.
 
 Of the overlap between two tiles, each ignores the quarter at its own edge, where it has seen too little. The half
 between is faded from one to the other.

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acutance.media.pixels import Levels, Pixels
+from acutance.media.pixels import ImageArray, Pixels
 
 
-def shrink(pixels: Pixels, scale: int) -> Pixels:
+def downscale(pixels: Pixels, scale: int) -> Pixels:
     """As the data sets were made: cut to a multiple of `scale`, and rounded after the height and after the width."""
     height, width = (side // scale for side in pixels.shape[:2])
     lower = _rounded(_resize_and_turn(pixels[: height * scale, : width * scale], height))
     return _rounded(_resize_and_turn(lower, width))
 
 
-def enlarge(levels: Levels, scale: int) -> Levels:
+def upscale(levels: ImageArray, scale: int) -> ImageArray:
     """As the baselines are made: rounded only at the end."""
     taller = _resize_and_turn(levels, levels.shape[0] * scale)
     return _rounded(_resize_and_turn(taller, levels.shape[1] * scale), levels.dtype)
@@ -31,7 +31,7 @@ def _resize_and_turn(levels: NDArray[Any], size: int) -> NDArray[np.float64]:
     return np.ascontiguousarray(total.swapaxes(0, 1))
 
 
-def _rounded(levels: NDArray[np.float64], dtype: Any = np.uint8) -> Levels:
+def _rounded(levels: NDArray[np.float64], dtype: Any = np.uint8) -> ImageArray:
     return np.floor(levels + 0.5).clip(0, np.iinfo(dtype).max).astype(dtype)
 
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from acutance.media.pixels import Levels, Pixels, to_bytes, to_rgb
+from acutance.media.pixels import ImageArray, Pixels, to_bytes, to_rgb
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class CutDetector:
 
 
 def scenes(
-    items: Iterable[T], levels_of: Callable[[T], Levels], at_cuts: bool = True, uncut: int = 0
+    items: Iterable[T], levels_of: Callable[[T], ImageArray], at_cuts: bool = True, uncut: int = 0
 ) -> Iterator[Iterator[T]]:
     """Runs of frames between cuts, as they come. A change of size or type is a cut too, even without `at_cuts`.
 
@@ -79,7 +79,7 @@ def _has_only_moved(before: Pixels, after: Pixels) -> bool:
     return bool(has_detail and cv2.matchTemplate(after, middle, cv2.TM_CCOEFF_NORMED).max() > _LEAST_MATCH)
 
 
-def _thumbnail(levels: Levels, side: int = _SIDE) -> Levels:
+def _thumbnail(levels: ImageArray, side: int = _SIDE) -> ImageArray:
     return cv2.resize(levels, (side, side), interpolation=cv2.INTER_AREA).reshape(side, side, -1)
 
 

@@ -94,10 +94,10 @@ def _sampling(like: str, size: tuple[int, int]) -> int:
 
 def _nearest_format(encoder: str, sampling: int, bits: int) -> str:
     """Losing depth is worse than losing chroma, and both are worse than wasting either."""
-    misfits = {
+    validation_errors = {
         f"yuv{chroma}p{f'{depth}le' * (depth > 8)}": (depth < bits, place < sampling, abs(depth - bits), place)
         for depth in _DEPTHS
         for place, chroma in enumerate(_SAMPLINGS)
     }
-    supported = {layout.name for layout in av.Codec(encoder, "w").video_formats or ()} or set(misfits)
-    return min(supported.intersection(misfits), key=misfits.__getitem__)
+    supported = {layout.name for layout in av.Codec(encoder, "w").video_formats or ()} or set(validation_errors)
+    return min(supported.intersection(validation_errors), key=validation_errors.__getitem__)

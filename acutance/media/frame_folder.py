@@ -1,12 +1,12 @@
-"""Writing one video's frames as pictures, which take their names only once all are there."""
+"""Writing one video's frames as images, which take their names only once all are there."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from acutance.media.claims import Claim
-from acutance.media.picture import Picture
-from acutance.media.picture_writer import write_picture
-from acutance.media.pixels import Levels
+from acutance.media.decoded_image import DecodedImage
+from acutance.media.image_writer import write_image
+from acutance.media.pixels import ImageArray
 
 
 class FrameFolder:
@@ -16,8 +16,8 @@ class FrameFolder:
         self.done = len(outputs) if claim.is_finishing else next(lacking, len(outputs))
         """How many frames an earlier try has left."""
 
-    def add(self, index: int, picture: Picture | Levels) -> None:
-        write_picture(picture, self._hidden(index))
+    def add(self, index: int, image: DecodedImage | ImageArray) -> None:
+        write_image(image, self._hidden(index))
 
     def finish(self, keep_existing: bool = False) -> None:
         self._claim.begin_finishing()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from acutance.media.pixels import Levels
+from acutance.media.pixels import ImageArray
 
 UPRIGHT = 1
 _MIRRORED_AXES = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}
@@ -22,7 +22,7 @@ def is_sideways(orientation: int) -> bool:
     return orientation in range(5, 9)
 
 
-def upright(levels: Levels, orientation: int) -> Levels:
+def upright(levels: ImageArray, orientation: int) -> ImageArray:
     turned = levels.swapaxes(0, 1) if is_sideways(orientation) else levels
     return np.ascontiguousarray(np.flip(turned, _MIRRORED_AXES.get(orientation, ())))
 

@@ -39,8 +39,8 @@ def require_free(
             raise UserError(f"{path} exists. Add {remedy}, or choose another output.")
 
 
-def picture_suffix(asked: str | None, output: Path | None) -> str:
-    """What `--format` means for a folder. The name of a picture file, if `output` is one, must agree with it."""
+def image_suffix(asked: str | None, output: Path | None) -> str:
+    """What `--format` means for a folder. The name of an image file, if `output` is one, must agree with it."""
     spelled = {".jpeg": ".jpg", ".tiff": ".tif"}
     if asked and output and spelled.get(output.suffix.lower(), output.suffix.lower()) != f".{asked}":
         raise UserError(f"--format {asked} does not fit the name {output}. End the name in .{asked}, or drop the flag.")

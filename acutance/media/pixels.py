@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 Pixels = NDArray[np.uint8]
-Levels = NDArray[Any]
-"""(height, width, 1 or 3) as a file holds them, in 8 or 16 bits. Floats are in 0..1."""
+ImageArray = NDArray[Any]
+"""(height, width, 1 or 3) as a file holds them, in 8 or 16 bits. Floats are in 0..1, except
+between a degradation and the transforms, where they are in 0..255."""
 GREY_WEIGHTS = (0.298936, 0.587043, 0.114021)
 """Those of MATLAB's `rgb2gray`."""
 
 
-def to_tensor(pixels: Levels | Tensor) -> Tensor:
+def to_tensor(pixels: ImageArray | Tensor) -> Tensor:
     """Integers (..., height, width, 3) to floats (..., 3, height, width) in 0..1. Floats are taken to be that."""
     values = pixels if isinstance(pixels, Tensor) else torch.tensor(pixels)
     return values if values.is_floating_point() else to_unit(values.movedim(-1, -3))
@@ -31,9 +32,9 @@ def from_unit(values: Tensor, dtype: torch.dtype) -> Tensor:
     return (values if dtype.is_floating_point else values.float().clamp(0, 1).mul_(_peak(dtype)).round_()).to(dtype)
 
 
-def to_pixels(picture: Tensor, bits: int = 8) -> Levels:
+def to_pixels(image: Tensor, bits: int = 8) -> ImageArray:
     """(..., channels, height, width) to integers (..., height, width, channels) of 8 or 16 bits."""
-    levels = from_unit(to_unit(picture.detach()).nan_to_num(), torch.uint8 if bits == 8 else torch.uint16)
+    levels = from_unit(to_unit(image.detach()).nan_to_num(), torch.uint8 if bits == 8 else torch.uint16)
     return levels.movedim(-3, -1).contiguous().cpu().numpy()
 
 
@@ -42,18 +43,18 @@ def bits_of(levels: object) -> int:
     return 16 if getattr(levels, "dtype", None) == torch.uint16 else 8
 
 
-def to_bytes(levels: Levels) -> Pixels:
+def to_bytes(levels: ImageArray) -> Pixels:
     if levels.dtype == np.uint8:
         return levels
     factor = 255 if levels.dtype.kind == "f" else 1 / 257
     return np.asarray(cv2.convertScaleAbs(levels, alpha=factor), np.uint8).reshape(levels.shape)
 
 
-def to_rgb(levels: Levels) -> Levels:
+def to_rgb(levels: ImageArray) -> ImageArray:
     return levels.repeat(3, axis=-1) if levels.shape[-1] == 1 else levels
 
 
-def to_grey(levels: Levels) -> Levels:
+def to_grey(levels: ImageArray) -> ImageArray:
     """(..., 3) to (..., 1)."""
     return levels if levels.shape[-1] == 1 else (levels @ np.array(GREY_WEIGHTS) + 0.5).astype(levels.dtype)[..., None]
 

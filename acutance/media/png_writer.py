@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL.PngImagePlugin import putchunk
 
-from acutance.media.picture import Picture
+from acutance.media.decoded_image import DecodedImage
 
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _ROWS_A_CHUNK = 64
@@ -26,15 +26,15 @@ def is_our_png(path: Path) -> bool:
     return False
 
 
-def write_png(picture: Picture, path: Path) -> None:
-    channels, chunks = picture.channels(), {b"tEXt": _MARK, **picture.png_chunks}
+def write_png(image: DecodedImage, path: Path) -> None:
+    channels, chunks = image.channels(), {b"tEXt": _MARK, **image.png_chunks}
     height, width, count = channels.shape
-    if picture.profile:
-        chunks[b"iCCP"] = b"ICC profile\0\0" + zlib.compress(picture.profile)
-    if picture.exif:
-        chunks[b"eXIf"] = picture.exif.removeprefix(b"Exif\0\0")
-    if picture.dpi:
-        chunks[b"pHYs"] = struct.pack(">IIB", *(round(dots / 0.0254) for dots in picture.dpi), 1)
+    if image.profile:
+        chunks[b"iCCP"] = b"ICC profile\0\0" + zlib.compress(image.profile)
+    if image.exif:
+        chunks[b"eXIf"] = image.exif.removeprefix(b"Exif\0\0")
+    if image.dpi:
+        chunks[b"pHYs"] = struct.pack(">IIB", *(round(dots / 0.0254) for dots in image.dpi), 1)
     with path.open("wb") as file:
         file.write(b"\x89PNG\r\n\x1a\n")
         putchunk(file, b"IHDR", struct.pack(">IIBBxxx", width, height, 8 * channels.itemsize, _COLOUR_TYPES[count]))

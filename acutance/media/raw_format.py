@@ -4,10 +4,18 @@ import re
 from argparse import Namespace
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Self
+from typing import Any, Literal, Self
 
 from acutance.media.colour import BT601, BT709
-from acutance.recipes.hytip import HytipRecipe
+
+PixelFormat = Literal[
+    "yuv420p", "yuv420p10le", "yuv420p12le", "yuv420p16le",
+    "yuv422p", "yuv422p10le", "yuv422p12le", "yuv422p16le",
+    "yuv444p", "yuv444p10le", "yuv444p12le", "yuv444p16le",
+    "nv12", "nv21",
+]  # fmt: skip
+FRAME_SIZE = re.compile(r"([1-9][0-9]{0,8})[xX\u00d7]([1-9][0-9]{0,8})")
+
 
 _MATRICES: dict[str | None, int] = {"bt601": BT601, "bt709": BT709}
 _IS_FULL: dict[str | None, bool] = {"limited": False, "full": True}
@@ -32,7 +40,7 @@ class RawFormat:
         return cls(flags.size, flags.fps, flags.pix_fmt, _MATRICES.get(flags.matrix), _IS_FULL.get(flags.range))
 
     @classmethod
-    def from_recipe(cls, recipe: HytipRecipe) -> Self:
+    def from_recipe(cls, recipe: Any) -> Self:
         size = _size_in(recipe.size.lower()) if recipe.size else None
         return cls(size, None, recipe.pix_fmt, _MATRICES.get(recipe.matrix), _IS_FULL.get(recipe.range))
 

@@ -1,4 +1,4 @@
-"""Laying pictures out side by side, with captions."""
+"""Laying images out side by side, with captions."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,13 +14,13 @@ from acutance.media.pixels import Pixels, to_pixels
 _GAP, _CAPTION, _SMALLEST = 4, 18, 128
 
 
-def tiles_of(pictures: Mapping[str, Tensor], rows: int, max_side: int, zoom: int = 1) -> list[Mapping[str, Tensor]]:
+def tiles_of(images: Mapping[str, Tensor], rows: int, max_side: int, zoom: int = 1) -> list[Mapping[str, Tensor]]:
     """The first `rows` samples of named batches, enlarged to one size and cut to at most `max_side` pixels.
 
-    Of a clip, the middle frame is taken. Whatever is not a batch of pictures is left out.
+    Of a clip, the middle frame is taken. Whatever is not a batch of images is left out.
     """
     batches = {}
-    for name, batch in pictures.items():
+    for name, batch in images.items():
         if isinstance(batch, Tensor) and batch.ndim in (4, 5):
             frames = (batch[:rows, batch.shape[1] // 2] if batch.ndim == 5 else batch[:rows]).detach().float()
             batches[name] = frames if frames.shape[1] == 3 else frames[:, :1].expand(-1, 3, -1, -1)
@@ -37,9 +37,9 @@ def tiles_of(pictures: Mapping[str, Tensor], rows: int, max_side: int, zoom: int
     return sheet
 
 
-def _most_detailed(picture: Tensor, side: int) -> tuple[int, int]:
+def _most_detailed(image: Tensor, side: int) -> tuple[int, int]:
     """The (top, left) of the square with the strongest edges. The middle of a frame may well be sky."""
-    grey = picture.mean(0).nan_to_num()
+    grey = image.mean(0).nan_to_num()
     edges = (grey - grey.roll(1, 0)).abs() + (grey - grey.roll(1, 1)).abs()
     window, stride = (min(side, grey.shape[0]), min(side, grey.shape[1])), max(1, side // 4)
     detail = F.avg_pool2d(edges[None], window, stride)[0]

@@ -1,4 +1,4 @@
-"""What a video file holds beside its pictures: sound, subtitles, fonts, chapters and tags.
+"""What a video file holds beside its images: sound, subtitles, fonts, chapters and tags.
 
 A track is copied if a trial shows that the new file can hold it. If not, sound and text are encoded again.
 """
@@ -70,9 +70,9 @@ def other_contents(source: Path) -> list[str]:
 
 
 class Companions:
-    """Gives `output` all but its pictures. Tracks are written in step with those, so that nothing piles up."""
+    """Gives `output` all but its images. Tracks are written in step with those, so that nothing piles up."""
 
-    def __init__(self, source: VideoFile, tracks: tuple[Track, ...], output: OutputContainer, pictures: Stream) -> None:
+    def __init__(self, source: VideoFile, tracks: tuple[Track, ...], output: OutputContainer, images: Stream) -> None:
         self._stack = ExitStack()
         container = self._stack.enter_context(open_video(source.path))
         self.origin = _origin(source, container)
@@ -81,7 +81,7 @@ class Companions:
         self._copiers = {
             one.place: TrackCopier(container.streams[one.place], one.encoder, output, shifts) for one in tracks
         }
-        copy_labels(main_stream(container), pictures)
+        copy_labels(main_stream(container), images)
         output.metadata.update({k: v for k, v in container.metadata.items() if k.lower() not in _OF_THE_CONTAINER})
         output.set_chapters([*self._chapters(container)])
         timed = [container.streams[place] for place in self._copiers if container.streams[place].type != "attachment"]
@@ -180,7 +180,7 @@ def _shifts(source: VideoFile, origin: Fraction) -> list[Fraction]:
 
 
 def _name(stream: Stream) -> str:
-    kind = {"audio": "sound", "subtitle": "subtitles", "video": "further video or cover picture"}.get(stream.type)
+    kind = {"audio": "sound", "subtitle": "subtitles", "video": "further video or cover image"}.get(stream.type)
     if kind is None:
         return "attachments" if stream.type == "attachment" else "data tracks"
     if stream.codec_context is None:

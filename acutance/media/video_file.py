@@ -15,7 +15,7 @@ from acutance.errors import UserError
 from acutance.media.colour import BT601, MATRIX_NAMES, UNSPECIFIED, Colour
 from acutance.media.frame_index import Clock, index_frames
 from acutance.media.orientation import UPRIGHT, is_sideways, orientation_of, upright
-from acutance.media.pixels import Levels
+from acutance.media.pixels import ImageArray
 from acutance.media.raw_format import NOTHING_STATED, RawFormat
 from acutance.media.raw_video import RAW_SUFFIXES, count_raw, read_raw
 from acutance.media.video_reader import decode, main_stream, may_restart_its_clock, open_video
@@ -79,7 +79,7 @@ class VideoFile:
             notes.append(f"{self.path} names no colour {' or '.join(self.assumed)}, and {taken}.")
         return notes
 
-    def read(self, span: range | None = None, deep: bool = False) -> Iterator[Levels]:
+    def read(self, span: range | None = None, deep: bool = False) -> Iterator[ImageArray]:
         """In bytes, or with `deep` in 16 bits where the file has more than 8."""
         span = range(len(self)) if span is None else span
         frames = self._decode_from(span.start)

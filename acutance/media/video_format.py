@@ -9,11 +9,11 @@ import av
 from av.video.reformatter import ColorRange
 
 from acutance.media.colour import BT709, UNSPECIFIED, Colour
+from acutance.media.decoded_image import DecodedImage
 from acutance.media.encoders import UNCOMPRESSED_SUFFIXES, Encoder, Encoding
 from acutance.media.frame_traits import Traits, traits_of
 from acutance.media.orientation import UPRIGHT
-from acutance.media.picture import Picture
-from acutance.media.pixels import Levels, to_rgb
+from acutance.media.pixels import ImageArray, to_rgb
 from acutance.media.tracks import Track, other_contents, plan_tracks
 from acutance.media.video_file import VideoFile
 from acutance.media.yuv import depth_of, filtered, is_yuv, range_tag, to_yuv
@@ -66,7 +66,7 @@ class VideoFormat:
             context.thread_count = 1
         context.options = options
 
-    def frame_of(self, levels: Levels) -> av.VideoFrame:
+    def frame_of(self, levels: ImageArray) -> av.VideoFrame:
         layout, order = self.encoder.pixel_format, self.traits.field_order
         if is_yuv(layout):
             return to_yuv(to_rgb(levels), self.colour, layout, self.traits.siting, order)
@@ -74,12 +74,12 @@ class VideoFormat:
         return filtered(frame, ("setfield", order)) if order else frame
 
 
-def format_of_pictures(
-    path: Path, first: Picture, size: tuple[int, int], rate: Fraction, encoding: Encoding
+def format_of_images(
+    path: Path, first: DecodedImage, size: tuple[int, int], rate: Fraction, encoding: Encoding
 ) -> VideoFormat:
     encoder = encoding.encoder_for(path, size, "rgb24" if first.levels.itemsize == 1 else "rgb48le")
     colour = _colour_for_rgb(path).with_png_chunks(first.png_chunks)
-    notes = [f"{path} is written without the pictures' alpha or colour profile."]
+    notes = [f"{path} is written without the images' alpha or colour profile."]
     is_lost = first.alpha is not None or bool(first.profile)
     return VideoFormat(path, encoder, size, rate, colour, traits=_usual_traits(path), notes=tuple(notes * is_lost))
 
@@ -118,7 +118,7 @@ def format_like(
     )
 
 
-def lost_in_pictures(source: VideoFile) -> list[str]:
+def lost_in_images(source: VideoFile) -> list[str]:
     """What a folder of its frames does not hold."""
     if source.is_raw:
         return []

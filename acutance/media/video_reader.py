@@ -15,14 +15,14 @@ from acutance.errors import UserError
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v", ".y4m", ".mpg", ".mpeg", ".mts", ".ts")
 _DROPPED_AT_THE_END = 4
-# Playlists and patterns name other files and hosts. The last few would draw any text or bytes as a picture.
+# Playlists and patterns name other files and hosts. The last few would draw any text or bytes as an image.
 _NOT_OPENED = {"hls", "dash", "concat", "image2", "imf", "sdp", "rtp", "rtsp", "sap", "vobsub", "lavfi"}
 _NOT_OPENED |= {"avisynth", "vapoursynth", "tty", "bin", "xbin", "adf", "idf"}
 _OPTIONS = {"format_whitelist": ",".join(sorted(av.formats_available - _NOT_OPENED)), "protocol_whitelist": "file"}
 
 
 class Listed(NamedTuple):
-    """A packet of pictures, before it is decoded."""
+    """A packet of images, before it is decoded."""
 
     label: int | None
     order: int | None
@@ -46,7 +46,7 @@ def open_video(path: Path) -> Iterator[InputContainer]:
 
 
 def main_stream(container: InputContainer) -> av.VideoStream:
-    """The first that is no cover picture."""
+    """The first that is no cover image."""
     return min(container.streams.video, key=lambda stream: bool(stream.disposition & Disposition.attached_pic))
 
 

@@ -16,11 +16,11 @@ import numpy as np
 from av.codec.context import Flags
 
 from acutance.errors import UserError
-from acutance.files import sync_to_disk, whole_file
+from acutance.files import atomic_write, sync_to_disk
 from acutance.media.claims import Claim
 from acutance.media.encoders import MUXERS
 from acutance.media.journal import Journal
-from acutance.media.pixels import Levels
+from acutance.media.pixels import ImageArray
 from acutance.media.tracks import Companions
 from acutance.media.video_format import VideoFormat
 
@@ -43,7 +43,7 @@ class VideoWriter:
                 depth, channels = _FRAME.unpack_from(record)
                 self._encode(np.frombuffer(record[_FRAME.size :], f"u{depth}").reshape(*wanted.size, channels))
 
-    def add(self, index: int, levels: Levels) -> None:
+    def add(self, index: int, levels: ImageArray) -> None:
         assert index == self.done
         if levels.shape[:2] != self._wanted.size:
             raise UserError(f"{self._wanted.path} cannot be written, since its frames would differ in size.")
@@ -72,7 +72,7 @@ class VideoWriter:
         encoder.open()
         return encoder
 
-    def _encode(self, levels: Levels) -> None:
+    def _encode(self, levels: ImageArray) -> None:
         frame = self._wanted.frame_of(levels)
         frame.pts, frame.time_base = self.done, 1 / self._wanted.rate
         self._store(frame)
@@ -108,7 +108,7 @@ class VideoWriter:
         # Sound often starts a little before 0, and Matroska would otherwise move all timestamps by that.
         options = {"fflags": "+bitexact"} if wanted.repeatable else {"avoid_negative_ts": "disabled"}
         options |= {"strict": "-1"} if suffix == ".y4m" else {}  # more than 8 bits are an extension of that format
-        with whole_file(wanted.path) as partial, ExitStack() as stack:
+        with atomic_write(wanted.path) as partial, ExitStack() as stack:
             output = stack.enter_context(
                 av.open(str(partial.absolute()), "w", MUXERS[suffix], container_options=options)
             )

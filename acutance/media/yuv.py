@@ -10,9 +10,9 @@ from av.video.reformatter import ColorRange, Interpolation
 from numpy.typing import NDArray
 
 from acutance.media.colour import BT709, Colour
-from acutance.media.pixels import Levels
+from acutance.media.pixels import ImageArray
 
-# FFmpeg's default colour conversion is quick, and darkens a picture by about a level on each round trip.
+# FFmpeg's default colour conversion is quick, and darkens an image by about a level on each round trip.
 _EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 # By H.273 code. FFmpeg reads the other codes, and none, as BT.601.
 _MATRICES = {BT709: "ITU709", 4: "FCC", 7: "SMPTE240M", 9: "BT2020", 10: "BT2020"}
@@ -26,7 +26,7 @@ _RED_AND_BLUE_IN_LUMA = {
 
 
 def to_yuv(
-    levels: Levels,
+    levels: ImageArray,
     colour: Colour,
     pixel_format: str = "yuv420p",
     siting: str = "center",
@@ -45,7 +45,7 @@ def to_yuv(
     return frame
 
 
-def from_yuv(frame: av.VideoFrame, colour: Colour, deep: bool = False) -> Levels:
+def from_yuv(frame: av.VideoFrame, colour: Colour, deep: bool = False) -> ImageArray:
     """RGB by `colour`, whatever the frame's own tags say. With `deep`, more than 8 bits come as 16."""
     bits = depth_of(frame.format.name) if deep else 8
     if bits > 8 and is_yuv(frame.format.name):
@@ -107,7 +107,7 @@ def _affine(colour: Colour, white: int, bits: int) -> NDArray[np.float64]:
     return np.column_stack([np.diag(spans) @ rows / white, [black * step, 128 * step, 128 * step]])
 
 
-def planes_of(frame: av.VideoFrame) -> list[Levels]:
+def planes_of(frame: av.VideoFrame) -> list[ImageArray]:
     """Views, without the padding of their rows."""
     dtype = np.uint8 if depth_of(frame.format.name) == 8 else np.uint16
     planes: Any = frame.planes

@@ -1,6 +1,13 @@
-"""Ignite metrics that score each picture under a named protocol, then average."""
+"""Ignite metrics that score each image under a named protocol, then average. Each knows if `higher_is_better`."""
 
-from acutance.metrics.per_picture import LPIPS, MSSSIM, PSNR, SSIM, MeanLoss
-from acutance.metrics.perceptual import PerceptualDistance
+from typing import TYPE_CHECKING
+
+from acutance.lazy import lazy_imports
+
+if TYPE_CHECKING:
+    from acutance.metrics.per_image import LPIPS, MSSSIM, PSNR, SSIM, MeanLoss
+    from acutance.metrics.perceptual import PerceptualDistance
+else:
+    __getattr__, __dir__ = lazy_imports(__name__)
 
 __all__ = ["LPIPS", "MSSSIM", "PSNR", "SSIM", "MeanLoss", "PerceptualDistance"]

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from acutance.errors import UserError, listed
 from acutance.metrics.scores import require_side
-from acutance.pickles import read_pickled
+from acutance.models.pickles import read_pickled
 
 SMALLEST_SIDES = {"alex": 31, "vgg": 16}
 
@@ -52,10 +52,10 @@ class PerceptualDistance:
         return self.each(result, reference).mean()
 
     def each(self, result: Tensor, reference: Tensor) -> Tensor:
-        """One distance a picture, in fp32."""
+        """One distance an image, in fp32."""
         require_side(result, SMALLEST_SIDES[self.backbone], f"LPIPS with {self.backbone}")
         with torch.autocast(result.device.type, enabled=False):
-            pair = (2 * pictures.float().expand(-1, 3, -1, -1) - 1 for pictures in (result, reference))
+            pair = (2 * images.float().expand(-1, 3, -1, -1) - 1 for images in (result, reference))
             return self._network.to(result.device)(*pair).flatten()
 
 

@@ -12,7 +12,7 @@ Pair = tuple[Tensor, Tensor]
 
 
 def prepare(result: Tensor, reference: Tensor, protocol: str, bits: int = 8, crop: int = 0) -> Pair:
-    """Both batches as float64 pictures. The result is clamped and rounded to `bits`, as a saved file would be."""
+    """Both batches as float64 images. The result is clamped and rounded to `bits`, as a saved file would be."""
     if result.shape != reference.shape:
         raise ValueError(f"cannot score a result of shape {tuple(result.shape)} against {tuple(reference.shape)}")
     if result.ndim == 5:
@@ -27,23 +27,23 @@ def prepare(result: Tensor, reference: Tensor, protocol: str, bits: int = 8, cro
     return result[..., crop:-crop, crop:-crop], reference[..., crop:-crop, crop:-crop]
 
 
-def _doubles(pictures: Tensor) -> Tensor:
-    return to_unit(pictures, torch.float64) if pictures.dtype in (torch.uint8, torch.uint16) else pictures.double()
+def _doubles(images: Tensor) -> Tensor:
+    return to_unit(images, torch.float64) if images.dtype in (torch.uint8, torch.uint16) else images.double()
 
 
-def _mixed(pictures: Tensor, weights: tuple[float, float, float]) -> Tensor:
-    """A grey picture counts as three equal channels, as it would when read from a file."""
-    return (pictures * pictures.new_tensor(weights).view(3, 1, 1)).sum(1, keepdim=True)
+def _mixed(images: Tensor, weights: tuple[float, float, float]) -> Tensor:
+    """A grey image counts as three equal channels, as it would when read from a file."""
+    return (images * images.new_tensor(weights).view(3, 1, 1)).sum(1, keepdim=True)
 
 
-def _luma(pictures: Tensor) -> Tensor:
+def _luma(images: Tensor) -> Tensor:
     """BT.601 in limited range, not rounded."""
-    return (16 + _mixed(pictures, (65.481, 128.553, 24.966))) / 255
+    return (16 + _mixed(images, (65.481, 128.553, 24.966))) / 255
 
 
-def _grey(pictures: Tensor) -> Tensor:
+def _grey(images: Tensor) -> Tensor:
     """MATLAB's `rgb2gray`, rounded to 8 bits."""
-    return (255 * _mixed(pictures, GREY_WEIGHTS) + 0.5).floor() / 255
+    return (255 * _mixed(images, GREY_WEIGHTS) + 0.5).floor() / 255
 
 
 def _aligned(result: Tensor, reference: Tensor) -> Pair:
@@ -57,7 +57,7 @@ def _aligned(result: Tensor, reference: Tensor) -> Pair:
     height, width = result.shape[-2:]
     spectrum = (torch.fft.rfft2(reference) * torch.fft.rfft2(result).conj()).sum(1)
     peaks = torch.fft.irfft2(spectrum, (height, width)).flatten(1).argmax(1).tolist()
-    moved = [picture.roll(divmod(peak, width), (1, 2)) for picture, peak in zip(result, peaks, strict=True)]
+    moved = [image.roll(divmod(peak, width), (1, 2)) for image, peak in zip(result, peaks, strict=True)]
     return torch.stack(moved), reference
 
 

@@ -14,6 +14,7 @@ from acutance.metrics.protocols import prepare
 from acutance.metrics.scores import MS_SSIM_SIDE, SCORES, SSIM_WINDOW
 
 _SMALLEST_SIDES = {"psnr": 1, "ssim": SSIM_WINDOW, "ms-ssim": MS_SSIM_SIDE}
+METRICS = (*_SMALLEST_SIDES, "lpips")
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Scorer:
     perceptual: PerceptualDistance | None = None
 
     def __call__(self, result: Tensor, reference: Tensor, bits: int = 8) -> dict[str, Tensor]:
-        """Each metric's value for each picture of a batch."""
+        """Each metric's value for each image of a batch."""
         pair = cache(partial(prepare, result, reference, bits=bits, crop=self.crop))
         in_strips = self.protocol != "aligned" and result.shape[-2] * result.shape[-1] > strips.STRIP_PIXELS
         scores = {}
@@ -47,7 +48,7 @@ class Scorer:
         return {name: value.item() for name, value in self(result, reference, bits).items()}
 
     def require_sizes(self, sizes: Mapping[str, tuple[int, int]], other_remedy: str = "") -> None:
-        """Refuse, before any work, the pictures that a metric cannot score."""
+        """Refuse, before any work, the images that a metric cannot score."""
         least = {**_SMALLEST_SIDES, "lpips": SMALLEST_SIDES[self.perceptual.backbone] if self.perceptual else 1}
         name = max(self.metrics, key=least.__getitem__)
         side = least[name] + 2 * self.crop
@@ -56,7 +57,7 @@ class Scorer:
         ]:
             cropped = f", with a crop of {self.crop}," if self.crop else ""
             raise UserError(
-                f"{name.upper()}{cropped} needs pictures of at least {side}x{side}. Leave it out of --metrics, "
+                f"{name.upper()}{cropped} needs images of at least {side}x{side}. Leave it out of --metrics, "
                 f"{other_remedy}or remove these:{listed(small)}"
             )
 

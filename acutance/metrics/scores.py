@@ -1,4 +1,4 @@
-"""One score for each picture of a batch in 0..1."""
+"""One score for each image of a batch in 0..1."""
 
 import math
 from collections.abc import Callable
@@ -25,7 +25,7 @@ def squared_error(result: Tensor, reference: Tensor) -> Tensor:
 
 
 def decibels(error: Tensor) -> Tensor:
-    """At most 100, so that identical pictures break no mean."""
+    """At most 100, so that identical images break no mean."""
     return -10 * error.clamp(min=1e-10).log10()
 
 
@@ -43,14 +43,14 @@ def ms_ssim(result: Tensor, reference: Tensor) -> Tensor:
         is_last = scale == len(_SCALE_WEIGHTS)
         product = product * _similarity(result, reference, with_luminance=is_last).clamp(min=0) ** weight
         # An odd side's last pixel stands alone, and is not averaged with padding.
-        result, reference = (F.avg_pool2d(pictures, 2, ceil_mode=True) for pictures in (result, reference))
+        result, reference = (F.avg_pool2d(images, 2, ceil_mode=True) for images in (result, reference))
     return product.mean(1)
 
 
-def require_side(pictures: Tensor, least: int, score: str) -> None:
-    height, width = pictures.shape[-2:]
+def require_side(images: Tensor, least: int, score: str) -> None:
+    height, width = images.shape[-2:]
     if min(height, width) < least:
-        raise UserError(f"{score} needs pictures of at least {least}x{least}, and one is {width}x{height}.")
+        raise UserError(f"{score} needs images of at least {least}x{least}, and one is {width}x{height}.")
 
 
 def _similarity(result: Tensor, reference: Tensor, with_luminance: bool) -> Tensor:

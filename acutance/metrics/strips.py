@@ -1,4 +1,4 @@
-"""PSNR and SSIM of a large picture, a strip of rows at a time. Whole, 50 megapixels would take over 10 GB."""
+"""PSNR and SSIM of a large image, a strip of rows at a time. Whole, 50 megapixels would take over 10 GB."""
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ STRIP_PIXELS = 4_000_000
 
 
 def score_in_strips(metric: str, result: Tensor, reference: Tensor, protocol: str, bits: int, crop: int) -> Tensor:
-    """Equal to the whole picture's score, under any protocol that works pixel by pixel."""
+    """Equal to the whole image's score, under any protocol that works pixel by pixel."""
     mean_of, shared_rows = (ssim, SSIM_WINDOW - 1) if metric == "ssim" else (squared_error, 0)
     result, reference = (side[..., crop : -crop or None, crop : -crop or None] for side in (result, reference))
     rows, step = result.shape[-2] - shared_rows, max(1, STRIP_PIXELS // result.shape[-1])

@@ -1,15 +1,17 @@
-"""Plain `nn.Module`s, one system a file or folder."""
+"""The systems' networks: plain `nn.Module`s."""
 
-from acutance.networks.base import RestorationNetwork
-from acutance.networks.d2csr import D2CSR
-from acutance.networks.hytip.network import HyTIP
-from acutance.networks.msresnet import MSResNet
-from acutance.networks.mtu.network import MTU
-from acutance.networks.restormer import Restormer
-from acutance.networks.srn import SRN
+from typing import TYPE_CHECKING
 
-__all__ = ["D2CSR", "MTU", "SRN", "HyTIP", "MSResNet", "RestorationNetwork", "Restormer"]
+from acutance.lazy import lazy_imports
 
-ARCHITECTURES: dict[str, type[RestorationNetwork]] = {
-    network.architecture: network for network in (MTU, Restormer, MSResNet, SRN, D2CSR)
-}
+if TYPE_CHECKING:
+    from acutance.models.network import ImageNetwork, RestorationNetwork
+    from acutance.systems.d2csr import D2CSR
+    from acutance.systems.deepdeblur import SRN, MSResNet
+    from acutance.systems.hytip import HyTIP
+    from acutance.systems.restormer import Restormer
+    from acutance.systems.vdblr import MTU
+else:
+    __getattr__, __dir__ = lazy_imports(__name__)
+
+__all__ = ["D2CSR", "MTU", "SRN", "HyTIP", "ImageNetwork", "MSResNet", "RestorationNetwork", "Restormer"]

@@ -1,12 +1,14 @@
 """The settings that every experiment has."""
 
 from collections.abc import Collection, Mapping
+from functools import reduce
+from operator import getitem
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from acutance.recipes.own_network import IMPORT_PATH
-from acutance.recipes.settings import Count, Position, Settings, Span
+from acutance.recipes.network import NetworkSettings
+from acutance.recipes.settings import Count, Position, Settings, Span, keys_of
 
 RECIPE_VERSION = 1
 
@@ -17,6 +19,14 @@ Protocol = Literal["rgb", "y", "gray", "aligned"]
 Metric = Literal["psnr", "ssim", "ms-ssim", "lpips"]
 Backbone = Literal["alex", "vgg"]
 INPUTS = {"inputs": "data", "val_inputs": "val_data", "test_inputs": "test_data"}
+FORMER_KEYS = {"pictures_every": "log_images_every", "picture_zoom": "image_zoom"}
+_READ_BY = {
+    "milestones": ("milestones",),
+    "factor": ("milestones", "plateau"),
+    **dict.fromkeys(("hold", "final_lr", "end"), ("cosine", "polynomial")),
+    "power": ("polynomial",),
+    "patience": ("plateau",),
+}
 INTERVALS = ("validate_every", "checkpoint_every")
 
 
@@ -70,7 +80,10 @@ class TrainingSet(Settings):
 
 
 class Recipe(Settings):
+    """What every run has. Subclass it, or `ImageRecipe` or `VideoRecipe`, to add keys."""
+
     experiment: ClassVar[str]
+    """Names the run folder, and the folder `recipes/<experiment>/` of YAML files."""
     ARCHITECTURES: ClassVar[tuple[str, ...]] = ()
     """The networks that the experiment trains. With none named, `init` may be any."""
     COMMAND: ClassVar[str] = "restore"
@@ -80,7 +93,7 @@ class Recipe(Settings):
     WATCHED: ClassVar[str] = "psnr"
     """The validation score that a plateau is seen in: `loss`, where the task's predictions have one."""
     BEST_BY: ClassVar[tuple[str, ...]] = ("psnr",)
-    """The validation score that picks the best model, then any that are noted beside it."""
+    """The default of `best_by`, then any scores that the summary notes beside it."""
     PATHS: ClassVar[tuple[str, ...]] = ("data", "val_data", "test_data", *INPUTS, "init", "lpips.weights")
     FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset(
         [
@@ -92,8 +105,8 @@ class Recipe(Settings):
             "validate_every",
             "checkpoint_every",
             "log_every",
-            "pictures_every",
-            "picture_zoom",
+            "log_images_every",
+            "image_zoom",
             "keep_best",
             "keep_last",
             "keep_samples",
@@ -110,6 +123,8 @@ class Recipe(Settings):
     """Keys under `network` that can change on a trained one."""
     ASSUMED: ClassVar[tuple[str, ...]] = ()
     """Keys under `network` that the authors' checkpoints do not store. With `init`, only a flag overrules the model."""
+    PHASE_KEYS: ClassVar[tuple[str, ...]] = ()
+    """Keys that each of the `phases` has too, and that a later layer sets for all of them."""
     SHAPE_OPTIMIZERS: ClassVar[tuple[str, ...]] = ()
     """Keys that decide which optimisers there are."""
 
@@ -162,6 +177,8 @@ class Recipe(Settings):
     """pixels cut from each border before scoring (default: the network's scale under y, else none)"""
     metrics: tuple[Metric, ...] = ("psnr", "ssim")
     """of psnr, ssim, ms-ssim and lpips; psnr is always scored"""
+    best_by: str = Field(default="psnr", min_length=1)
+    """the validation score that picks the best model: one of the metrics, or loss"""
     lpips: Perceptual = Perceptual()
     validate_every: int = Field(default=1000, ge=0)
     """in steps; 0 turns validation off"""
@@ -177,10 +194,10 @@ class Recipe(Settings):
     """also checkpoint when this long has passed without one; 0 turns that off"""
     log_every: Count = 20
     """in steps"""
-    pictures_every: int = Field(default=500, ge=0)
-    """in steps; 0 turns training pictures off"""
-    picture_zoom: int = Field(default=1, ge=1, le=8)
-    """enlarge logged pictures this many times"""
+    log_images_every: int = Field(default=500, ge=0)
+    """in steps; 0 turns training images off"""
+    image_zoom: int = Field(default=1, ge=1, le=8)
+    """enlarge logged images this many times"""
     save_results: Literal["none", "tenth", "all"] = "none"
     """which results of the newest validation, and of the test, are kept whole in samples/"""
     keep_best: Keep = 3
@@ -188,7 +205,7 @@ class Recipe(Settings):
     keep_last: Keep = 2
     """how many of the latest checkpoints stay"""
     keep_samples: Count = 10
-    """how many pictures of each kind stay in samples/"""
+    """how many images of each kind stay in samples/"""
     workers: Annotated[int, Field(ge=0, le=128)] | None = None
     """loader processes for each training process (default: none on a CPU, up to 8 for a GPU)"""
     frame_memory: float = Field(default=2, ge=0, le=10**5)
@@ -199,12 +216,12 @@ class Recipe(Settings):
     @property
     def scale(self) -> int:
         """How many times larger than its input the network's result is."""
-        return 1
+        return int(getattr(getattr(self, "network", None), "scale", 1))
 
     @property
     def import_path(self) -> str | None:
         """The user's own network, if the recipe names one."""
-        return self.flat().get(IMPORT_PATH)
+        return getattr(getattr(self, "network", None), "import_path", None)
 
     @property
     def smallest_target(self) -> int | None:
@@ -221,9 +238,23 @@ class Recipe(Settings):
         """A schedule never rises, though a base's `final_lr` may lie above a low `--lr`."""
         return min(self.schedule.final_lr, self.lr)
 
-    def misfits(self) -> list[str]:
+    def validation_errors(self) -> list[str]:
         """Settings that the network cannot take. They are listed together with the data's problems."""
         return []
+
+    def unread_schedule_keys(self) -> dict[str, str]:
+        """Those that are not at their default and mean nothing to this kind, each with the kinds that read it."""
+        return {
+            key: " or ".join(kinds)
+            for key, kinds in _READ_BY.items()
+            if self.schedule.kind not in kinds
+            and getattr(self.schedule, key) not in (getattr(Schedule(), key), self.steps)
+        }
+
+    def network_arguments(self) -> dict[str, Any]:
+        """For the constructor of the experiment's network: the keys under `network`."""
+        group = getattr(self, "network", Settings())
+        return group.sizes() if isinstance(group, NetworkSettings) else group.model_dump()
 
     def outline(self) -> str:
         return f"{self.steps:,} steps of {self.batch}"
@@ -244,6 +275,8 @@ class Recipe(Settings):
         displaced: dict[str, Any] = {f"{key}_epochs": None for key in INTERVALS if key in keys}
         if "data" in keys or "datasets" in keys:
             displaced |= {"data": "builtin", "datasets": (), "inputs": None}
+        if unset := dict.fromkeys({*self.PHASE_KEYS} & {*keys}):
+            displaced["phases"] = [phase | unset for phase in self.flat()["phases"]]
         return displaced | {inputs: None for inputs, data in INPUTS.items() if data in keys}
 
     def shapes_state(self, key: str) -> bool:
@@ -252,20 +285,26 @@ class Recipe(Settings):
 
     def flat(self) -> dict[str, Any]:
         """Values by dotted key."""
-        values: dict[str, Any] = {}
-        for key, value in self.model_dump().items():
-            values |= (
-                {f"{key}.{name}": item for name, item in value.items()} if isinstance(value, dict) else {key: value}
-            )
-        return values
+        nested = self.model_dump()
+        return {key: reduce(getitem, key.split("."), nested) for key in keys_of(type(self))}
 
     @classmethod
     def from_flat(cls, values: Mapping[str, Any]) -> Self:
         nested: dict[str, Any] = {}
         for key, value in values.items():
-            group, _, name = key.rpartition(".")
-            (nested.setdefault(group, {}) if group else nested)[name] = value
+            *groups, name = key.split(".")
+            reduce(lambda outer, group: outer.setdefault(group, {}), groups, nested)[name] = value
         return cls.model_validate(nested)
+
+    @classmethod
+    def present_name(cls, key: str) -> str:
+        return key if key in cls.model_fields else FORMER_KEYS.get(key, key)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_present_names(cls, values: Any) -> Any:
+        default = {"best_by": cls.BEST_BY[0]} if cls.BEST_BY[0] != "psnr" else {}
+        return default | {cls.present_name(k): v for k, v in values.items()} if isinstance(values, dict) else values
 
     @model_validator(mode="after")
     def _one_kind_of_data(self) -> Self:

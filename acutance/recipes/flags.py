@@ -7,12 +7,20 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from acutance.command_line import Parser, add_compile_flag, add_process_flags, duration, positive, user_path
-from acutance.named_models import named_model
-from acutance.recipes.base import Recipe
-from acutance.recipes.own_network import ARGUMENTS, IMPORT_PATH
-from acutance.recipes.reading import Layer, keys_of, named_recipes
+from acutance.models.named import named_model
+from acutance.recipes.base import FORMER_KEYS, Recipe
+from acutance.recipes.network import ARGUMENTS, IMPORT_PATH
+from acutance.recipes.reading import DEFAULT_RECIPE, Layer, named_recipes
+from acutance.recipes.settings import keys_of
 
-_METAVARS = {IMPORT_PATH: "MODULE:CLASS", ARGUMENTS: "YAML", "datasets": "YAML", "init": "MODEL"}
+_METAVARS = {
+    IMPORT_PATH: "MODULE:CLASS",
+    ARGUMENTS: "YAML",
+    "datasets": "YAML",
+    "init": "MODEL",
+    "phases": "YAML",
+    "best_by": "SCORE",
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,7 @@ class Flags:
 def default_recipe(kind: type[Recipe], overrides: Layer) -> str:
     """The quick recipe's learning rate would wreck a pretrained model."""
     model = named_model(overrides.get("init", ""))
-    return model.fine_tuning if model and model.fine_tuning in named_recipes(kind) else "quick"
+    return model.fine_tuning if model and model.fine_tuning in named_recipes(kind) else DEFAULT_RECIPE
 
 
 def _folder(text: str) -> Path:
@@ -47,10 +55,14 @@ def _folder(text: str) -> Path:
     return user_path(text)
 
 
-def parse_flags(kind: type[Recipe], argv: Sequence[str] | None) -> Flags:
-    parser = Parser(prog=f"acutance train {kind.experiment}", description=kind.__doc__, usage="%(prog)s [flags]")
+def parse_flags(kind: type[Recipe], argv: Sequence[str] | None, command: tuple[str, ...]) -> Flags:
+    parser = Parser(prog=" ".join(command).replace("%", "%%"), description=kind.__doc__, usage="%(prog)s [flags]")
     add = parser.add_argument
-    add("--recipe", metavar="NAME_OR_FILE", help=f"{', '.join(named_recipes(kind))} or a YAML file (default: quick)")
+    add(
+        "--recipe",
+        metavar="NAME_OR_FILE",
+        help=f"{', '.join(named_recipes(kind) or [DEFAULT_RECIPE])} or a YAML file (default: quick)",
+    )
     add("--out", type=_folder, metavar="DIR", help=f"the run folder (default: runs/{kind.experiment}-<recipe>)")
     add_process_flags(parser)
     add_compile_flag(parser)
@@ -65,18 +77,19 @@ def parse_flags(kind: type[Recipe], argv: Sequence[str] | None) -> Flags:
     keys, group = keys_of(kind), parser.add_argument_group("recipe keys")
     for key, field in keys.items():
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-        is_switch, is_list = field.annotation is bool, get_origin(field.annotation) is tuple
+        is_switch, is_list = field.annotation is bool, get_origin(field.annotation) in (tuple, list)
         placeholder = _METAVARS.get(key, "PATH" if key in kind.PATHS else "N")
         group.add_argument(
             f"--{key.replace('_', '-')}",
             # As the commands that load a model call it.
             *["--network"] * (key == IMPORT_PATH),
+            *(f"--{old.replace('_', '-')}" for old in FORMER_KEYS if kind.present_name(old) == key != old),
             dest=key,
             default=argparse.SUPPRESS,
             nargs="?" if is_switch else "+" if is_list else None,
             const="true" if is_switch else None,
             metavar="true|false" if is_switch else "|".join(choices) or placeholder,
-            help=field.description,
+            help=(field.description or "").replace("%", "%%"),
         )
     given = vars(parser.parse_args(argv))
     overrides = {key: given.pop(key) for key in keys if key in given}
@@ -84,4 +97,4 @@ def parse_flags(kind: type[Recipe], argv: Sequence[str] | None) -> Flags:
     out = given.pop("out") or Path(
         "runs", f"{kind.experiment}-{Path(given['recipe'] or default_recipe(kind, overrides)).stem}"
     )
-    return Flags(overrides=overrides, out=out, command=("acutance", "train", kind.experiment), **given)
+    return Flags(overrides=overrides, out=out, command=command, **given)

@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 from acutance.errors import UserError
 from acutance.recipes.base import INTERVALS, Recipe
-from acutance.recipes.own_network import IMPORT_PATH
+from acutance.recipes.network import IMPORT_PATH
 from acutance.recipes.reading import Layer, build_recipe
 
 R = TypeVar("R", bound=Recipe)
@@ -22,18 +22,22 @@ class Request:
     layers: list[Layer]
     flags: Layer
 
-    def build(self, kind: type[R]) -> R:
-        return build_recipe(kind, [*self.layers, self.flags])
+    def build(self, kind: type[R], *, flags_reach_phases: bool = True) -> R:
+        """`--lr` and its like come last, so that they also override phases that are a flag themselves."""
+        last = {key: value for key, value in self.flags.items() if key in kind.PHASE_KEYS and flags_reach_phases}
+        return build_recipe(kind, [*self.layers, self.flags, *[last] * ("phases" in self.flags)])
 
     def as_text(self) -> str:
         return json.dumps({"version": VERSION, "layers": self.layers, "flags": self.flags})
 
     @classmethod
-    def from_text(cls, text: str, source: object) -> Self:
+    def from_text(cls, text: str, source: object, kind: type[Recipe]) -> Self:
         content = json.loads(text)
         if content["version"] != VERSION:
             raise UserError(f"{source} has format version {content['version']}. Upgrade acutance.")
-        return cls(content["layers"], content["flags"])
+        stored = (*content["layers"], content["flags"])
+        *layers, flags = ({kind.present_name(key): value for key, value in layer.items()} for layer in stored)
+        return cls(layers, flags)
 
     def amended(self, layers: list[Layer] | None, flags: Layer, free: Collection[str]) -> "Request":
         """With what a later command says. What it leaves unsaid stays, and `None` leaves the whole recipe unsaid.

@@ -1,8 +1,10 @@
 """What recipes are made of: frozen groups of typed keys, some of which are positions in the run."""
 
+from functools import cache
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.fields import FieldInfo
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Position = Annotated[float, Field(ge=0, le=10**10)]
@@ -10,6 +12,8 @@ Span = Annotated[float, Field(gt=0, le=10**10)]
 
 
 class Settings(BaseModel):
+    """A group of recipe keys. Each field is a key and a flag, and its docstring is the help. Groups nest."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
     POSITIONS: ClassVar[tuple[str, ...]] = ()
@@ -31,3 +35,16 @@ class Settings(BaseModel):
             return moved or float(key in self.SPANS)
 
         return self.model_copy(update={key: move(key, value) for key, value in self})
+
+
+def is_group(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, BaseModel)
+
+
+@cache
+def keys_of(kind: Any, prefix: str = "") -> dict[str, FieldInfo]:
+    """By dotted key, through groups at any depth."""
+    keys: dict[str, FieldInfo] = {}
+    for name, field in kind.model_fields.items():
+        keys |= keys_of(field.annotation, f"{prefix}{name}.") if is_group(field.annotation) else {prefix + name: field}
+    return keys

@@ -14,7 +14,7 @@ class Shape(NamedTuple):
         return f"phase {self.phase}: {text}" if self.phase else text
 
 
-def unfit_patches(shapes: Sequence[Shape], multiple: int) -> list[str]:
+def patch_errors(shapes: Sequence[Shape], multiple: int) -> list[str]:
     """A line for each patch that is no multiple of `multiple`, with the phases that have it."""
     phases: dict[int, list[str]] = {}
     for shape in shapes:

@@ -1,10 +1,17 @@
-"""The losses and updates of each system."""
+"""The systems' losses and updates."""
 
-from acutance.tasks.d2csr import DivergenceLoss, SuperResolution
-from acutance.tasks.deepdeblur import MultiScaleDeblurring
-from acutance.tasks.hytip import VideoCoding
-from acutance.tasks.image import ImageRestoration
-from acutance.tasks.vdblr import VideoDeblurring
+from typing import TYPE_CHECKING
+
+from acutance.lazy import lazy_imports
+
+if TYPE_CHECKING:
+    from acutance.systems.d2csr import DivergenceLoss, SuperResolution
+    from acutance.systems.deepdeblur import MultiScaleDeblurring
+    from acutance.systems.hytip import VideoCoding
+    from acutance.systems.vdblr import VideoDeblurring
+    from acutance.training.tasks import ImageRestoration, VideoRestoration
+else:
+    __getattr__, __dir__ = lazy_imports(__name__)
 
 __all__ = [
     "DivergenceLoss",
@@ -13,4 +20,5 @@ __all__ = [
     "SuperResolution",
     "VideoCoding",
     "VideoDeblurring",
+    "VideoRestoration",
 ]

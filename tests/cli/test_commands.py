@@ -5,9 +5,9 @@ import pytest
 import torch
 from skimage.metrics import peak_signal_noise_ratio
 
-from acutance.media.pictures import read_picture
+from acutance.media.image_reader import read_image
+from acutance.models.files import save_model
 from acutance.networks import MTU
-from acutance.weights import save_model
 from support import ROOT, acutance, panning, save_frames
 
 
@@ -34,11 +34,11 @@ def test_evaluate_scores_what_restore_writes(model, data, tmp_path, capsys):
     assert report["input"]["psnr"] == pytest.approx(35.7, abs=0.3)
 
     assert acutance("restore", model, data / "b/input", tmp_path / "restored") == 0
-    restored, target = read_picture(tmp_path / "restored/00002.png"), read_picture(data / "b/GT/00002.png")
+    restored, target = read_image(tmp_path / "restored/00002.png"), read_image(data / "b/GT/00002.png")
     assert report["items"][-1]["name"] == "b/00002"
     assert report["items"][-1]["psnr"] == pytest.approx(peak_signal_noise_ratio(target, restored))
-    np.testing.assert_array_equal(read_picture(tmp_path / "saved/result/b/00002.png"), restored)
-    np.testing.assert_array_equal(read_picture(tmp_path / "saved/target/b/00002.png"), target)
+    np.testing.assert_array_equal(read_image(tmp_path / "saved/result/b/00002.png"), restored)
+    np.testing.assert_array_equal(read_image(tmp_path / "saved/target/b/00002.png"), target)
     assert acutance("evaluate", model, data, "--save", tmp_path / "saved") == 2
 
 

@@ -9,9 +9,9 @@ from PIL import Image
 
 from acutance.cli import evaluate
 from acutance.data.frames import VideoFrames
-from acutance.media.pictures import read_picture
+from acutance.media.image_reader import read_image
+from acutance.models.files import save_model
 from acutance.networks import D2CSR, MSResNet, Restormer
-from acutance.weights import save_model
 from support import (
     SHARED,
     acutance,
@@ -21,17 +21,17 @@ from support import (
     panning,
     photographs,
     printed_json,
-    save_picture,
+    save_image,
     save_video,
     train_small,
 )
 
 
 @pytest.fixture
-def pictures(tmp_path):
-    for index, picture in enumerate(photographs()):
-        save_picture(tmp_path / f"pictures/{index}.png", picture[: 33 + index])
-    return tmp_path / "pictures"
+def images(tmp_path):
+    for index, image in enumerate(photographs()):
+        save_image(tmp_path / f"images/{index}.png", image[: 33 + index])
+    return tmp_path / "images"
 
 
 @pytest.fixture(scope="module")
@@ -42,20 +42,20 @@ def finished(tmp_path_factory):
     return run
 
 
-def test_a_folder_of_pictures_of_several_sizes(tmp_path, pictures):
+def test_a_folder_of_images_of_several_sizes(tmp_path, images):
     assert (
         acutance(
             "restore",
             identity(MSResNet(4, 1), tmp_path),
-            pictures,
+            images,
             tmp_path / "out",
             "--precision",
             "fp32",
         )
         == 0
     )
-    for path in pictures.iterdir():
-        np.testing.assert_array_equal(read_picture(tmp_path / "out" / path.name), read_picture(path))
+    for path in images.iterdir():
+        np.testing.assert_array_equal(read_image(tmp_path / "out" / path.name), read_image(path))
 
 
 def test_a_video_is_enlarged(tmp_path):
@@ -68,17 +68,17 @@ def test_a_video_is_enlarged(tmp_path):
     assert (len(frames), frames.size) == (3, (144, 192))
 
 
-def test_a_grey_model_keeps_grey_and_explains_colour(tmp_path, pictures, capsys):
+def test_a_grey_model_keeps_grey_and_explains_colour(tmp_path, images, capsys):
     model = identity(Restormer(1, 4, (1, 1, 1, 1), 0), tmp_path)
-    grey = save_picture(tmp_path / "grey.png", photographs()[0][..., 0])
+    grey = save_image(tmp_path / "grey.png", photographs()[0][..., 0])
     assert acutance("restore", model, grey, tmp_path / "out.png") == 0
     with Image.open(tmp_path / "out.png") as result:
         np.testing.assert_array_equal(result, photographs()[0][..., 0])
-    assert acutance("restore", model, pictures / "0.png", tmp_path / "colour.png") == 2
+    assert acutance("restore", model, images / "0.png", tmp_path / "colour.png") == 2
     assert "0.png is in colour, and this model takes grey" in capsys.readouterr().err
 
 
-def test_the_pixel_range_of_a_checkpoint_can_be_named(tmp_path, pictures):
+def test_the_pixel_range_of_a_checkpoint_can_be_named(tmp_path, images):
     network = MSResNet(4, 1, pixel_range=1)
     save_model(network, tmp_path / "ours.safetensors", 0)
     torch.save(
@@ -87,23 +87,23 @@ def test_the_pixel_range_of_a_checkpoint_can_be_named(tmp_path, pictures):
     )
     results = []
     for index, model in enumerate((["ours.safetensors"], ["theirs.pt", "--pixel-range", 1], ["theirs.pt"])):
-        assert acutance("restore", tmp_path / model[0], pictures / "0.png", tmp_path / f"{index}.png", *model[1:]) == 0
+        assert acutance("restore", tmp_path / model[0], images / "0.png", tmp_path / f"{index}.png", *model[1:]) == 0
         results.append((tmp_path / f"{index}.png").read_bytes())
     assert results[0] == results[1] != results[2]
 
 
-def test_evaluate_adds_the_noise_that_the_model_was_trained_for(finished, pictures, capsys):
+def test_evaluate_adds_the_noise_that_the_model_was_trained_for(finished, images, capsys):
     own, stated, other = (
-        printed_json(capsys, "evaluate", finished, pictures, *flags)["input"]["psnr"]
+        printed_json(capsys, "evaluate", finished, images, *flags)["input"]["psnr"]
         for flags in ([], ["--sigma", 40], ["--sigma", 5])
     )
     assert own == stated
     assert other == pytest.approx(20 * np.log10(255 / 5), abs=0.3)
 
 
-def test_evaluate_agrees_with_score_on_what_it_saves(tmp_path, pictures, capsys):
+def test_evaluate_agrees_with_score_on_what_it_saves(tmp_path, images, capsys):
     model, saved = identity(D2CSR(2, 4, 1, 2, 4), tmp_path), tmp_path / "saved"
-    report = printed_json(capsys, "evaluate", model, pictures, "--save", saved, "--save-inputs", "--save-targets")
+    report = printed_json(capsys, "evaluate", model, images, "--save", saved, "--save-inputs", "--save-targets")
     assert (report["protocol"], report["crop"]) == ("y", 2)
     for key, folder in (("mean", "result"), ("input", "input")):
         scored = printed_json(capsys, "score", saved / folder, saved / "target", "--protocol", "y", "--crop", 2)
@@ -123,9 +123,9 @@ def test_a_checkpoint_is_chosen_by_best_last_or_step_and_gives_its_averaged_weig
     def score(*flags):
         return printed_json(capsys, "evaluate", finished, tmp_path, "--precision", "fp32", *flags)["mean"]["psnr"]
 
-    for name, picture in (("astronaut", skimage.data.astronaut()), ("coffee", skimage.data.coffee())):
-        top, left = ((side - 48) // 2 for side in picture.shape[:2])
-        save_picture(tmp_path / f"{name}.png", picture[top : top + 48, left : left + 48])
+    for name, image in (("astronaut", skimage.data.astronaut()), ("coffee", skimage.data.coffee())):
+        top, left = ((side - 48) // 2 for side in image.shape[:2])
+        save_image(tmp_path / f"{name}.png", image[top : top + 48, left : left + 48])
     validated = logged(finished, "val/psnr")
     assert len(set(validated.values())) == 4
     assert {step: score("--checkpoint", step) for step in validated} == pytest.approx(validated, abs=1e-5)
@@ -135,7 +135,7 @@ def test_a_checkpoint_is_chosen_by_best_last_or_step_and_gives_its_averaged_weig
     assert "one of the steps 0, 2, 3, 4, 6" in capsys.readouterr().err
 
 
-def test_backfill_computes_only_what_is_lacking(finished, tmp_path, pictures, capsys, monkeypatch):
+def test_backfill_computes_only_what_is_lacking(finished, tmp_path, images, capsys, monkeypatch):
     run, computed, score = shutil.copytree(finished, tmp_path / "run"), [], evaluate._score
     monkeypatch.setattr(
         evaluate, "_score", lambda plan, *rest: computed.append(plan.scorer.metrics) or score(plan, *rest)
@@ -143,7 +143,7 @@ def test_backfill_computes_only_what_is_lacking(finished, tmp_path, pictures, ca
 
     def backfill(*flags):
         computed.clear()
-        return printed_json(capsys, "evaluate", run, pictures, "--backfill", *flags)["checkpoints"]
+        return printed_json(capsys, "evaluate", run, images, "--backfill", *flags)["checkpoints"]
 
     (run / "checkpoints/latest-0000003.pt").rename(tmp_path / "away.pt")
     assert [row["step"] for row in backfill("--metrics", "psnr")] == [0, 2, 4, 6]
@@ -154,14 +154,14 @@ def test_backfill_computes_only_what_is_lacking(finished, tmp_path, pictures, ca
     assert (backfill("--again"), len(computed)) == (rows, 5)
     assert backfill("--sigma", 10) != rows
     assert len(json.loads((run / "checkpoints/scores.json").read_text())["sets"]) == 2
-    assert {"step": 3, **printed_json(capsys, "evaluate", run, pictures, "--checkpoint", 3)["mean"]} == rows[2]
+    assert {"step": 3, **printed_json(capsys, "evaluate", run, images, "--checkpoint", 3)["mean"]} == rows[2]
 
 
 @pytest.mark.parametrize(
     ("data", "flags"),
     [
-        ("pictures", ["pictures"]),
-        ("pictures/0.png", ["pictures"]),
+        ("images", ["images"]),
+        ("images/0.png", ["images"]),
         ("set", ["set/target"]),
         ("set", ["set/blur"]),
         ("set", ["link"]),
@@ -169,10 +169,10 @@ def test_backfill_computes_only_what_is_lacking(finished, tmp_path, pictures, ca
         ("list.txt", ["set/blur_gamma"]),
     ],
 )
-def test_results_are_never_saved_over_the_data(tmp_path, pictures, capsys, monkeypatch, data, flags):
+def test_results_are_never_saved_over_the_data(tmp_path, images, capsys, monkeypatch, data, flags):
     monkeypatch.chdir(tmp_path)
     for side in ("blur", "blur_gamma", "target"):
-        shutil.copytree(pictures, f"set/{side}")
+        shutil.copytree(images, f"set/{side}")
     (tmp_path / "link").symlink_to("set/target")
     (tmp_path / "list.txt").write_text("set/blur_gamma/0.png set/target/0.png")
     command = ["evaluate", identity(MSResNet(4, 1), tmp_path), data, "--overwrite", "--save"]
@@ -192,6 +192,6 @@ def test_results_are_never_saved_over_the_data(tmp_path, pictures, capsys, monke
         (["--pixel-range", 1], "only for an MSResNet"),
     ],
 )
-def test_flags_that_do_not_fit(tmp_path, pictures, capsys, flags, message):
-    assert acutance("evaluate", identity(D2CSR(2, 4, 1, 2, 4), tmp_path), pictures, *flags) == 2
+def test_flags_that_do_not_fit(tmp_path, images, capsys, flags, message):
+    assert acutance("evaluate", identity(D2CSR(2, 4, 1, 2, 4), tmp_path), images, *flags) == 2
     assert message in capsys.readouterr().err

@@ -9,7 +9,7 @@ from PIL import Image
 
 from acutance.data.frames import VideoFrames
 from acutance.media import frame_index, video_file
-from acutance.media.pictures import load_picture
+from acutance.media.image_reader import load_image
 from acutance.media.yuv import filtered, planes_of
 from footage import film, heard, length, played, remux
 from support import SHARED, acutance, needs_shared, panning, printed_json
@@ -27,7 +27,7 @@ def restore(identity_model, tmp_path):
     return restored
 
 
-def assert_same_pictures(result, source):
+def assert_same_images(result, source):
     for ours, theirs in zip(played(result), played(source), strict=True):
         assert np.abs(ours.to_ndarray(format="rgb24") - theirs.to_ndarray(format="rgb24").astype(float)).mean() < 4
 
@@ -46,7 +46,7 @@ def side_data(path):
 def test_a_cut_with_more_packets_than_frames(restore, tmp_path, monkeypatch):
     cut = remux(tmp_path / "cut.mkv", film(tmp_path / "a.mkv", panning(60), "libx265", OPEN_GOP), first_packet=5)
     assert len(played(cut)) < 55
-    assert_same_pictures(restore(cut, "out.mp4"), cut)
+    assert_same_images(restore(cut, "out.mp4"), cut)
     monkeypatch.setattr(frame_index, "_TRIED_PIXELS", 0)
     assert len(VideoFrames(cut)) == len(played(cut))
 
@@ -83,7 +83,7 @@ def test_sound_of_any_kind_is_kept(restore, tmp_path, capsys, name, sound, suffi
         np.testing.assert_array_equal(ours, theirs)
 
 
-def test_a_gap_in_the_pictures_stays_where_sound_fills_it(restore, tmp_path):
+def test_a_gap_in_the_images_stays_where_sound_fills_it(restore, tmp_path):
     source = film(tmp_path / "gap.ts", panning(1, 16, 16) * 300, sound="mp2", dropped=range(5, 295))
     assert length(result := restore(source, "out.mkv")) == pytest.approx(12, abs=0.1)
     assert played(result)[-1].time == pytest.approx(heard(result)[1][1], abs=0.1)
@@ -178,7 +178,7 @@ def save_pq_avif(path):
 
 def test_a_photographs_hdr_tags_are_kept_or_named(restore, tmp_path, capsys):
     source = save_pq_avif(tmp_path / "pq.avif")
-    assert load_picture(restore(source, "out.png")).png_chunks[b"cICP"] == bytes([9, 16, 0, 1])
+    assert load_image(restore(source, "out.png")).png_chunks[b"cICP"] == bytes([9, 16, 0, 1])
     assert "has 10 bits, and is read at 8" in capsys.readouterr().err
     restore(source, "out.jpg")
     assert "without its HDR or wide-gamut tags" in capsys.readouterr().err
@@ -194,7 +194,7 @@ def test_a_named_file_is_read_whatever_its_suffix(restore, tmp_path, capsys):
         assert len(played(restore(tmp_path / name, f"{name}.mkv"))) == 4
         assert len(printed_json(capsys, "score", tmp_path / f"{name}.mkv", tmp_path / name)["items"]) == 4
     assert acutance("info", tmp_path / "a.gif") == 0
-    for name, kind in (("a.ppm", "PPM"), ("picture.mp4", "PNG"), ("bare", "BMP"), ("a.tga", "TGA")):
+    for name, kind in (("a.ppm", "PPM"), ("image.mp4", "PNG"), ("bare", "BMP"), ("a.tga", "TGA")):
         first.save(tmp_path / name, kind)
         np.testing.assert_array_equal(Image.open(restore(tmp_path / name, f"{name}.png")), first)
 
@@ -259,7 +259,7 @@ def test_a_sample_is_decoded_from_a_key_frame_near_it(tmp_path, monkeypatch, nam
 )
 def test_files_from_other_programs(restore, name, suffix):
     source = SHARED / "faults" / name
-    assert_same_pictures(result := restore(source, f"out{suffix}"), source)
+    assert_same_images(result := restore(source, f"out{suffix}"), source)
     assert np.diff([frame.time for frame in played(result)]) == pytest.approx(0.04, abs=1e-3)
     assert played(result)[0].time < 0.4
     assert played(result)[0].interlaced_frame == played(source)[0].interlaced_frame

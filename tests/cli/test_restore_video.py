@@ -9,9 +9,9 @@ from av.video.reformatter import Interpolation
 
 from acutance.inference import restoring
 from acutance.media import video_file
-from acutance.media.pictures import read_picture
+from acutance.media.image_reader import read_image
+from acutance.models.files import save_model
 from acutance.networks import D2CSR, MTU
-from acutance.weights import save_model
 from support import (
     SHARED,
     acutance,
@@ -159,7 +159,7 @@ def test_format_tags_and_colours_are_kept(identity_model, tmp_path, pixel_format
         assert (ours.format.name, tags(ours)) == (theirs.format.name, tags(theirs))
         assert all(abs((a - b).mean()) < 0.5 for a, b in zip(planes(ours), planes(theirs), strict=True))
     assert acutance("restore", identity_model, source, tmp_path / "frames") == 0
-    error = read_picture(tmp_path / "frames/00000000.png") - shown(next(decode(source))).astype(float)
+    error = read_image(tmp_path / "frames/00000000.png") - shown(next(decode(source))).astype(float)
     assert np.abs(error).mean() < 1
 
 
@@ -213,7 +213,7 @@ def test_other_codecs(identity_model, tmp_path, name, flag, codec):
     assert_same_video(tmp_path / name, source)
 
 
-def test_crf_sets_the_size_and_ffv1_keeps_pictures_exactly(identity_model, tmp_path):
+def test_crf_sets_the_size_and_ffv1_keeps_images_exactly(identity_model, tmp_path):
     folder = save_frames(tmp_path / "in", panning(3))
     for name, *flags in (["usual.mkv"], ["small.mkv", "--crf", 40], ["exact.mkv", "--codec", "ffv1"]):
         assert acutance("restore", identity_model, folder, tmp_path / name, *flags) == 0
@@ -356,13 +356,13 @@ def test_interrupted_frames_stay_hidden_until_they_are_continued(still_identity,
     assert acutance(*command, "--skip-existing") == 0
     assert "Kept" in capsys.readouterr().err
     for path, frame in zip(sorted((tmp_path / "out").iterdir()), decode(tmp_path / "in.mp4"), strict=True):
-        assert np.abs(read_picture(path) - shown(frame).astype(float)).max() <= 1
+        assert np.abs(read_image(path) - shown(frame).astype(float)).max() <= 1
 
 
 def test_only_a_few_frames_exist_at_once(identity_model, tmp_path, monkeypatch):
-    alive, most, picture = set(), 0, restoring.Picture
+    alive, most, image = set(), 0, restoring.DecodedImage
 
-    class Counted(picture):
+    class Counted(image):
         def __init__(self, *arguments, **options):
             nonlocal most
             super().__init__(*arguments, **options)
@@ -372,7 +372,7 @@ def test_only_a_few_frames_exist_at_once(identity_model, tmp_path, monkeypatch):
         def __del__(self):
             alive.discard(id(self))
 
-    monkeypatch.setattr(restoring, "Picture", Counted)
+    monkeypatch.setattr(restoring, "DecodedImage", Counted)
     gc.collect()
     assert (
         acutance("restore", identity_model, save_video(tmp_path / "in.mp4", panning(60, 16, 16)), tmp_path / "o.mp4")
@@ -386,7 +386,7 @@ def test_a_published_checkpoint_needs_no_flags(tmp_path):
     vectors = np.load(SHARED / "reference/mtu.npz")
     save_frames(tmp_path / "in", np.rint(vectors["clip"] * 255).astype(np.uint8).transpose(0, 2, 3, 1))
     assert acutance("restore", SHARED / "reference/mtu.pytorch", tmp_path / "in", tmp_path / "out") == 0
-    results = np.stack([read_picture(path) for path in sorted((tmp_path / "out").iterdir())])
+    results = np.stack([read_image(path) for path in sorted((tmp_path / "out").iterdir())])
     assert np.abs(results - vectors["restored"].transpose(0, 2, 3, 1) * 255).mean() < 0.6
 
 
@@ -394,7 +394,7 @@ def test_folders_keep_stems_and_subfolders_and_become_videos(identity_model, tmp
     frames = panning(11, 21, 30)
     save_frames(tmp_path / "in/a b", frames, "{}.bmp")
     assert acutance("restore", identity_model, tmp_path / "in", f"{tmp_path}/out.v2/") == 0
-    np.testing.assert_array_equal([read_picture(tmp_path / f"out.v2/a b/{n}.png") for n in range(11)], frames)
+    np.testing.assert_array_equal([read_image(tmp_path / f"out.v2/a b/{n}.png") for n in range(11)], frames)
     assert acutance("restore", identity_model, tmp_path / "in", tmp_path / "v.webm", "--fps", 10) == 0
     for index, (frame, expected) in enumerate(zip(decode(tmp_path / "v.webm"), frames, strict=True)):
         assert frame.time == pytest.approx(index / 10)

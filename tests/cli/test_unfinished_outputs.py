@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 import torch
 
-from acutance.codec import stream
 from acutance.inference import savepoints
 from acutance.inference.tiler import Tiler
 from acutance.media import video_writer
 from acutance.media.claims import claim
+from acutance.models.files import save_model
 from acutance.networks import MTU, HyTIP
-from acutance.weights import save_model
+from acutance.systems.hytip.codec import stream
 from footage import film, heard, played
 from support import acutance, panning, photographs, save_frames, stirred_codec
 

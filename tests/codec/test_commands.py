@@ -9,11 +9,12 @@ import pytest
 import torch
 from PIL import Image
 
-from acutance.codec.container import AcvFile, write_acv
-from acutance.codec.sources import RawFormat, open_source
 from acutance.media.colour import Colour
+from acutance.media.raw_format import RawFormat
+from acutance.models.files import save_model
 from acutance.networks import HyTIP
-from acutance.weights import save_model
+from acutance.systems.hytip.codec.container import AcvFile, write_acv
+from acutance.systems.hytip.codec.sources import open_source
 from support import (
     SHARED,
     TINY_CODEC,
@@ -23,7 +24,7 @@ from support import (
     photographs,
     python,
     save_frames,
-    save_picture,
+    save_image,
     save_video,
 )
 
@@ -56,7 +57,7 @@ def contents(path):
     return {str(file.relative_to(path)): file.is_file() and file.read_bytes() for file in path.rglob("*")}
 
 
-def pictures(folder):
+def images(folder):
     return np.stack([np.asarray(Image.open(path)) for path in sorted(folder.iterdir())]).astype(float)
 
 
@@ -69,7 +70,7 @@ def test_the_printed_figures_are_those_of_the_files(here, capsys):
     printed, length = capsys.readouterr().out, (here / "a.acv").stat().st_size
     assert f"{8 * length / (3 * 34 * 46):.4f} bits a pixel, {length:,} bytes, {length * 0.4 / 3:,.1f} kbit/s" in printed
     assert "3 (2 intra, 1 predicted)" in printed
-    psnr = np.mean(10 * np.log10(255**2 / np.square(pictures(here / "recon") - FRAMES).mean((1, 2, 3))))
+    psnr = np.mean(10 * np.log10(255**2 / np.square(images(here / "recon") - FRAMES).mean((1, 2, 3))))
     assert float(re.search(r"PSNR: (\S+)", printed)[1]) == pytest.approx(psnr, abs=0.006)
     assert psnr > 15
 
@@ -106,7 +107,7 @@ def test_each_output_is_the_recon_and_shows_the_decoded_colours(here, suffix, he
     source = open_source(here / f"out{suffix}", untold.get(suffix, RawFormat()))
     assert (source.size, source.count, source.colour) == ((height, width), 2, Colour(1, full_range))
     assert source.rate == pytest.approx(rate, rel=1e-6)
-    difference = np.stack(list(source.frames())) - pictures(here / "rgb")
+    difference = np.stack(list(source.frames())) - images(here / "rgb")
     assert np.abs(difference.mean((0, 1, 2))).max() < 1
     assert np.abs(difference).mean() < 4
 
@@ -130,8 +131,8 @@ def test_the_aspect_and_tags_reach_the_output(here, suffix, capsys):
 
 
 @pytest.mark.parametrize("size", [(1, 1), (65, 3)])
-def test_one_picture(here, size):
-    save_picture(here / "a.png", panning(1, *size)[0])
+def test_one_image(here, size):
+    save_image(here / "a.png", panning(1, *size)[0])
     assert acutance("compress", MODEL, "a.png", "a.acv", "--recon", "recon.png") == 0
     for output in ("b.png", "b.mp4", "b.y4m"):
         assert acutance("decompress", MODEL, "a.acv", output) == 0
@@ -171,7 +172,7 @@ def test_overwriting_a_folder_drops_a_longer_videos_tail_and_nothing_else(here, 
     assert "00000003.bmp to 00000004.bmp" in capsys.readouterr().err
 
 
-def test_frames_are_not_mixed_with_other_pictures_unasked(here, capsys):
+def test_frames_are_not_mixed_with_other_images_unasked(here, capsys):
     before = contents(save_frames(here / "mine", panning(2), "{}.jpg"))
     assert acutance("decompress", MODEL, "clip.acv", "mine") == 2
     assert "would pass for frames" in capsys.readouterr().err

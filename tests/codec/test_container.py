@@ -8,9 +8,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acutance.codec.container import HEADER_BYTES, UNIT_OVERHEAD, AcvFile, Header, Unit, require_codable, write_acv
 from acutance.errors import UserError
 from acutance.media.colour import Colour
+from acutance.systems.hytip.codec.container import (
+    HEADER_BYTES,
+    UNIT_OVERHEAD,
+    AcvFile,
+    Header,
+    Unit,
+    require_codable,
+    write_acv,
+)
 
 HEADER = Header(70, 33, Fraction(30000, 1001), Colour(6, True, 1, 13), Fraction(4, 3), bytes(range(16)))
 UNITS = [Unit(True, 63, 0xDEADBEEF, b"first"), Unit(False, 0, 1, b""), Unit(False, 7, 2, b"the third")]

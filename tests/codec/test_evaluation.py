@@ -7,9 +7,9 @@ from PIL import Image
 from pytorch_msssim import ms_ssim
 from skimage.metrics import peak_signal_noise_ratio
 
+from acutance.models.files import save_model
 from acutance.networks import HyTIP
-from acutance.weights import save_model
-from support import TINY_CODEC, acutance, panning, photographs, printed_json, save_frames, save_picture, save_video
+from support import TINY_CODEC, acutance, panning, photographs, printed_json, save_frames, save_image, save_video
 
 
 @pytest.fixture(scope="module")
@@ -70,8 +70,8 @@ def test_a_scene_cut_adds_no_intra_frame(model, tmp_path, capsys):
 
 def test_photographs_are_intra_frames_with_ms_ssim_where_it_fits(model, tmp_path, capsys):
     large = photographs(176, 192)[0]
-    save_picture(tmp_path / "photos/large.png", large)
-    save_picture(tmp_path / "photos/small.png", photographs()[1])
+    save_image(tmp_path / "photos/large.png", large)
+    save_image(tmp_path / "photos/small.png", photographs()[1])
     report = printed_json(capsys, "evaluate", model, tmp_path / "photos", "--save", tmp_path / "out")
     assert [(item["name"], item["kind"]) for item in report["items"]] == [("large", "intra"), ("small", "intra")]
     pair = (

@@ -6,10 +6,10 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from acutance.codec.container import AcvFile
-from acutance.codec.stream import decode
-from acutance.codec.symbols import SymbolCoder
-from acutance.weights import load_codec
+from acutance.systems.hytip.codec.container import AcvFile
+from acutance.systems.hytip.codec.stream import decode
+from acutance.systems.hytip.codec.symbols import SymbolCoder
+from acutance.systems.hytip.commands.codec_model import load_codec
 from support import ROOT
 
 RELEASED = ROOT / "tests/fixtures/acv-v1"

@@ -4,15 +4,16 @@ import av
 import numpy as np
 import pytest
 
-from acutance.codec.sources import RawFormat, open_source
 from acutance.data.frames import VideoFrames
 from acutance.errors import UserError
 from acutance.media.claims import claim
 from acutance.media.colour import Colour
 from acutance.media.encoders import Encoding
+from acutance.media.raw_format import RawFormat
 from acutance.media.video_format import VideoFormat
 from acutance.media.video_writer import VideoWriter
-from support import SHARED, needs_shared, panning, save_frames, save_picture, save_video
+from acutance.systems.hytip.codec.sources import open_source
+from support import SHARED, needs_shared, panning, save_frames, save_image, save_video
 
 HD, NTSC = (1080, 1920), Fraction(30000, 1001)
 
@@ -83,7 +84,7 @@ def test_y4m_keeps_its_rate_range_and_aspect(tmp_path):
         ("a.y4m", b"FRAME\n".join([b"YUV4MPEG2 W8 H6 F25:1\n", *grey_frames(1, 2)])[:-1], "cut short"),
         ("a.y4m", b"YUV4MPEG2 W8 H6 F25:1\n", "no frames"),
         ("a.mp4", b"not a video", "cannot be read as a video"),
-        ("a.png", b"not a picture", "cannot be read as a picture"),
+        ("a.png", b"not an image", "cannot be read as an image"),
         ("a.txt", b"words", "cannot be read as a video"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -106,9 +107,9 @@ def test_a_folder_is_read_in_natural_order(tmp_path):
 
 def test_bad_folders(tmp_path):
     save_frames(tmp_path / "clip", panning(3))
-    with pytest.raises(UserError, match="no pictures of its own"):
+    with pytest.raises(UserError, match="no images of its own"):
         open_source(tmp_path)
-    save_picture(tmp_path / "clip/00001.png", panning(1, 20, 30)[0])
+    save_image(tmp_path / "clip/00001.png", panning(1, 20, 30)[0])
     with pytest.raises(UserError, match=r"00001\.png is 30x20"):
         open_source(tmp_path / "clip")
 

@@ -9,15 +9,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acutance.codec.container import AcvFile, Header, write_acv
-from acutance.codec.stream import Encoder, decode, fingerprint
-from acutance.codec.symbols import SymbolCoder
 from acutance.errors import UserError
 from acutance.media import video_reader
 from acutance.media.colour import Colour
 from acutance.media.cuts import CutDetector
+from acutance.models.files import CHECKPOINT_FORMAT, describe, save_model
 from acutance.networks import HyTIP
-from acutance.weights import CHECKPOINT_FORMAT, describe, load_codec, save_model
+from acutance.systems.hytip.codec.container import AcvFile, Header, write_acv
+from acutance.systems.hytip.codec.stream import Encoder, decode, fingerprint
+from acutance.systems.hytip.codec.symbols import SymbolCoder
+from acutance.systems.hytip.commands.codec_model import load_codec
 from support import SHARED, TINY_CODEC, needs_shared, panning, photographs, python, stirred_codec
 
 RESTRICTED = {"OMP_NUM_THREADS": "1", "ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41"}
@@ -69,7 +70,7 @@ def sample(tmp_path_factory):
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 130), (65, 63), (64, 64)])
-def test_any_size_decodes_to_the_encoders_pictures(tmp_path, size):
+def test_any_size_decodes_to_the_encoders_images(tmp_path, size):
     encoded = assert_round_trips(tmp_path, tiny_codec(), panning(5, *size), intra_period=3, scene_cuts=False)
     assert intra_frames(encoded) == [0, 3]
 
@@ -92,15 +93,15 @@ def test_each_ablation_round_trips_and_has_its_own_fingerprint(tmp_path, sample,
 
 
 def test_both_sides_agree_before_rounding_to_bytes(tmp_path):
-    codec, pictures = tiny_codec(checkerboard_all=True), []
-    codec.register_forward_hook(lambda module, inputs, coded: pictures.append(coded.picture))
+    codec, images = tiny_codec(checkerboard_all=True), []
+    codec.register_forward_hook(lambda module, inputs, coded: images.append(coded.picture))
     for size in ((64, 64), (70, 130)):
-        pictures.clear()
+        images.clear()
         assert_round_trips(tmp_path, codec, panning(6, *size))
-        assert torch.equal(torch.cat(pictures[:6]), torch.cat(pictures[6:]))
+        assert torch.equal(torch.cat(images[:6]), torch.cat(images[6:]))
 
 
-def test_pictures_resemble_the_frames_however_these_lie_in_memory(tmp_path):
+def test_images_resemble_the_frames_however_these_lie_in_memory(tmp_path):
     frames = [frame[::-1, :, ::-1] for frame in panning(3, 50, 70)]
     encoded = assert_round_trips(tmp_path, HyTIP(**TINY_CODEC | {"intra_latent": 128}), frames, quality=63)
     assert np.abs(np.array([frame.picture for frame in encoded], float) - frames).mean() < 8
@@ -153,8 +154,8 @@ def test_the_callers_settings_change_nothing_and_come_back(sample):
     before = torch.backends.cudnn.conv.fp32_precision
     with torch.autocast("cpu", torch.bfloat16):
         again = encode(codec, panning(3))
-        pictures = decode(codec, store(path, codec, encoded))
-        assert np.array_equal(next(pictures), encoded[0].picture)
+        images = decode(codec, store(path, codec, encoded))
+        assert np.array_equal(next(images), encoded[0].picture)
         assert torch.is_grad_enabled() and torch.is_autocast_enabled("cpu")
     assert [(one.unit, one.estimated_bits) for one in again] == [(one.unit, one.estimated_bits) for one in encoded]
     assert codec.inter.training and not codec.intra.training

@@ -3,13 +3,14 @@ import pickle
 import numpy as np
 import pytest
 
-from acutance.codec.sources import RawFormat, open_source
-from acutance.codec.videos import find_videos
-from acutance.data.layouts import find_data
+from acutance.data.layouts.finding import find_data
+from acutance.data.layouts.videos import find_videos
 from acutance.errors import UserError
 from acutance.media.colour import BT709
-from acutance.media.pictures import picture_size
-from support import SHARED, acutance, needs_shared, panning, photographs, save_frames, save_picture, save_video
+from acutance.media.image_reader import image_size
+from acutance.media.raw_format import RawFormat
+from acutance.systems.hytip.codec.sources import open_source
+from support import SHARED, acutance, needs_shared, panning, photographs, save_frames, save_image, save_video
 
 CLIPS = ("00001/0001", "00001/0002", "00002/0001")
 
@@ -19,14 +20,14 @@ def names(data):
 
 
 def pixels(scene, span=None):
-    return np.stack(list(scene.sharp.checked(span or scene.span)))
+    return np.stack(list(scene.target.checked(span or scene.span)))
 
 
 @pytest.fixture
 def vimeo(tmp_path):
     for clip in CLIPS:
         for number, frame in enumerate(panning(7, 16, 24), start=1):
-            save_picture(tmp_path / f"vimeo_septuplet/sequences/{clip}/im{number}.png", frame)
+            save_image(tmp_path / f"vimeo_septuplet/sequences/{clip}/im{number}.png", frame)
     (tmp_path / "vimeo_septuplet/sequences/.DS_Store").touch()
     return tmp_path / "vimeo_septuplet"
 
@@ -73,14 +74,14 @@ def test_only_one_septuplet_of_a_group_is_opened(vimeo, monkeypatch):
     for number in range(3, 200):
         (vimeo / f"sequences/00001/{number:04d}").mkdir()
     opened = []
-    monkeypatch.setattr("acutance.data.frames.picture_size", lambda path: opened.append(path) or picture_size(path))
+    monkeypatch.setattr("acutance.data.frames.image_size", lambda path: opened.append(path) or image_size(path))
     scenes = find_videos(str(vimeo)).splits["all"]
-    assert {(scene.sharp.size, len(scene.span)) for scene in scenes} == {((16, 24), 7)}
+    assert {(scene.target.size, len(scene.span)) for scene in scenes} == {((16, 24), 7)}
     assert (len(scenes), len(opened)) == (200, 2)
 
 
 def test_a_septuplet_of_another_size_is_named_when_read(vimeo):
-    save_picture(vimeo / "sequences/00001/0002/im1.png", panning(1, 20, 20)[0])
+    save_image(vimeo / "sequences/00001/0002/im1.png", panning(1, 20, 20)[0])
     with pytest.raises(UserError, match=r"0002/im1\.png is 20x20"):
         pixels(find_videos(str(vimeo)).splits["all"][1])
 
@@ -112,7 +113,7 @@ def test_raw_files_are_read_from_any_frame(tmp_path):
     data = pickle.loads(pickle.dumps(find_videos(str(tmp_path))))
     assert names(data) == {"train": ["a_8x6"], "test": ["deep/b_8x6_yuv420p10le"]}
     for (scene,) in data.splits.values():
-        assert (scene.sharp.size, len(scene.span)) == ((6, 8), 5)
+        assert (scene.target.size, len(scene.span)) == ((6, 8), 5)
         assert np.abs(pixels(scene, range(2, 5)) - ((levels[2:] - 16) * 255 / 219)[:, None, None, None]).max() <= 1
 
 
@@ -137,7 +138,7 @@ def test_a_mixed_folder_gives_every_scene_its_own_name(tmp_path):
     save_video(tmp_path / "a_8x6.mp4", panning(3))
     save_greys(tmp_path / "a_8x6.yuv", [50, 60])
     save_frames(tmp_path / "frames", panning(4))
-    save_picture(tmp_path / "photo.png", photographs()[1])
+    save_image(tmp_path / "photo.png", photographs()[1])
     lengths = {scene.name: len(scene.span) for scene in find_videos(str(tmp_path)).splits["all"]}
     assert lengths == {"a_8x6.mp4": 3, "a_8x6.yuv": 2, "frames": 4, "photo": 1}
 
@@ -148,7 +149,7 @@ def test_pairs_give_their_sharp_side(tmp_path):
         save_frames(tmp_path / f"test/{side}", [picture // darker for picture in photographs()])
     data = find_videos(str(tmp_path))
     assert names(data) == {"train": ["walk"], "test": ["00000", "00001", "00002"]}
-    assert all(scene.blurred is None for scenes in data.splits.values() for scene in scenes)
+    assert all(scene.input is None for scenes in data.splits.values() for scene in scenes)
     assert np.array_equal(pixels(data.splits["train"][0]), panning(4))
 
 
@@ -156,7 +157,7 @@ def test_builtin_is_the_usual_photographs():
     assert names(find_videos("builtin")) == names(find_data("builtin"))
 
 
-@pytest.mark.parametrize(("name", "cause"), [("", "holds no pictures"), ("no", "not exist"), ("no.yuv", "not exist")])
+@pytest.mark.parametrize(("name", "cause"), [("", "holds no images"), ("no", "not exist"), ("no.yuv", "not exist")])
 def test_nothing_to_find(tmp_path, name, cause):
     with pytest.raises(UserError, match=cause):
         find_videos(str(tmp_path / name))
@@ -167,6 +168,6 @@ def test_real_clips_have_the_pixels_that_compress_reads():
     scenes = find_videos(str(SHARED / "data/clips")).splits["all"]
     assert len(scenes) == 7
     for scene in scenes:
-        source = open_source(SHARED / scene.sharp.location)
+        source = open_source(SHARED / scene.target.location)
         assert len(scene.span) == source.count
         assert np.array_equal(pixels(scene, range(1))[0], next(source.frames())), scene.name

@@ -4,11 +4,11 @@ import skimage.data
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acutance.data.codec_clips import CodecClips
-from acutance.data.frames import PictureFrames
+from acutance.data.frames import ImageFrames
 from acutance.data.scene import Scene
-from acutance.data.simulator.casual import CasualFootage
 from acutance.errors import UserError
+from acutance.systems.hytip.clips import CodecClips
+from acutance.systems.hytip.footage import CasualFootage
 from support import save_frames
 
 
@@ -19,7 +19,7 @@ def videos(tmp_path_factory):
     for count in (3, 15):
         frames = [np.full((70, 80, 3), time, np.uint8) for time in range(count)]
         paths = sorted(save_frames(tmp_path_factory.mktemp("video"), frames).iterdir())
-        scenes.append(Scene(str(count), PictureFrames(paths, [path.stem for path in paths])))
+        scenes.append(Scene(str(count), ImageFrames(paths, [path.stem for path in paths])))
     return scenes
 
 

@@ -10,20 +10,21 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from acutance.codec.videos import find_videos
-from acutance.data.clips import ClipDataset
-from acutance.data.codec_clips import CodecClips
+from acutance.data.cache.memory import FrameCache
+from acutance.data.clip_dataset import ClipDataset
 from acutance.data.degradations import GaussianNoise
-from acutance.data.frame_cache import FrameCache
-from acutance.data.layouts import find_data
-from acutance.data.patches import PatchDataset
+from acutance.data.image_loader import ImageLoader
+from acutance.data.layouts.finding import find_data
+from acutance.data.layouts.videos import find_videos
+from acutance.data.patch_dataset import PatchDataset
 from acutance.data.scene import Scene
-from acutance.data.simulator.casual import FilmedFrames
-from acutance.data.stills import StillLoader
-from acutance.data.videos import VideoLoader
+from acutance.data.video_loader import VideoLoader
 from acutance.errors import DamagedFile
-from acutance.recipes.vdblr import Shake
-from support import panning, save_frames, save_picture, save_video
+from acutance.systems.hytip.clips import CodecClips
+from acutance.systems.hytip.footage import FilmedFrames
+from acutance.systems.vdblr import HandheldCamera
+from acutance.systems.vdblr.recipe import Shake
+from support import panning, save_frames, save_image, save_video
 
 FRAMES = panning(3, 32, 32, speed=0)
 NOISE = GaussianNoise([5])
@@ -37,7 +38,7 @@ DAMAGE = {
 
 
 def training_sets(scenes):
-    clips = ClipDataset(scenes, frames=1, patch=16, shake=Shake(), teacher=False)
+    clips = ClipDataset(scenes, HandheldCamera(Shake()), frames=1, patch=16, teacher=False)
     return clips, PatchDataset(scenes, NOISE, 16), CodecClips(scenes, 2, 16)
 
 
@@ -46,7 +47,7 @@ def draws(dataset):
 
 
 def assert_blamed(scenes, location, damage):
-    datasets, loaders = training_sets(scenes), (VideoLoader(scenes, 3, 2), StillLoader(scenes, NOISE))
+    datasets, loaders = training_sets(scenes), (VideoLoader(scenes, 3, 2), ImageLoader(scenes, NOISE))
     damage()
     for samples in (*map(draws, datasets), *loaders):
         with pytest.raises(DamagedFile) as error:
@@ -61,7 +62,7 @@ def test_any_damage_names_the_one_file(tmp_path, name, how):
     file = tmp_path / name
     {
         ".png": lambda: save_frames(file.parent, FRAMES),
-        ".jpg": lambda: save_picture(file, FRAMES[0]),
+        ".jpg": lambda: save_image(file, FRAMES[0]),
         ".mp4": lambda: save_video(file, FRAMES),
         ".yuv": lambda: file.write_bytes(bytes(3 * 32 * 48)),
     }[file.suffix]()
@@ -71,7 +72,7 @@ def test_any_damage_names_the_one_file(tmp_path, name, how):
 @pytest.mark.parametrize("frame", [0, 2])
 def test_a_size_that_has_changed(tmp_path, frame):
     file = save_frames(tmp_path, FRAMES) / f"0000{frame}.png"
-    assert_blamed(find_data(str(tmp_path)).splits["all"], file, lambda: save_picture(file, FRAMES[0][:20]))
+    assert_blamed(find_data(str(tmp_path)).splits["all"], file, lambda: save_image(file, FRAMES[0][:20]))
 
 
 @pytest.mark.parametrize("error", [OSError(errno.EIO, "I/O error"), PermissionError(errno.EACCES, "no"), KeyError(7)])
@@ -79,7 +80,7 @@ def test_a_failing_disk_or_decoder(tmp_path, monkeypatch, error):
     def fail(*arguments, **options):
         raise error
 
-    file = save_picture(tmp_path / "a.png", FRAMES[0])
+    file = save_image(tmp_path / "a.png", FRAMES[0])
     assert_blamed(find_data(str(tmp_path)).splits["all"], file, lambda: monkeypatch.setattr(Image, "open", fail))
 
 
@@ -93,10 +94,10 @@ def test_a_database_that_is_cut_short(tmp_path):
 
 
 def test_a_filmed_photograph(tmp_path):
-    file = save_picture(tmp_path / "a.png", FRAMES[0])
-    filmed = FilmedFrames(find_data(str(file)).splits["all"][0].sharp, "a", 2)
+    file = save_image(tmp_path / "a.png", FRAMES[0])
+    filmed = FilmedFrames(find_data(str(file)).splits["all"][0].target, "a", 2)
     loader = VideoLoader([Scene("a", filmed, filmed)], 1, 0)
-    save_picture(file, FRAMES[0][:20])
+    save_image(file, FRAMES[0][:20])
     with pytest.raises(DamagedFile, match=r"a\.png is 32x20"):
         list(loader)
 
@@ -104,19 +105,19 @@ def test_a_filmed_photograph(tmp_path):
 def test_the_cache_is_left_as_it_was(tmp_path):
     (scene,) = find_data(str(save_frames(tmp_path, FRAMES))).splits["all"]
     cache = FrameCache(FRAMES[0].nbytes)
-    cache.read(scene.sharp, range(1))
+    cache.read(scene.target, range(1))
     (tmp_path / "00002.png").unlink()
     for _ in range(2):
         with pytest.raises(DamagedFile):
-            cache.read(scene.sharp, range(3))
-    assert (list(cache._frames), cache._room) == ([(scene.sharp, 0)], 0)
-    np.testing.assert_array_equal(cache.read(scene.sharp, range(2)), FRAMES[:2])
+            cache.read(scene.target, range(3))
+    assert (list(cache._frames), cache._room) == ([(scene.target, 0)], 0)
+    np.testing.assert_array_equal(cache.read(scene.target, range(2)), FRAMES[:2])
 
 
 def test_validation_can_go_on_after_a_damaged_file(tmp_path):
-    first, _ = (save_picture(tmp_path / f"{name}.png", FRAMES[0]) for name in "ab")
+    first, _ = (save_image(tmp_path / f"{name}.png", FRAMES[0]) for name in "ab")
     scenes = find_data(str(tmp_path)).splits["all"]
-    loaders = VideoLoader(scenes, 1, 2, max_frames=1), StillLoader(scenes, NOISE)
+    loaders = VideoLoader(scenes, 1, 2, max_frames=1), ImageLoader(scenes, NOISE)
     first.unlink()
     for batches in map(iter, loaders):
         with pytest.raises(DamagedFile):

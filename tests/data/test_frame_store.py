@@ -14,24 +14,30 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from acutance.data import frames as frames_module
-from acutance.data.clips import ClipDataset, _stacked
-from acutance.data.codec_clips import CodecClips
+from acutance.data.cache.filling import describe, fill
+from acutance.data.cache.store import FrameStore
+from acutance.data.clip_dataset import ClipDataset, _stacked
 from acutance.data.degradations import GaussianNoise
-from acutance.data.frame_store import FrameStore
-from acutance.data.frames import PictureFrames, VideoFrames
-from acutance.data.layouts import find_data
-from acutance.data.patches import PatchDataset
-from acutance.data.store_filling import describe, fill
+from acutance.data.frames import ImageFrames, VideoFrames
+from acutance.data.layouts.finding import find_data
+from acutance.data.patch_dataset import PatchDataset
 from acutance.errors import DamagedFile, UserError
 from acutance.media.raw_format import RawFormat
-from acutance.recipes.vdblr import Shake
+from acutance.systems.hytip.clips import CodecClips
+from acutance.systems.vdblr import HandheldCamera
+from acutance.systems.vdblr.recipe import Shake
 from run_differences import differences
-from support import ROOT, panning, save_frames, save_picture, save_video, train
+from support import ROOT, panning, save_frames, save_image, save_video, train
 
 SHARP = panning(20)
 BLURRED = [frame // 2 for frame in SHARP]
 DATASETS = {
-    "clips": lambda scenes: ClipDataset(scenes, frames=3, patch=32, shake=Shake()),
+    "clips": lambda scenes: ClipDataset(
+        scenes,
+        HandheldCamera(Shake()),
+        frames=3,
+        patch=32,
+    ),
     "patches": lambda scenes: PatchDataset(scenes, GaussianNoise([5]), 32),
     "codec": lambda scenes: CodecClips(scenes, 2, 32),
 }
@@ -99,10 +105,10 @@ def test_it_is_built_once_for_all_systems(tmp_path, store, capsys):
 
 def test_only_a_changed_file_is_decoded_again_even_with_its_old_length_and_date(tmp_path, store):
     files = sorted(save_frames(tmp_path / "data", SHARP[:3], "{}.bmp").iterdir())
-    frames, other = PictureFrames(files), PictureFrames([save_picture(tmp_path / "other.png", SHARP[9])])
+    frames, other = ImageFrames(files), ImageFrames([save_image(tmp_path / "other.png", SHARP[9])])
     fill(store, [(frames, range(3)), (other, range(1))])
     before, status = stored(store), files[1].stat()
-    save_picture(files[1], BLURRED[1])
+    save_image(files[1], BLURRED[1])
     os.utime(files[1], ns=(status.st_atime_ns, status.st_mtime_ns))
     assert store.read(frames, range(3)) is None
 
@@ -141,7 +147,7 @@ def test_an_interrupted_fill_goes_on_where_it_was(tmp_path, store, monkeypatch, 
 
 @pytest.mark.parametrize("harm", [lambda data: b"", lambda data: data[:-1], lambda data: b"\x80\x04N." + data])
 def test_a_damaged_cache_is_not_believed_and_is_mended(tmp_path, store, harm):
-    frames = PictureFrames([save_picture(tmp_path / "a.png", SHARP[0])])
+    frames = ImageFrames([save_image(tmp_path / "a.png", SHARP[0])])
     fill(store, [(frames, range(1))])
     (path,) = stored(store)
     path.write_bytes(harm(path.read_bytes()))
@@ -186,7 +192,7 @@ def test_too_small_a_disk_is_refused_before_any_frame(tmp_path, store, monkeypat
 
 def test_a_frame_of_version_1_is_found_and_read(store, monkeypatch):
     shutil.copytree(ROOT / "tests/fixtures/frames-v1", store.root)
-    frames, stat = PictureFrames(["/data/a.png"]), os.stat
+    frames, stat = ImageFrames(["/data/a.png"]), os.stat
     frames.size = (2, 4)
     source = namedtuple("status", "st_size st_mtime_ns st_ctime_ns")(100, 200, 300)
     monkeypatch.setattr(os, "stat", lambda path, **more: source if path == "/data/a.png" else stat(path, **more))

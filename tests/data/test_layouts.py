@@ -6,13 +6,14 @@ import pytest
 import skimage.data
 from PIL import Image
 
-from acutance.data.frame_cache import FrameCache
+from acutance.data import Survey
+from acutance.data.cache.memory import FrameCache
 from acutance.data.frames import VideoFrames
-from acutance.data.layouts import find_data
-from acutance.data.splits import choose_splits
+from acutance.data.layouts.finding import find_data
+from acutance.data.layouts.splits import choose_splits
 from acutance.engine import EvaluationLoader
 from acutance.errors import UserError
-from acutance.recipes.vdblr import VdblrRecipe
+from acutance.systems.vdblr.recipe import VdblrRecipe
 from support import panning, save_frames, save_video
 
 SHARP = panning(11)
@@ -50,10 +51,10 @@ def test_paired_folders(tmp_path, pattern, sides, held_out):
             folder = save_frames(tmp_path / pattern.format(split=split, video=video, side=side), frames, "{}.PNG")
             for litter in (".DS_Store", "._1.png", "Thumbs.db", "README.txt"):
                 (folder / litter).write_text("litter")
-    splits = choose_splits(VdblrRecipe(data=str(tmp_path)), find_data)
+    splits = choose_splits(VdblrRecipe(data=str(tmp_path)), Survey(), find_data)
     assert [[scene.name for scene in part] for part in (splits.train, splits.validation)] == [["b", "café 1"], ["b"]]
-    np.testing.assert_array_equal(read(splits.train[1].blurred), BLURRED)
-    np.testing.assert_array_equal(read(splits.train[1].sharp), SHARP)
+    np.testing.assert_array_equal(read(splits.train[1].input), BLURRED)
+    np.testing.assert_array_equal(read(splits.train[1].target), SHARP)
 
 
 @pytest.mark.parametrize("choice", ["blur", "blur_gamma"])
@@ -61,7 +62,7 @@ def test_the_recipe_picks_gopros_blur_and_the_layout_names_it(tmp_path, choice):
     for side in ("blur", "blur_gamma", "sharp"):
         save_frames(tmp_path / "v" / side, SHARP[:2])
     data = find_data(str(tmp_path), blur_folder=choice)
-    assert data.splits["all"][0].blurred.paths[0].parent.name == choice
+    assert data.splits["all"][0].input.paths[0].parent.name == choice
     assert data.layout == f"pairs of {choice} and sharp"
 
 
@@ -83,8 +84,8 @@ def test_lmdb(tmp_path, kind):
                     writing.put(f"007/{index:08d}".encode(), encoded.getvalue())
     (scene,) = find_data(str(tmp_path)).splits["train"]
     assert scene.name == "007"
-    np.testing.assert_array_equal([read(scene.blurred), read(scene.sharp)], sides)
-    (in_a_worker,) = EvaluationLoader(FirstFrame(scene.sharp), workers=1)
+    np.testing.assert_array_equal([read(scene.input), read(scene.target)], sides)
+    (in_a_worker,) = EvaluationLoader(FirstFrame(scene.target), workers=1)
     np.testing.assert_array_equal(in_a_worker[0], sides[1, 0])
 
 
@@ -113,7 +114,7 @@ def test_numbered_photographs_are_not_taken_for_a_video(tmp_path):
 def test_what_is_held_out_is_not_trained_on(tmp_path, videos):
     for number in range(videos):
         save_frames(tmp_path / str(number), SHARP)
-    splits = choose_splits(VdblrRecipe(data=str(tmp_path)), find_data)
+    splits = choose_splits(VdblrRecipe(data=str(tmp_path)), Survey(), find_data)
     trained, held = ({(s.name, i) for s in part for i in s.span} for part in (splits.train, splits.validation))
     assert held
     assert not trained & held
@@ -143,6 +144,6 @@ def test_pairs_that_share_a_target_are_each_held_out_once(tmp_path):
         save_frames(tmp_path / side, panning(10), "{}.png")
     lines = [f"{side}/{index}.png gt/{index}.png" for index in range(10) for side in ("weak", "strong")]
     (tmp_path / "pairs.txt").write_text("\n".join(lines))
-    splits = choose_splits(VdblrRecipe(data=str(tmp_path / "pairs.txt")), find_data)
+    splits = choose_splits(VdblrRecipe(data=str(tmp_path / "pairs.txt")), Survey(), find_data)
     assert len({scene.name_of(0) for scene in splits.validation}) == 2
     assert len(splits.train) == 18

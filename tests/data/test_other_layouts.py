@@ -9,9 +9,9 @@ import pytest
 import skimage.data
 from PIL import Image
 
-from acutance.data.layouts import find_data
+from acutance.data.layouts.finding import find_data
 from acutance.errors import UserError
-from support import acutance, panning, photographs, printed_json, save_frames, save_picture, train_small
+from support import acutance, panning, photographs, printed_json, save_frames, save_image, train_small
 
 
 def side(number, is_target, scale=1):
@@ -23,8 +23,8 @@ def side(number, is_target, scale=1):
 def lay_out(root, inputs, targets, scale=1, count=3):
     for number in range(1, count + 1):
         names = {"n": number, "odd": 2 * number + 1, "even": 2 * number, "word": "abcdef"[number] * 3}
-        save_picture(root / inputs.format(**names), side(number, False, scale))
-        save_picture(root / targets.format(**names), side(number, True))
+        save_image(root / inputs.format(**names), side(number, False, scale))
+        save_image(root / targets.format(**names), side(number, True))
     return root
 
 
@@ -33,7 +33,7 @@ def pairs_in(root, split=None, **options):
     scenes = data.splits[split] if split else [scene for scenes in data.splits.values() for scene in scenes]
     found = []
     for scene in scenes:
-        for degraded, sharp in zip(scene.blurred.read(scene.span), scene.sharp.read(scene.span), strict=True):
+        for degraded, sharp in zip(scene.input.read(scene.span), scene.target.read(scene.span), strict=True):
             assert (degraded[0, 0, 0], degraded[0, 0, 2], sharp[0, 0, 2]) == (sharp[0, 0, 0], 0, 255)
             found.append(sharp[0, 0, 0] // 10)
     return sorted(found)
@@ -79,7 +79,7 @@ def test_a_target_may_have_many_inputs(tmp_path):
     assert pairs_in(tmp_path) == [1, 1, 2, 2, 3, 3]
 
 
-def test_sub_images_are_pairs_and_do_not_repeat_their_pictures(tmp_path):
+def test_sub_images_are_pairs_and_do_not_repeat_their_images(tmp_path):
     lay_out(tmp_path, "DIV2K_train_LR_bicubic/X2_sub/000{n}_s001.png", "DIV2K_train_HR_sub/000{n}_s001.png", 2)
     assert pairs_in(tmp_path, "train", scale=2) == [1, 2, 3]
     lay_out(tmp_path, "DIV2K_train_LR_bicubic/X2/000{n}x2.png", "DIV2K_train_HR/000{n}.png", 2, count=2)
@@ -87,7 +87,7 @@ def test_sub_images_are_pairs_and_do_not_repeat_their_pictures(tmp_path):
 
 
 @pytest.mark.parametrize("key", ["000{}", "img_{}"])
-def test_databases_of_single_pictures(tmp_path, key):
+def test_databases_of_single_images(tmp_path, key):
     for name in ("gt", "lq"):
         with lmdb.open(str(tmp_path / f"{name}.lmdb")) as database, database.begin(write=True) as transaction:
             for number in (1, 2, 3):
@@ -127,11 +127,11 @@ def test_sharp_data_that_only_shares_names_or_words_stays_sharp(tmp_path):
     save_frames(tmp_path / "videos/coffee", [skimage.data.coffee()[99:147, 99 + t : 163 + t] for t in range(4)])
     assert find_data(str(tmp_path / "videos")).layout.startswith("sharp only")
     for number, name in enumerate(["high_tide", "low_tide", *"abcdefgh"]):
-        save_picture(tmp_path / f"photos/{name}.png", photographs()[number % 3])
+        save_image(tmp_path / f"photos/{name}.png", photographs()[number % 3])
     assert len(find_data(str(tmp_path / "photos")).splits["all"]) == 10
 
 
-def test_unrelated_pictures_under_words_for_sides_get_a_warning_and_a_way_out(tmp_path, capsys):
+def test_unrelated_images_under_words_for_sides_get_a_warning_and_a_way_out(tmp_path, capsys):
     save_frames(tmp_path / "rain", photographs())
     save_frames(tmp_path / "clear", np.roll(photographs(), 1, axis=0))
     assert acutance("info", tmp_path) == acutance("info", tmp_path, "--folders", "photographs") == 0

@@ -7,23 +7,23 @@ from skimage.color import hsv2rgb, rgb2hsv
 
 from acutance.data.augment import NoisyInput, ScaleSaturation, flip_and_turn, shuffle_colours
 from acutance.data.degradations import Bicubic, Box, CameraShake, GaussianNoise
-from acutance.data.layouts import find_data
-from acutance.data.patches import PatchDataset
-from acutance.data.stills import StillLoader
+from acutance.data.image_loader import ImageLoader
+from acutance.data.layouts.finding import find_data
+from acutance.data.patch_dataset import PatchDataset
 from acutance.errors import UserError
-from acutance.media.bicubic import shrink
-from support import panning, photographs, save_frames, save_picture, save_video
+from acutance.media.bicubic import downscale
+from support import panning, photographs, save_frames, save_image, save_video
 
-PICTURE = photographs(53, 67)[0]
+IMAGE = photographs(53, 67)[0]
 GREY = np.full((200, 200, 3), 250, np.uint8)
 SEEDS = st.integers(0, 10**6).map(np.random.default_rng)
 
 
 @given(st.sampled_from([2, 3, 4, 8]), SEEDS)
-def test_a_shrunk_patch_is_a_patch_of_the_shrunk_picture(scale, rng):
-    small = shrink(PICTURE, scale)
+def test_a_shrunk_patch_is_a_patch_of_the_shrunk_image(scale, rng):
+    small = downscale(IMAGE, scale)
     top, left = (int(rng.choice([0, rng.integers(side - 3), side - 4])) for side in small.shape[:2])
-    patch = Bicubic(scale)(PICTURE, Box(left * scale, top * scale, 4 * scale, 4 * scale), rng)
+    patch = Bicubic(scale)(IMAGE, Box(left * scale, top * scale, 4 * scale, 4 * scale), rng)
     np.testing.assert_array_equal(patch, small[top : top + 4, left : left + 4])
 
 
@@ -54,9 +54,9 @@ def test_shake_blurs_over_its_speed_and_moves_nothing(rng):
 @given(SEEDS, st.sampled_from([2, 3]), st.booleans())
 def test_paired_patches_stay_aligned_through_every_turn(tmp_path_factory, rng, scale, vary):
     root = tmp_path_factory.mktemp("pair")
-    save_picture(root / "LR/a.png", PICTURE[:12, :15])
-    large = PICTURE[:13, :16].repeat(scale, 0).repeat(scale, 1)[:-1, :-1]
-    save_picture(root / "HR/a.png", large)
+    save_image(root / "LR/a.png", IMAGE[:12, :15])
+    large = IMAGE[:13, :16].repeat(scale, 0).repeat(scale, 1)[:-1, :-1]
+    save_image(root / "HR/a.png", large)
     scenes = find_data(str(root), scale=scale, stills=True).splits["all"]
     patches = PatchDataset(
         scenes, Bicubic(scale), 11, scale=scale, transforms=[flip_and_turn, shuffle_colours], vary=vary
@@ -67,16 +67,16 @@ def test_paired_patches_stay_aligned_through_every_turn(tmp_path_factory, rng, s
 
 
 def test_all_eight_symmetries_and_six_colour_orders_occur():
-    rng, square = np.random.default_rng(0), PICTURE[:5, :5]
+    rng, square = np.random.default_rng(0), IMAGE[:5, :5]
     for transform, count in ((flip_and_turn, 8), (shuffle_colours, 6)):
         assert len({transform(square, square, rng)[0].tobytes() for _ in range(100)}) == count
 
 
 @given(st.integers(0, 1000))
 def test_saturation_is_scikit_images_in_hsv(seed):
-    hsv = rgb2hsv(PICTURE)
+    hsv = rgb2hsv(IMAGE)
     hsv[..., 1] = np.minimum(1, hsv[..., 1] * np.random.default_rng(seed).uniform(0.5, 1.5))
-    for ours in ScaleSaturation(0.5)(PICTURE, PICTURE, np.random.default_rng(seed)):
+    for ours in ScaleSaturation(0.5)(IMAGE, IMAGE, np.random.default_rng(seed)):
         np.testing.assert_allclose(ours, 255 * hsv2rgb(hsv), atol=0.01)
 
 
@@ -87,7 +87,7 @@ def test_sensor_noise_reaches_the_input_alone():
     assert np.stack([source for source, _ in noisy]).std() == pytest.approx(2, rel=0.15)
 
 
-def test_frames_of_videos_are_pictures_and_can_be_grey(tmp_path):
+def test_frames_of_videos_are_images_and_can_be_grey(tmp_path):
     save_video(tmp_path / "film.mp4", panning(4))
     save_frames(tmp_path / "frames", panning(3))
     scenes, clean = find_data(str(tmp_path), stills=True).splits["all"], GaussianNoise([0])
@@ -97,14 +97,14 @@ def test_frames_of_videos_are_pictures_and_can_be_grey(tmp_path):
         source, target = patches.draw(index, np.random.default_rng(0))
         assert source.shape == (1, 32, 32)
         assert torch.equal(source, target)
-    assert len({batch["names"][0] for batch in StillLoader(scenes, clean)}) == 7
+    assert len({batch["names"][0] for batch in ImageLoader(scenes, clean)}) == 7
     with pytest.raises(UserError, match=r"(?s)lower --patch to 48 or less.*film.mp4 is 64x48"):
         patches.with_patch(56)
 
 
 def test_three_processes_share_a_videos_frames_without_a_gap(tmp_path, monkeypatch):
     scenes = find_data(str(save_video(tmp_path / "film.mp4", panning(8)))).splits["all"]
-    loader = StillLoader(scenes, GaussianNoise([5]))
+    loader = ImageLoader(scenes, GaussianNoise([5]))
     whole = [(batch["names"], batch["input"].sum()) for batch in loader]
     monkeypatch.setattr("ignite.distributed.get_world_size", lambda: 3)
     for rank in range(3):
@@ -113,12 +113,12 @@ def test_three_processes_share_a_videos_frames_without_a_gap(tmp_path, monkeypat
     assert len(whole) == 8
 
 
-def test_validation_noise_is_the_same_every_time_and_differs_between_pictures(tmp_path):
+def test_validation_noise_is_the_same_every_time_and_differs_between_images(tmp_path):
     for name in "ab":
-        save_picture(tmp_path / f"{name}.png", PICTURE)
+        save_image(tmp_path / f"{name}.png", IMAGE)
     scenes = find_data(str(tmp_path)).splits["all"]
     (a, b), (b_alone,) = (
-        [batch["input"] for batch in StillLoader(part, GaussianNoise([25]))] for part in (scenes, scenes[1:])
+        [batch["input"] for batch in ImageLoader(part, GaussianNoise([25]))] for part in (scenes, scenes[1:])
     )
     assert torch.equal(b, b_alone)
     assert not torch.equal(a, b)

@@ -5,13 +5,14 @@ import skimage.data
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acutance.data.clips import ClipDataset
-from acutance.data.layouts import find_data
+from acutance.data.clip_dataset import ClipDataset
+from acutance.data.layouts.finding import find_data
 from acutance.data.simulator.flat import CameraPath, film
-from acutance.data.simulator.handheld import film_clip
 from acutance.data.simulator.motion import Motion, Path, view_of
 from acutance.data.simulator.shot import Layer, Shot
-from acutance.recipes.vdblr import Shake
+from acutance.systems.vdblr import HandheldCamera
+from acutance.systems.vdblr.handheld import film_clip
+from acutance.systems.vdblr.recipe import Shake
 from support import panning, save_frames
 
 PHOTOGRAPH, VIEW = skimage.data.astronaut(), view_of((64, 64))
@@ -50,15 +51,15 @@ def test_a_video_is_blurred_along_its_own_motion():
     frames, still = panning(3, 128, 160, speed=7), {"max_speed": 0, "noise": 0, "gammas": (1,), "min_exposure": 1}
     clip = film_clip(frames, 3, (48, 32, 64), Shake(own_motion=True, **still), np.random.default_rng(0))
     expected = cv2.blur(frames[1], (7, 1))[32:96, 48:112]
-    np.testing.assert_array_equal(clip.sharp[1], frames[1][32:96, 48:112])
-    assert error(clip.blurred[1], expected) < 0.25 * error(clip.sharp[1], expected)
+    np.testing.assert_array_equal(clip.targets[1], frames[1][32:96, 48:112])
+    assert error(clip.inputs[1], expected) < 0.25 * error(clip.targets[1], expected)
 
 
 @given(st.integers(0, 2**32), st.booleans())
 def test_nothing_changes_the_colour_of_a_blank_scene(seed, follow):
     scene, shake = [np.full((20, 30, 3), (9, 77, 250), np.uint8)], Shake(**RICH, noise=0)
     clip = film_clip(scene, 2, (0, 0, 16), shake, np.random.default_rng(seed), follow=follow)
-    assert error(clip.blurred + clip.sharp, scene[0][0, 0]) < 0.01
+    assert error(clip.inputs + clip.targets, scene[0][0, 0]) < 0.01
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -66,8 +67,8 @@ def test_the_flow_leads_to_the_previous_crop(seed):
     shake, rng = Shake(**RICH, min_speed=4), np.random.default_rng(seed)
     clip = film_clip([PHOTOGRAPH], 3, (180, 80, 64), shake, rng, follow=True, with_flows=True)
     at = (VIEW + 31.5 + 31.5j + clip.flows[2]).astype(np.complex64)
-    warped = cv2.remap(clip.sharp[1], at.real.copy(), at.imag.copy(), cv2.INTER_CUBIC)
-    assert np.median(np.abs(warped.astype(int) - clip.sharp[2])[12:-12, 12:-12]) <= 2
+    warped = cv2.remap(clip.targets[1], at.real.copy(), at.imag.copy(), cv2.INTER_CUBIC)
+    assert np.median(np.abs(warped.astype(int) - clip.targets[2])[12:-12, 12:-12]) <= 2
 
 
 def test_a_followed_crop_stays_on_its_subject_and_its_offsets_tell_the_motion():
@@ -94,7 +95,7 @@ def pairs(tmp_path):
 
 
 def test_a_crop_of_a_pair_follows_the_motion_on_both_sides(pairs):
-    clips, steps = ClipDataset(pairs, frames=3, patch=32, shake=Shake(), augment=True, follow=True), set()
+    clips, steps = ClipDataset(pairs, HandheldCamera(Shake()), frames=3, patch=32, augment=True, follow=True), set()
     assert len(clips) == 3
     for seed in range(40):
         sample = clips.draw(seed % 3, np.random.default_rng(seed))
@@ -105,12 +106,16 @@ def test_a_crop_of_a_pair_follows_the_motion_on_both_sides(pairs):
 
 
 def test_a_pair_needs_no_room_for_the_margin(pairs):
-    sample = ClipDataset(pairs, frames=2, patch=128, shake=Shake(), follow=True).draw(0, np.random.default_rng(0))
+    sample = ClipDataset(pairs, HandheldCamera(Shake()), frames=2, patch=128, follow=True).draw(
+        0, np.random.default_rng(0)
+    )
     assert sample["input"].shape == (2, 152, 152, 3)
 
 
 def test_sharp_clips_are_their_own_targets(pairs):
     for scenes in (pairs, find_data("builtin").splits["val"]):
-        clips = ClipDataset(scenes, frames=2, patch=32, shake=Shake(**RICH, sharp=1, compression=1), follow=True)
+        clips = ClipDataset(
+            scenes, HandheldCamera(Shake(**RICH, sharp=1, compression=1)), frames=2, patch=32, follow=True
+        )
         sample = clips.draw(0, np.random.default_rng(0))
         np.testing.assert_array_equal(sample["input"][:, 12:-12, 12:-12], sample["target"])

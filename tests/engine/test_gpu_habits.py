@@ -43,7 +43,7 @@ def test_an_update_reads_only_its_loss_and_whether_its_gradients_are_finite(monk
     assert waits.counts.total() == 2 * 3
 
 
-def pictures(scale=1):
+def images(scale=1):
     return [torch.rand(2, 3, 32, 32), torch.rand(2, 3, 32 * scale, 32 * scale)]
 
 
@@ -51,10 +51,10 @@ def pictures(scale=1):
     "build",
     [
         lambda: (VideoDeblurring(MTU(2, 4, 1, 1)), clips(1, 2, 16)),
-        lambda: (ImageRestoration(Restormer(3, 8, (1, 1, 1, 1), 0), {"l1": nn.functional.l1_loss}), pictures()),
-        lambda: (MultiScaleDeblurring(MSResNet(4, 1)), pictures()),
-        lambda: (MultiScaleDeblurring(SRN(4, 1)), pictures()),
-        lambda: (SuperResolution(D2CSR(2, 4, 1, 2, 4)), pictures(2)),
+        lambda: (ImageRestoration(Restormer(3, 8, (1, 1, 1, 1), 0), {"l1": nn.functional.l1_loss}), images()),
+        lambda: (MultiScaleDeblurring(MSResNet(4, 1)), images()),
+        lambda: (MultiScaleDeblurring(SRN(4, 1)), images()),
+        lambda: (SuperResolution(D2CSR(2, 4, 1, 2, 4)), images(2)),
         lambda: (VideoCoding(HyTIP(**TINY_CODEC)), torch.zeros(2, 3, 64, 64, 3, dtype=torch.uint8)),
     ],
     ids=["mtu", "restormer", "msresnet", "srn", "d2csr", "hytip"],

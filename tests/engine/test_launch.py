@@ -7,7 +7,7 @@ import torch
 
 import launched
 from acutance.engine import launch
-from acutance.engine.cluster import first_host, place_in_job
+from acutance.engine.distributed.cluster import first_host, rank_info
 from acutance.engine.hardware import choose_device
 from acutance.errors import RunFailed, UserError
 from support import free_port
@@ -110,7 +110,7 @@ def test_half_an_environment_is_explained(monkeypatch):
     monkeypatch.setenv("RANK", "0")
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(UserError, match="lacks MASTER_ADDR"):
-        place_in_job()
+        rank_info()
 
 
 def test_too_few_gpus(monkeypatch):

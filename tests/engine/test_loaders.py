@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acutance.engine import EvaluationLoader, TrainingLoader
-from acutance.engine.batches import StandIn
+from acutance.engine.batches import DummyBatch
 from acutance.errors import UserError
 
 
@@ -39,8 +39,8 @@ def test_shares_join_to_the_batch_of_one_process(size, batch, processes, step):
         return next(iter(loader))
 
     shares = [at_step(rank, processes) for rank in range(processes)]
-    assert sum(isinstance(share, StandIn) for share in shares) == max(0, processes - batch)
-    assert torch.equal(torch.cat([share for share in shares if not isinstance(share, StandIn)]), at_step(0, 1))
+    assert sum(isinstance(share, DummyBatch) for share in shares) == max(0, processes - batch)
+    assert torch.equal(torch.cat([share for share in shares if not isinstance(share, DummyBatch)]), at_step(0, 1))
 
 
 @given(st.integers(4, 30), st.integers(1, 4), st.integers(0, 20))

@@ -4,7 +4,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from acutance.engine import Supervised, TrainerEvents, Update, create_evaluator, create_trainer
-from acutance.engine.soap import SOAP
+from acutance.engine.optimizers import SOAP
 from support import flat, pairs, small_network, small_trainer
 
 

@@ -4,8 +4,8 @@ from itertools import product
 import pytest
 import torch
 
-from acutance.entropy.exact import MOST_TERMS, ExactConv, magnitude
-from acutance.entropy.scales import Known, ScaleModel, Symbols, anchors
+from acutance.systems.hytip.entropy.exact import MOST_TERMS, ExactConv, magnitude
+from acutance.systems.hytip.entropy.scales import Known, ScaleModel, Symbols, anchors
 
 
 def whole(tensor, bits, largest):

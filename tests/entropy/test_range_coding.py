@@ -8,8 +8,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acutance.entropy.laplace import TABLES, counts, estimated_bits, table_of
-from acutance.entropy.range_coding import SymbolReader, SymbolWriter, Undecodable
+from acutance.systems.hytip.entropy.laplace import TABLES, counts, estimated_bits, table_of
+from acutance.systems.hytip.entropy.range_coding import SymbolReader, SymbolWriter, Undecodable
 
 
 class DocumentedDecoder:

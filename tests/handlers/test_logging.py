@@ -45,7 +45,7 @@ def test_lines_after_the_checkpoint_are_not_logged_twice(tmp_path):
     assert [line["step"] for line in read_log(tmp_path)] == [1, 2, 3, 4, 5]
 
 
-def test_pictures_are_clamped_enlarged_and_pruned(tmp_path):
+def test_images_are_clamped_enlarged_and_pruned(tmp_path):
     trainer, _ = small_trainer(nn.Sequential(nn.Conv2d(1, 4, 1), nn.PixelShuffle(2)))
     (tmp_path / "mine.png").touch()
     with create_writer(tmp_path / "board") as writer:
@@ -59,10 +59,10 @@ def test_pictures_are_clamped_enlarged_and_pruned(tmp_path):
     sheet = np.asarray(Image.open(tmp_path / "train-0000003.png"))
     assert (sheet[-100:, :128] == 0).all()
     assert (sheet[-100:, -128:] == 255).all()
-    assert len(EventAccumulator(str(tmp_path / "board")).Reload().Images("train/pictures")) == 3
+    assert len(EventAccumulator(str(tmp_path / "board")).Reload().Images("train/images")) == 3
 
 
-def test_batches_that_are_not_pictures_log_none(tmp_path):
+def test_batches_that_are_not_images_log_none(tmp_path):
     trainer, _ = small_trainer(nn.Linear(3, 3))
     handlers.ImageLogger(folder=tmp_path).attach(trainer)
     trainer.run([(torch.rand(2, 3), torch.rand(2, 3))])

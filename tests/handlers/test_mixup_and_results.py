@@ -10,7 +10,7 @@ from torch import nn
 from acutance import handlers
 from acutance.engine import Supervised, create_evaluator
 from acutance.handlers import result_saver
-from acutance.media.pictures import read_picture
+from acutance.media.image_reader import read_image
 
 
 def mixed_batches(count, seed=0):
@@ -52,7 +52,7 @@ BATCHES = [(levels, 2 * levels) for levels in LEVELS]
 def test_every_tenth_result_is_saved_with_its_target(tmp_path):
     evaluator_saving(tmp_path, 10, targets=True).run(BATCHES)
     for folder, factor in (("result", 1), ("target", 2)):
-        saved = {int(path.stem): np.unique(read_picture(path)).item() for path in (tmp_path / folder).iterdir()}
+        saved = {int(path.stem): np.unique(read_image(path)).item() for path in (tmp_path / folder).iterdir()}
         assert saved == {place: factor * place for place in (0, 10, 20)}
 
 
@@ -60,6 +60,6 @@ def test_results_are_written_on_other_threads_whose_errors_are_raised(tmp_path, 
     def full_disk(pixels, path):
         raise OSError(f"no space, says {threading.current_thread().name}")
 
-    monkeypatch.setattr(result_saver, "write_picture", full_disk)
+    monkeypatch.setattr(result_saver, "write_image", full_disk)
     with pytest.raises(OSError, match="no space, says ThreadPool"):
         evaluator_saving(tmp_path).run(BATCHES[:1])

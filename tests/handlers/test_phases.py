@@ -44,12 +44,12 @@ def test_phases_equal_a_bare_loop():
     adam, sgd = torch.optim.Adam(bare.parameters(), 0.01), torch.optim.SGD(bare.parameters(), 0.2, momentum=0.9)
     for step in range(11):
         (source := loader(8, 3) if 3 <= step < 7 else loader(12, 2)).seek(step)
-        pictures, target = next(iter(source))
+        images, target = next(iter(source))
         bare[0].requires_grad_(step >= 3)
         bare[2].requires_grad_(not 3 <= step < 7)
         sgd.param_groups[0]["lr"] = 0.2 * 0.5 ** (step - 3) if step < 7 else 0.05
         bare.zero_grad()
-        result = bare(pictures)
+        result = bare(images)
         ((3 if step >= 7 else 1) * F.l1_loss(result, target) + (step >= 3) * F.mse_loss(result, target)).backward()
         (adam if step < 3 else sgd).step()
     torch.testing.assert_close(flat(network), flat(bare), atol=1e-7, rtol=0)

@@ -16,17 +16,17 @@ from torch.nn import functional as F
 from acutance import handlers
 from acutance.engine import Supervised, TrainerEvents, TrainingLoader, create_evaluator, create_trainer
 from acutance.errors import DamagedFile, RunFailed, UserError
-from acutance.handlers.checkpoint_folder import latest_checkpoints, newest_whole
 from acutance.metrics import PSNR
+from acutance.models.checkpoint_folder import latest_checkpoints, newest_whole
 from support import flat, pairs, read_log, small_network, small_trainer
 
 SAMPLES = [(source[0], target[0]) for source, target in pairs(6)]
 
 
 class Noisy(nn.Module):
-    def forward(self, pictures):
-        noise = torch.rand_like(pictures) + random.random() + np.random.rand()
-        return pictures + 0.01 * noise * self.training
+    def forward(self, images):
+        noise = torch.rand_like(images) + random.random() + np.random.rand()
+        return images + 0.01 * noise * self.training
 
 
 def script(folder, precision="fp32", seed=None, best=2):
@@ -37,7 +37,7 @@ def script(folder, precision="fp32", seed=None, best=2):
     trainer, _ = small_trainer(network, lr=0.1, precision=precision, seed=seed)
     evaluator = create_evaluator(trainer.state.task, {"psnr": PSNR()})
     handlers.GracefulStop().attach(trainer)
-    handlers.MovingAverage(0.5).attach(trainer, evaluator)
+    handlers.EMA(0.5).attach(trainer, evaluator)
     handlers.ReduceOnPlateau("psnr", patience=0).attach(trainer)
     handlers.ScalarLogger(path=folder / "log.jsonl").attach(trainer, Events.ITERATION_COMPLETED(every=2))
     handlers.Validation(evaluator, pairs(2)).attach(trainer)

@@ -21,12 +21,13 @@ from acutance.inference.export.check import Mismatch, check
 from acutance.inference.export.onnx_file import export_onnx
 from acutance.inference.export.ports import Port, Ports
 from acutance.inference.export.samples import checked_sizes
-from acutance.networks import ARCHITECTURES, MTU, MSResNet, RestorationNetwork
-from acutance.networks.base import ImageNetwork
-from acutance.networks.mtu.motion import _correlate_squares, _smooth, match_scores
-from acutance.networks.own import construct
-from acutance.weights import load_model, save_model
-from support import ROOT, acutance, panning, save_frames, save_picture
+from acutance.models.adapter import construct
+from acutance.models.files import save_model
+from acutance.models.loading import load_model
+from acutance.models.network import ImageNetwork
+from acutance.networks import MTU, MSResNet, RestorationNetwork
+from acutance.systems.vdblr.motion import _correlate_squares, _smooth, match_scores
+from support import ARCHITECTURES, ROOT, acutance, panning, save_frames, save_image
 
 CONFIGS = {
     "mtu": {"units": 2, "width": 6, "blocks": 1, "radius": 3},
@@ -58,7 +59,7 @@ def exported(tmp_path_factory):
         torch.manual_seed(0)
         network = ARCHITECTURES[name](**CONFIGS[name])
         if name == "mtu":
-            # With torch's own first weights, the picture hardly depends on the motion.
+            # With torch's own first weights, the image hardly depends on the motion.
             network.initialise("identity")
             network.head.reset_parameters()
         model, file = folder / f"{name}.safetensors", folder / f"{name}.onnx"
@@ -142,7 +143,7 @@ def assert_no_paths(file):
 
 def test_the_axes_have_names(exported):
     image, video = (open_session(exported(name).file) for name in ("d2csr", "mtu"))
-    assert [(port.name, port.shape) for port in image.get_inputs()] == [("picture", ["batch", 3, "height", "width"])]
+    assert [(port.name, port.shape) for port in image.get_inputs()] == [("image", ["batch", 3, "height", "width"])]
     assert [port.shape for port in image.get_outputs()] == [["batch", 3, "3*height", "3*width"]]
     assert video.get_inputs()[0].shape == ["batch", 5, 3, "height", "width"]
     assert [port.name for port in video.get_inputs()] == ["window", "first", "state_0", "state_1", "state_2"]
@@ -175,7 +176,7 @@ def test_the_examples_write_what_restore_does(exported, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(exported("restormer").file, "denoiser.onnx")
     shutil.copy(exported("mtu").file, "deblurrer.onnx")
-    save_picture(tmp_path / "noisy.png", panning(1, 21, 30)[0])
+    save_image(tmp_path / "noisy.png", panning(1, 21, 30)[0])
     save_frames(tmp_path / "blurred", panning(6, 21, 30))
     for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL):
         exec(example, {})
@@ -284,8 +285,8 @@ class Function(ImageNetwork):
         super().__init__()
         self.function, self.multiple, self.padding = function, multiple, padding
 
-    def transform(self, pictures):
-        return self.function(pictures)
+    def transform(self, images):
+        return self.function(images)
 
 
 class Recurrent(RestorationNetwork):
@@ -306,7 +307,7 @@ class Recurrent(RestorationNetwork):
 
 @pytest.mark.parametrize("padding", ["replicate", "reflect", "circular", "constant"])
 def test_every_kind_of_padding(tmp_path, padding):
-    network = Function(lambda pictures: pictures.flip(2, 3), 8, padding)
+    network = Function(lambda images: images.flip(2, 3), 8, padding)
     export_onnx(network, tmp_path / "m.onnx")
     assert largest_difference(network, tmp_path / "m.onnx") == 0
 
@@ -330,7 +331,7 @@ def test_a_users_network_that_needs_more_than_one_pixel(tmp_path, monkeypatch, c
 
 
 def test_an_operator_that_only_the_newer_exporter_knows(tmp_path, capfd):
-    network = Function(lambda pictures: pictures.mT.sinh().mT, 4, "reflect")
+    network = Function(lambda images: images.mT.sinh().mT, 4, "reflect")
     export_onnx(network, tmp_path / "m.onnx")
     assert capfd.readouterr() == ("", "")
     assert largest_difference(network, tmp_path / "m.onnx") < 1e-5

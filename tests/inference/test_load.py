@@ -9,8 +9,8 @@ from PIL import Image
 import acutance
 import support
 from acutance.inference.threads import read_ahead, write_behind
+from acutance.models.files import save_model
 from acutance.networks import D2CSR, MTU, Restormer
-from acutance.weights import save_model
 from support import ROOT, identity, panning, photographs, save_frames
 
 PHOTO = photographs(13, 18)[0]
@@ -132,7 +132,7 @@ def test_a_grey_model_takes_equal_channels_and_explains_colour(tmp_path):
         (PHOTO[None][:0], ValueError, "no frame"),
     ],
 )
-def test_what_is_no_picture_is_explained(identity_model, source, kind, message):
+def test_what_is_no_image_is_explained(identity_model, source, kind, message):
     with pytest.raises(kind, match=message):
         acutance.load(identity_model).restore(source)
 

@@ -16,10 +16,10 @@ from acutance.inference.stream import Restorer
 from acutance.inference.tiler import Tiler
 from acutance.inference.tiles import join, spans
 from acutance.inference.tiling import Tiling
+from acutance.models.files import save_model
+from acutance.models.network import ImageNetwork
 from acutance.networks import D2CSR, MTU, SRN, MSResNet, Restormer
-from acutance.networks.base import ImageNetwork
-from acutance.weights import save_model
-from support import acutance, panning, printed_json, save_picture
+from support import acutance, panning, printed_json, save_image
 
 PHOTO = skimage.data.astronaut()[:203, :317]
 
@@ -33,13 +33,13 @@ class Wide(ImageNetwork):
         super().__init__()
         self.gain, self.sizes, self.most_pixels = nn.Parameter(torch.ones(100, 1, 1)), [], most_pixels
 
-    def transform(self, pictures):
-        self.sizes.append(pictures.shape[-2:])
-        if pictures[0, 0].numel() > self.most_pixels:
+    def transform(self, images):
+        self.sizes.append(images.shape[-2:])
+        if images[0, 0].numel() > self.most_pixels:
             raise torch.OutOfMemoryError
         for _ in range(3):
-            pictures = pictures + 0 * (pictures[:, :1] * self.gain).relu().mean(1, keepdim=True)
-        return pictures
+            images = images + 0 * (images[:, :1] * self.gain).relu().mean(1, keepdim=True)
+        return images
 
 
 def restore(network, frames, **tiling):
@@ -66,16 +66,16 @@ def test_spans_cover_the_axis_within_the_limit_and_on_the_grid(axis):
 
 
 @given(axes(), axes(), st.integers(1, 3))
-def test_tiles_of_a_picture_join_to_that_picture(down, across, scale):
+def test_tiles_of_an_image_join_to_that_image(down, across, scale):
     rows, columns = spans(*down), spans(*across)
-    picture = torch.rand(down[0], across[0], 2)
+    image = torch.rand(down[0], across[0], 2)
 
     def enlarged(part):
         return part.repeat_interleave(scale, 0).repeat_interleave(scale, 1)
 
-    joined = torch.full_like(enlarged(picture), math.nan)
-    join(rows, columns, lambda row, column: enlarged(picture[rows[row].seen, columns[column].seen]), scale, joined)
-    torch.testing.assert_close(joined, enlarged(picture))
+    joined = torch.full_like(enlarged(image), math.nan)
+    join(rows, columns, lambda row, column: enlarged(image[rows[row].seen, columns[column].seen]), scale, joined)
+    torch.testing.assert_close(joined, enlarged(image))
 
 
 def test_tiles_that_disagree_are_faded_and_their_edges_ignored():
@@ -155,7 +155,7 @@ def test_values_that_are_not_finite_are_an_error():
 def test_restore_and_evaluate_tile_alike(tmp_path, capsys):
     torch.manual_seed(0)
     save_model(Restormer(3, 4, (1, 1, 1, 1), 0), model := tmp_path / "m.safetensors", 0)
-    source, target = (save_picture(tmp_path / side / "a.png", PHOTO[:70, :90]) for side in ("set/input", "set/target"))
+    source, target = (save_image(tmp_path / side / "a.png", PHOTO[:70, :90]) for side in ("set/input", "set/target"))
     assert acutance("restore", model, source, tmp_path / "o.png", "--tile", 64, "--overlap", 8) == 0
     assert "in 4 tiles" in capsys.readouterr().err
     tiled, whole = (

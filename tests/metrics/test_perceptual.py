@@ -15,7 +15,7 @@ from support import photographs
 
 def noisy_pair(height, width):
     torch.manual_seed(0)
-    target = torch.stack([to_tensor(picture) for picture in photographs(height, width)])
+    target = torch.stack([to_tensor(image) for image in photographs(height, width)])
     return ((target + 0.1 * torch.randn_like(target)).clamp(0, 1) * 255).round() / 255, target
 
 
@@ -24,7 +24,7 @@ def test_ms_ssim_is_pytorch_msssims():
     (metric := MSSSIM()).update((result, target))
     assert metric.compute() == pytest.approx(pytorch_msssim.ms_ssim(result, target, data_range=1).item(), abs=1e-5)
     metric.update((result[..., :161, :163], target[..., :161, :163]))
-    with pytest.raises(UserError, match="five scales, needs pictures of at least 161x161, and one is 192x160"):
+    with pytest.raises(UserError, match="five scales, needs images of at least 161x161, and one is 192x160"):
         metric.update((result[..., :160, :], target[..., :160, :]))
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from acutance.media.pictures import read_picture
+from acutance.media.image_reader import read_image
 from acutance.media.pixels import to_tensor
 from acutance.metrics import PSNR, SSIM
 from support import SHARED, needs_shared, panning
@@ -27,9 +27,9 @@ def test_each_frame_is_clamped_rounded_and_scored_as_scikit_image_does():
         assert score(SSIM(), *batch) == pytest.approx(np.mean([structural_similarity(*p, **options) for p in saved]))
 
 
-def test_identical_pictures_score_100():
-    picture = to_tensor(panning(1)[0])[None]
-    assert score(PSNR(), picture, picture) == pytest.approx(100)
+def test_identical_images_score_100():
+    image = to_tensor(panning(1)[0])[None]
+    assert score(PSNR(), image, image) == pytest.approx(100)
 
 
 def test_aligned_forgives_intensity_and_shift():
@@ -48,5 +48,5 @@ def test_official_psnr_of_tid2013():
     assert rows
     for row in rows:
         name = next(iter(row.values()))
-        pair = (to_tensor(read_picture(next((folder / side).glob(f"{name}*"))))[None] for side in ("dist", "ref"))
+        pair = (to_tensor(read_image(next((folder / side).glob(f"{name}*"))))[None] for side in ("dist", "ref"))
         assert score(PSNR(), *pair) == pytest.approx(float(row["psnr_rgb"]), abs=0.006)

@@ -3,9 +3,11 @@
 import pytest
 import torch
 
-from acutance.networks import ARCHITECTURES
-from acutance.networks.base import ImageNetwork, count_macs
-from acutance.weights import load_model, save_model
+from acutance.models.cost import count_macs
+from acutance.models.files import save_model
+from acutance.models.loading import load_model
+from acutance.models.network import ImageNetwork
+from support import ARCHITECTURES
 
 CONFIGS = {
     "mtu": [
@@ -94,7 +96,7 @@ def test_every_size_is_read_from_a_file_in_the_authors_layout(network, tmp_path)
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 @torch.no_grad()
-def test_half_precision_stays_close_even_on_a_blank_picture(network, dtype):
+def test_half_precision_stays_close_even_on_a_blank_image(network, dtype):
     for window in (window_for(network, 16, 16), 0 * window_for(network, 16, 16)):
         exact, _ = network.restore(window)
         with torch.autocast("cpu", dtype):
@@ -103,7 +105,7 @@ def test_half_precision_stays_close_even_on_a_blank_picture(network, dtype):
         assert (rounded - exact).square().mean().sqrt() < 0.02 * max(1, exact.abs().max())
 
 
-def test_gradients_are_finite_on_a_blank_picture(network):
+def test_gradients_are_finite_on_a_blank_image(network):
     network.restore(0 * window_for(network, 16, 16))[0].square().mean().backward()
     gradients = [parameter.grad for parameter in network.parameters() if parameter.grad is not None]
     assert gradients
@@ -119,6 +121,6 @@ def test_an_image_network_can_start_near_its_input(network):
     if not isinstance(network, ImageNetwork):
         pytest.skip("MTU has `initialise`")
     network.start_as_identity()
-    pictures = torch.rand(1, network.channels, 16, 16)
-    repeated = pictures.repeat_interleave(network.scale, 2).repeat_interleave(network.scale, 3)
-    assert (network(pictures) - repeated).abs().mean() < 0.02
+    images = torch.rand(1, network.channels, 16, 16)
+    repeated = images.repeat_interleave(network.scale, 2).repeat_interleave(network.scale, 3)
+    assert (network(images) - repeated).abs().mean() < 0.02

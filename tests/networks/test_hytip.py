@@ -3,13 +3,12 @@ import pytest
 import scipy.fft
 import torch
 
+from acutance.models.cost import count_parameters
 from acutance.networks import HyTIP
-from acutance.networks.base import count_parameters
-from acutance.networks.hytip.block_transform import BlockTransform
-from acutance.networks.hytip.cost import macs_per_pixel
-from acutance.networks.hytip.latents import Gains
-from acutance.networks.hytip.layers import warp
-from acutance.networks.hytip.network import frame_kind
+from acutance.systems.hytip.network.block_transform import BlockTransform
+from acutance.systems.hytip.network.hytip import frame_kind
+from acutance.systems.hytip.network.latents import Gains
+from acutance.systems.hytip.network.layers import warp
 from support import TINY_CODEC, panning, stirred_codec
 
 TOP = torch.tensor([63.0])
@@ -35,7 +34,7 @@ def test_the_default_sizes_are_within_15_percent_of_the_published_ones():
     assert count_parameters(codec) == pytest.approx(16.6e6, rel=0.15)
     # The paper does not say whether its count has the intra codec.
     assert count_parameters(codec) - count_parameters(codec.intra) == pytest.approx(16.6e6, rel=0.15)
-    macs = macs_per_pixel(codec)
+    macs = codec.coding_macs()
     assert macs["decode"] < macs["encode"] == pytest.approx(1294e3, rel=0.15)
 
 

@@ -3,9 +3,9 @@ import pytest
 import torch
 from skimage.transform import pyramid_gaussian
 
+from acutance.models.cost import count_macs, count_parameters
+from acutance.models.loading import load_model
 from acutance.networks import D2CSR, SRN, MSResNet, Restormer
-from acutance.networks.base import count_macs, count_parameters
-from acutance.weights import load_model
 from support import SHARED, needs_shared
 
 
@@ -27,9 +27,9 @@ def test_restormer_matches_the_authors():
 @needs_shared
 def test_msresnet_matches_the_authors_at_every_scale():
     network, vectors = reference("msresnet.pt")
-    pictures = vectors["input_0"] / 255
-    assert_matches(network.pyramid(pictures), [vectors[f"input_{level}"] / 255 for level in range(3)])
-    assert_matches(network.restore_scales(pictures), [vectors[f"output_{level}"] / 255 for level in range(3)])
+    images = vectors["input_0"] / 255
+    assert_matches(network.pyramid(images), [vectors[f"input_{level}"] / 255 for level in range(3)])
+    assert_matches(network.restore_scales(images), [vectors[f"output_{level}"] / 255 for level in range(3)])
 
 
 @needs_shared
@@ -55,17 +55,17 @@ def test_restormers_published_work():
 
 @pytest.mark.parametrize("size", [(24, 40), (4, 8)])
 def test_the_pyramid_is_scikit_images_even_under_autocast(size):
-    picture = np.random.default_rng(0).random((*size, 3), np.float32)
+    image = np.random.default_rng(0).random((*size, 3), np.float32)
     with torch.autocast("cpu"):
-        levels = MSResNet(4, 0).pyramid(torch.tensor(picture).permute(2, 0, 1)[None])
-    for ours, theirs in zip(levels, pyramid_gaussian(picture, 2, channel_axis=-1), strict=True):
+        levels = MSResNet(4, 0).pyramid(torch.tensor(image).permute(2, 0, 1)[None])
+    for ours, theirs in zip(levels, pyramid_gaussian(image, 2, channel_axis=-1), strict=True):
         assert_matches(ours[0].permute(1, 2, 0), torch.tensor(theirs))
 
 
 def test_the_pixel_range_only_scales_the_biases():
-    wide, unit, pictures = MSResNet(4, 1), MSResNet(4, 1, pixel_range=1), torch.rand(1, 3, 8, 8)
+    wide, unit, images = MSResNet(4, 1), MSResNet(4, 1, pixel_range=1), torch.rand(1, 3, 8, 8)
     unit.load_state_dict({key: value / (255 if "bias" in key else 1) for key, value in wide.state_dict().items()})
-    assert_matches(unit(pictures), wide(pictures))
+    assert_matches(unit(images), wide(images))
 
 
 def test_restormers_attention_is_the_papers_formula():
@@ -95,9 +95,9 @@ def test_srn_passes_memory_but_no_gradient_through_the_coarser_result():
 def test_bf16_gradients_are_sound_on_the_smallest_patches(kind, cells):
     torch.manual_seed(0)
     network, gradients = kind(32, 1), []
-    pictures = torch.rand(2, 3, cells * network.multiple, cells * network.multiple)
+    images = torch.rand(2, 3, cells * network.multiple, cells * network.multiple)
     for in_bf16 in (False, True):
         with torch.autocast("cpu", enabled=in_bf16):
-            loss = sum(result.square().mean() for result in network.restore_scales(pictures))
+            loss = sum(result.square().mean() for result in network.restore_scales(images))
         gradients.append(torch.cat([part.flatten() for part in torch.autograd.grad(loss, list(network.parameters()))]))
     assert (gradients[1] - gradients[0]).norm() < 0.1 * gradients[0].norm()

@@ -4,13 +4,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acutance.data.videos import windows
+from acutance.data.video_loader import windows
+from acutance.models.cost import count_macs, count_parameters
+from acutance.models.loading import load_model
 from acutance.networks import MTU
-from acutance.networks.base import count_macs, count_parameters
-from acutance.networks.mtu import motion
 from acutance.recipes.reading import build_recipe, read_layers
-from acutance.recipes.vdblr import VdblrRecipe
-from acutance.weights import load_model
+from acutance.systems.vdblr import motion
+from acutance.systems.vdblr.recipe import VdblrRecipe
 from direct_mtu import DirectMTU, direct_scores, direct_warp
 from support import SHARED, needs_shared
 

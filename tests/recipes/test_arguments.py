@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from acutance.errors import UserError
 from acutance.recipes.reading import build_recipe, parse_layer, read_layers, to_yaml
-from acutance.recipes.restormer import RestormerRecipe
+from acutance.systems.restormer.recipe import RestormerRecipe
 
 QUICK = read_layers(RestormerRecipe, "quick")
 NAMED = {"network.import_path": "my_nets.Tiny"}

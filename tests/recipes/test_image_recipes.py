@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from acutance.errors import UserError
 from acutance.experiments.d2csr import divergence_weight
-from acutance.recipes.d2csr import D2csrRecipe
-from acutance.recipes.deepdeblur import DeepDeblurRecipe
-from acutance.recipes.reading import build_recipe, named_recipes, parse_layer, read_layers, refuse_misfits, to_yaml
-from acutance.recipes.restormer import RestormerRecipe
-from acutance.runs.resuming import continued, differences
-from acutance.runs.run import Run
+from acutance.recipes.reading import build_recipe, named_recipes, parse_layer, read_layers, refuse_errors, to_yaml
+from acutance.systems.d2csr.recipe import D2csrRecipe
+from acutance.systems.deepdeblur.recipe import DeepDeblurRecipe
+from acutance.systems.restormer.recipe import RestormerRecipe
+from acutance.training.resuming import continued, differences
+from acutance.training.run import Run
 
 RECIPES = [(kind, name) for kind in (RestormerRecipe, DeepDeblurRecipe, D2csrRecipe) for name in named_recipes(kind)]
 
@@ -111,4 +111,4 @@ def test_sigma_as_people_type_it(tmp_path, text, sigmas, is_range, scored):
 def test_mistakes(tmp_path, kind, content, message):
     (tmp_path / "r.yaml").write_text(f"base: quick\n{content}")
     with pytest.raises(UserError, match=message):
-        refuse_misfits(named(kind, tmp_path / "r.yaml"))
+        refuse_errors(named(kind, tmp_path / "r.yaml"))

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acutance.errors import UserError
-from acutance.recipes.reading import build_recipe, parse_layer, read_layers, refuse_misfits, to_yaml
-from acutance.recipes.vdblr import VdblrRecipe
-from acutance.runs.resuming import continued, differences
+from acutance.recipes.reading import build_recipe, parse_layer, read_layers, refuse_errors, to_yaml
+from acutance.systems.vdblr.recipe import VdblrRecipe
+from acutance.training.resuming import continued, differences
 
 CLEAN = "base: mtu2\nlr: 2e-4\nmotion_loss: off\nval_data: 2024\nnetwork:\n  units: 3\n"
 
@@ -66,7 +66,7 @@ def test_a_recipe_as_people_save_it(tmp_path, content):
 def test_a_mistake_is_named(tmp_path, content, message):
     (tmp_path / "r.yaml").write_text(content)
     with pytest.raises(UserError) as error:
-        refuse_misfits(named(tmp_path / "r.yaml"))
+        refuse_errors(named(tmp_path / "r.yaml"))
     assert message in str(error.value)
 
 

@@ -12,8 +12,8 @@ import pytest
 import torch
 
 from acutance.command_line import duration
+from acutance.models.loading import load_model
 from acutance.tasks import VideoDeblurring
-from acutance.weights import load_model
 from run_differences import differences
 from support import flat, logged, panning, read_summary, save_frames, train, train_small
 
@@ -181,7 +181,7 @@ def test_many_damaged_files_or_one_of_validation_stop_it_with_a_checkpoint(
     assert list(logged(tmp_path / "run", "val/psnr")) == [0, 4, 8, 9]
 
 
-def test_a_resume_holds_out_the_same_pictures_or_is_refused(photographs, tmp_path, capsys):
+def test_a_resume_holds_out_the_same_images_or_is_refused(photographs, tmp_path, capsys):
     data, flags = photographs
     run, flags = tmp_path / "run", [*flags, "--data", data / "train"]
 

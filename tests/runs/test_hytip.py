@@ -5,9 +5,9 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from acutance.networks import HyTIP
-from acutance.recipes.hytip import HytipRecipe
 from acutance.recipes.reading import build_recipe, read_layers
-from acutance.weights import load_codec
+from acutance.systems.hytip.commands.codec_model import load_codec
+from acutance.systems.hytip.recipe import HytipRecipe
 from support import (
     ROOT,
     TINY_CODEC,
@@ -30,7 +30,7 @@ UNFREEZING = """[
     {name: all, length: 2, frames: 2, through_time: true, frame_weights: true, variable_rate: true}
 ]"""
 FLAGS = ["--steps", 10, "--phases", UNFREEZING, "--batch", 2, "--log-every", 1, "--validate-every", 5]
-FLAGS += ["--pictures-every", 5, "--schedule.kind", "constant"]
+FLAGS += ["--log-images-every", 5, "--schedule.kind", "constant"]
 
 
 def weights(run):
@@ -73,11 +73,11 @@ def test_the_best_model_has_the_lowest_validation_loss(whole, capsys):
     assert "bits a pixel" in capsys.readouterr().out
 
 
-def test_tensorboard_gets_phase_bits_psnr_by_position_and_pictures(whole):
+def test_tensorboard_gets_phase_bits_psnr_by_position_and_images(whole):
     tags = EventAccumulator(str(whole / "tensorboard")).Reload().Tags()
     curves = {f"{side}/{name}" for side in ("train", "val") for name in ("bpp/motion", "bpp/residual", "psnr/frame_02")}
     assert {"phase", "train/skipped", *curves} <= set(tags["scalars"])
-    assert set(tags["images"]) == {"train/pictures", "val/pictures"}
+    assert set(tags["images"]) == {"train/images", "val/images"}
 
 
 def test_a_run_stopped_inside_a_phase_resumes_to_the_same_weights(whole, tmp_path):

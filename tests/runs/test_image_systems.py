@@ -4,10 +4,10 @@ import re
 import pytest
 import torch
 
-from acutance.cli.flags import EXPERIMENTS
-from acutance.networks import ARCHITECTURES
-from acutance.weights import load_network
+from acutance.models.loading import load_network
 from support import (
+    ARCHITECTURES,
+    EXPERIMENTS,
     ROOT,
     SMALL,
     acutance,
@@ -181,7 +181,7 @@ def test_lpips_is_a_loss_and_a_metric_and_the_average_an_option_for_every_system
     ("experiment", "flags", "message"),
     [
         ("restormer", ["--metrics", "lpips"], "could not be downloaded"),
-        ("restormer", ["--metrics", "ms-ssim"], "MS-SSIM needs pictures of at least 161x161"),
+        ("restormer", ["--metrics", "ms-ssim"], "MS-SSIM needs images of at least 161x161"),
         ("restormer", ["--phases", "[{length: 1, patch: 16}, {length: 1, patch: 400}]"], "smaller than the patch"),
         ("deepdeblur", ["--lpips.loss-weight", 1], "Raise --patch"),
         ("d2csr", ["--network.scale", 8, "--patch", 48], "384x384"),

@@ -13,10 +13,20 @@ from skimage.measure import block_reduce
 
 from acutance.engine import TrainingLoader
 from acutance.experiments import d2csr, deepdeblur, hytip, vdblr
-from acutance.recipes.catalogue import RECIPES
+from acutance.models.loading import load_network
 from acutance.recipes.reading import build_recipe, read_layers
-from acutance.weights import load_network
-from support import acutance, flat, panning, photographs, save_frames, save_picture, save_video, train, train_small
+from support import (
+    RECIPES,
+    acutance,
+    flat,
+    panning,
+    photographs,
+    save_frames,
+    save_image,
+    save_video,
+    train,
+    train_small,
+)
 
 LOADERS = {"vdblr": vdblr.load_data, "deepdeblur": deepdeblur.load_data, "hytip": hytip.load_clips}
 
@@ -43,7 +53,7 @@ def sets(tmp_path):
         save_video(tmp_path / "pairs" / side / "v.mp4", frames)
     for folder in ("photos", "more"):
         for name, pixels in zip("abc", photographs(96, 96), strict=True):
-            save_picture(tmp_path / folder / f"{name}.png", pixels)
+            save_image(tmp_path / folder / f"{name}.png", pixels)
     return [
         {"path": str(tmp_path / "pairs"), "weight": 2, "downscale": [1, 2]},
         {"path": str(tmp_path / "photos"), "weight": 5},
@@ -70,8 +80,8 @@ def test_weights_decide_the_shares_whatever_the_sizes_of_the_sets(sets, experime
 def test_both_sides_of_a_pair_are_downscaled_and_keep_their_scale(tmp_path):
     large = photographs(100, 134)[0]
     small = block_reduce(large, (2, 2, 1), np.mean).round().astype(np.uint8)
-    save_picture(tmp_path / "HR/a.png", large)
-    save_picture(tmp_path / "LR/a.png", small)
+    save_image(tmp_path / "HR/a.png", large)
+    save_image(tmp_path / "LR/a.png", small)
     keys = {"datasets": [{"path": str(tmp_path), "downscale": [3]}], "validate_every": 0, "patch": 16, "augment": False}
     patches = d2csr.load_data(recipe_for("d2csr", **keys), 0).train
     for (frames, span), whole in zip(patches.sources(), (small[:48, :66], large[:96, :132]), strict=True):

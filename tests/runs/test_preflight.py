@@ -18,15 +18,14 @@ from torch import nn
 
 from acutance.data.header_record import HeaderRecord
 from acutance.errors import DamagedFile, UserError
-from acutance.experiments import d2csr, deepdeblur, restormer, vdblr
-from acutance.recipes.catalogue import RECIPES
-from acutance.runs.codec import load_clips
-from acutance.runs.folder import RunFolder
-from acutance.runs.preflight import check
-from support import ROOT, TINY_CODEC, acutance, panning, photographs, save_frames, save_picture, save_video
+from acutance.experiments import d2csr, deepdeblur, hytip, restormer, vdblr
+from acutance.training.folder import RunFolder
+from acutance.training.preflight import check
+from support import RECIPES, ROOT, TINY_CODEC, acutance, panning, photographs, save_frames, save_image, save_video
 
-LOADERS = {module.__name__.rpartition(".")[2]: module.load_data for module in (vdblr, restormer, deepdeblur, d2csr)}
-LOADERS["hytip"] = load_clips
+LOADERS = {
+    module.__name__.rpartition(".")[2]: module.load_data for module in (vdblr, restormer, deepdeblur, d2csr, hytip)
+}
 SETTINGS = {
     "vdblr": {"frames": 1, "patch": 16, "motion_loss": False},
     "restormer": {"patch": 16},
@@ -49,8 +48,8 @@ def in_a_new_folder(tmp_path, monkeypatch):
 def checked(system, data="data", processes=1, **settings):
     recipe = RECIPES[system].model_validate({"data": data, "steps": 1, "batch": 1, **SETTINGS[system], **settings})
     # Building the codec for its modules' names takes longer than all else here. The test of one message does it.
-    with mock.patch("acutance.runs.codec.check_phases"):
-        return check(recipe, lambda asked: LOADERS[system](asked, 0), processes, RECORD)
+    with mock.patch("acutance.systems.hytip.data.check_phases"):
+        return check(recipe, LOADERS[system], processes, RECORD)
 
 
 def refusal(system, **settings):
@@ -98,7 +97,7 @@ def lay_out(layout, system):
             save_database(f"data/{split}_sharp.lmdb", FRAMES[:3])
         elif layout == "Vimeo-90k":
             for number, frame in enumerate(FRAMES, 1):
-                save_picture(Path(f"data/sequences/00001/{len(split):04d}/im{number}.png"), frame)
+                save_image(Path(f"data/sequences/00001/{len(split):04d}/im{number}.png"), frame)
             Path(f"data/sep_{split}list.txt").write_text(f"00001/{len(split):04d}\n")
         elif layout == "BVI-DVC":
             save_frames(Path(f"data/{split}/AWater"), PHOTOGRAPHS, "Frame_{}.png")
@@ -106,7 +105,7 @@ def lay_out(layout, system):
             Path(f"data/{split}").mkdir(parents=True)
             save_video(Path(f"data/{split}/v.mp4"), FRAMES[:3])
         elif layout == "photographs":
-            save_picture(Path(f"data/{split}/café 1.JPG"), PHOTOGRAPHS[0])
+            save_image(Path(f"data/{split}/café 1.JPG"), PHOTOGRAPHS[0])
             for litter in (".DS_Store", "._a.png", "Thumbs.db", "README"):
                 Path(f"data/{split}/{litter}").write_text("litter")
 
@@ -125,7 +124,7 @@ def test_every_system_reads_every_layout_and_other_processes_need_no_header(syst
     data = checked(system, val_frames=1).data if system in ("vdblr", "hytip") else checked(system).data
     assert data.report[1:3] == [f"Training on {training}", f"Validating on {training}"]
     assert layout in data.report[0] or layout not in ("LMDB", "Vimeo-90k", "BVI-DVC")
-    for name in ("picture_size", "inspect_video"):
+    for name in ("image_size", "inspect_video"):
         monkeypatch.delattr(f"acutance.data.frames.{name}")
     copy = pickle.loads(pickle.dumps(data))
     np.testing.assert_equal(samples(copy), samples(data))
@@ -136,14 +135,14 @@ def test_every_system_reads_every_layout_and_other_processes_need_no_header(syst
 def test_sibling_folders_are_paired_by_name_and_in_numeric_order(sides):
     degraded, sharp = (Path("data", side) for side in sides.split())
     for number in (1, 2, 10):
-        save_picture(degraded / f"{number}.bmp", np.full((16, 16, 3), number, np.uint8))
-        save_picture(sharp / f"{number}.png", np.full((16, 16, 3), 100 + number, np.uint8))
+        save_image(degraded / f"{number}.bmp", np.full((16, 16, 3), number, np.uint8))
+        save_image(sharp / f"{number}.png", np.full((16, 16, 3), 100 + number, np.uint8))
     ((source, target),) = samples(checked("vdblr", validate_every=0).data)
     assert (source[:, 0, 0, 0].tolist(), target[0, 0, 0, 0]) == ([1, 2, 10], 101)
 
 
 @pytest.mark.parametrize("system", ["restormer", "deepdeblur", "d2csr", "hytip"])
-def test_a_list_file_serves_every_system_that_takes_pictures(system):
+def test_a_list_file_serves_every_system_that_takes_images(system):
     save_pair(system, "a", "b", PHOTOGRAPHS)
     Path("pairs.txt").write_text("".join(f"a/0000{index}.png b/0000{index}.png\n" for index in range(3)))
     assert len(samples(checked(system, "pairs.txt").data)) == 2
@@ -181,7 +180,7 @@ def test_every_frame_of_training_validation_and_test_data_is_read(system):
     Path("test/a/gt/00005.png").unlink()
     Path("test/a/gt/00005.png").symlink_to("nowhere")
     Path("test/b/input/00001.png").unlink()
-    save_picture(Path("data/b/gt/00002.png"), FRAMES[0][:12])
+    save_image(Path("data/b/gt/00002.png"), FRAMES[0][:12])
     message = refusal(system, val_data="val", test_data="test")
     assert_names(message, "00010.png is empty", "00009.png cannot be", "00005.png cannot be", "00001 has no partner")
     if system in ("vdblr", "hytip"):
@@ -198,7 +197,7 @@ def test_videos_that_are_short_small_unequal_or_cut_and_the_scorers_limit():
         Path(f"data/{side}").mkdir()
         save_video(Path(f"data/{side}/cut.mp4"), FRAMES[:3])
     os.truncate("data/gt/cut.mp4", 500)
-    save_picture(Path("val/a.png"), FRAMES[0])
+    save_image(Path("val/a.png"), FRAMES[0])
     message = refusal("vdblr", val_data="val", test_data="absent", metrics=["ms-ssim"])
     assert_names(message, "There are 6 things", "short/gt has 2 frames", "small/gt is 72x12", "input is 36x32, but")
     assert_names(message, "cut.mp4 cannot be read", "absent does not exist", "MS-SSIM needs")
@@ -206,7 +205,7 @@ def test_videos_that_are_short_small_unequal_or_cut_and_the_scorers_limit():
 
 def test_a_long_group_is_cut_off_and_limits_are_respected():
     for index in range(14):
-        save_picture(Path(f"data/{'abcdefghijklmn'[index]}.png"), FRAMES[0][: 8 if index else 64])
+        save_image(Path(f"data/{'abcdefghijklmn'[index]}.png"), FRAMES[0][: 8 if index else 64])
     assert "... and 3 more" in refusal("restormer", validate_every=0)
     save_pair("vdblr", "val/a/input", "val/a/gt")
     save_pair("d2csr", "val/b/input", "val/b/gt")
@@ -228,12 +227,12 @@ class Pooled(nn.Module):
         super().__init__()
         self.gate = nn.Sequential(nn.AdaptiveAvgPool2d(side), nn.BatchNorm2d(3), nn.AdaptiveAvgPool2d(1))
 
-    def forward(self, pictures):
-        return pictures * self.gate(pictures)
+    def forward(self, images):
+        return images * self.gate(images)
 
 
 def test_a_users_batch_norm_and_multiple_are_checked_in_every_phase(monkeypatch):
-    monkeypatch.setattr("acutance.runs.own_network.find_class", lambda path: (Pooled, path))
+    monkeypatch.setattr("acutance.training.named_network.find_class", lambda path: (Pooled, path))
     lay_out("photographs", "restormer")
     own = {"network": {"import_path": "nets:Pooled"}, "batch": 4}
     assert checked("restormer", processes=2, **own).own_network is not None
@@ -248,12 +247,12 @@ def test_a_users_batch_norm_and_multiple_are_checked_in_every_phase(monkeypatch)
 def save_mixed_data():
     save_frames(Path("data/frames"), FRAMES[:4])
     save_video(Path("data/film.mp4"), FRAMES[:3])
-    save_picture(Path(os.fsdecode(b"data/caf\xe9.png")), PHOTOGRAPHS[1])
+    save_image(Path(os.fsdecode(b"data/caf\xe9.png")), PHOTOGRAPHS[1])
 
 
 def forbid_opening(monkeypatch):
-    monkeypatch.setattr(Image, "open", lambda *_, **__: pytest.fail("a picture was opened"))
-    monkeypatch.delattr("acutance.data.frames.picture_size")
+    monkeypatch.setattr(Image, "open", lambda *_, **__: pytest.fail("an image was opened"))
+    monkeypatch.delattr("acutance.data.frames.image_size")
     monkeypatch.setattr(av, "open", lambda *_, **__: pytest.fail("a video was opened"))
 
 
@@ -261,12 +260,12 @@ def forbid_opening(monkeypatch):
 def test_a_resume_opens_no_file_and_draws_the_same(system, monkeypatch):
     save_mixed_data()
     first = checked(system)
-    first.record(RECORD)
+    first.headers.write(RECORD)
     stored = RECORD.stat().st_ino
     with monkeypatch.context() as patched:
         forbid_opening(patched)
         again = checked(system)
-    again.record(RECORD)
+    again.headers.write(RECORD)
     assert (again.data.report, RECORD.stat().st_ino) == (first.data.report, stored)
     np.testing.assert_equal(samples(again.data), samples(first.data))
 
@@ -275,13 +274,13 @@ def test_a_resume_opens_no_file_and_draws_the_same(system, monkeypatch):
 def test_a_resume_keeps_unreadable_files_in_their_places(system):
     save_mixed_data()
     first = checked(system, validate_every=0)
-    first.record(RECORD)
+    first.headers.write(RECORD)
     Path("data/film.mp4").write_bytes(b"")
     Path("data/frames/00000.png").write_text("garbage")
     os.truncate("data/frames/00001.png", 200)
     for changes in ("(1 rewritten, 2 no longer readable)", "(2 no longer readable)"):
         again = checked(system, validate_every=0)
-        again.record(RECORD)
+        again.headers.write(RECORD)
         assert (again.data.report[:-1], len(again.data.train)) == (first.data.report, len(first.data.train))
         assert changes in again.data.report[-1]
     with pytest.raises(DamagedFile, match=r"film\.mp4"):
@@ -290,22 +289,22 @@ def test_a_resume_keeps_unreadable_files_in_their_places(system):
 
 def test_changed_training_files_are_counted_and_read_again():
     save_pair("restormer", "data/lq", "data/gt", PHOTOGRAPHS)
-    checked("restormer", validate_every=0).record(RECORD)
+    checked("restormer", validate_every=0).headers.write(RECORD)
     save_pair("restormer", "data/lq", "data/gt", PHOTOGRAPHS[:1], "new.png")
     Path("data/lq/00000.png").unlink()
     os.utime("data/gt/00001.png", (1, 1))
     again = checked("restormer", validate_every=0)
     assert_names(again.data.report[-1], "(2 added, 2 removed, 1 rewritten)", "will differ from a run")
-    again.record(RECORD)
+    again.headers.write(RECORD)
     assert checked("restormer", validate_every=0).data.report[-1] == "Training on 3 pairs"
-    save_picture(Path("data/gt/00001.png"), PHOTOGRAPHS[0][:20])
+    save_image(Path("data/gt/00001.png"), PHOTOGRAPHS[0][:20])
     assert "00001.png is 72x20" in refusal("restormer", validate_every=0)
 
 
 def test_a_listed_file_that_is_lost_keeps_its_place():
     save_pair("restormer", "a", "b")
     Path("data").write_text("a/00000.png b/00000.png\na/00001.png b/00001.png")
-    checked("restormer", validate_every=0).record(RECORD)
+    checked("restormer", validate_every=0).headers.write(RECORD)
     Path("b/00001.png").unlink()
     assert len(checked("restormer", validate_every=0).data.train) == 2
 
@@ -322,11 +321,11 @@ def test_a_listed_file_that_is_lost_keeps_its_place():
 )
 def test_a_damaged_or_foreign_record_is_ignored(damage):
     save_mixed_data()
-    checked("vdblr").record(RECORD)
+    checked("vdblr").headers.write(RECORD)
     whole = RECORD.read_text()
     RECORD.write_text(damage(whole))
     assert HeaderRecord.read(RECORD) == HeaderRecord()
-    checked("vdblr").record(RECORD)
+    checked("vdblr").headers.write(RECORD)
     assert RECORD.read_text() == whole
 
 
@@ -349,6 +348,6 @@ def test_each_version_of_the_record_stands_in_for_its_files(monkeypatch, version
 def test_a_run_folder_inside_the_data_is_passed_over(system, out):
     save_frames(Path("data/samples of mine"), PHOTOGRAPHS)
     before = checked(system).data.report
-    save_picture(Path(out, "samples/val-0000001.png"), FRAMES[0])
+    save_image(Path(out, "samples/val-0000001.png"), FRAMES[0])
     RunFolder(Path(out)).update_summary(step=1)
     assert checked(system).data.report == before

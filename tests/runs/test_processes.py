@@ -6,7 +6,7 @@ from subprocess import PIPE, STDOUT, Popen
 import pytest
 import torch
 
-from acutance.weights import load_model
+from acutance.models.loading import load_model
 from run_differences import logged_step
 from support import ROOT, TINY, flat, free_port, logged, printed_json, python, read_log, read_summary, train
 

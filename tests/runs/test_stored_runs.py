@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from acutance.weights import step_of_model
+from acutance.models.files import step_of_model
 from support import (
     ROOT,
     acutance,
@@ -27,7 +27,7 @@ from support import (
 )
 
 FLAGS = ["--steps", 6, "--batch", 1, "--checkpoint-every", 2, "--validate-every", 2, "--log-every", 1, "--lr", 3e-3]
-FLAGS += ["--metrics", "psnr", "--pictures-every", 0, "--val-crop", 16]
+FLAGS += ["--metrics", "psnr", "--log-images-every", 0, "--val-crop", 16]
 
 
 def train(out, *words):

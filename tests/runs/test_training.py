@@ -2,8 +2,8 @@ import pytest
 import torch
 import yaml
 
-from acutance.runs.folder import RunFolder
-from acutance.weights import load_model
+from acutance.models.loading import load_model
+from acutance.training.folder import RunFolder
 from support import (
     ALL_LOSSES,
     TINY,
@@ -19,7 +19,7 @@ from support import (
     untimed,
 )
 
-OFTEN = ["--validate-every", 4, "--checkpoint-every", 3, "--log-every", 2, "--pictures-every", 2, *ALL_LOSSES]
+OFTEN = ["--validate-every", 4, "--checkpoint-every", 3, "--log-every", 2, "--log-images-every", 2, *ALL_LOSSES]
 
 
 def contents(folder):

@@ -4,7 +4,7 @@ import torch
 
 from acutance.engine import Context
 from acutance.metrics.scores import ms_ssim
-from acutance.runs.codec_phases import TAUGHT_BY
+from acutance.systems.hytip.phases import TAUGHT_BY
 from acutance.tasks import VideoCoding
 from support import panning, stirred_codec
 
@@ -33,9 +33,9 @@ def taught(codec, loss):
 def test_the_loss_is_that_of_a_bare_loop(codec, weighted):
     batch, top = clip(4), torch.tensor([63.0])
     ours = terms(VideoCoding(codec.eval()), batch, frame_weights=weighted)
-    pictures = batch.permute(1, 0, 4, 2, 3) / 255
-    coded, expected = codec(pictures[0], None, top), 0
-    for picture, weight in zip(pictures[1:], (1.2, 0.5, 0.9) if weighted else (1, 1, 1), strict=True):
+    images = batch.permute(1, 0, 4, 2, 3) / 255
+    coded, expected = codec(images[0], None, top), 0
+    for picture, weight in zip(images[1:], (1.2, 0.5, 0.9) if weighted else (1, 1, 1), strict=True):
         coded = codec(picture, coded.reference, top)
         bits = sum(part.bits() for part in coded.parts)
         expected += bits / 64**2 + weight * 0.03125 * 255**2 * (coded.picture - picture).square().mean()
@@ -61,9 +61,9 @@ def test_a_variable_rate_draws_lower_qualities(codec):
     assert drawn < 0.95 * fixed
 
 
-def test_the_pictures_show_flow_mask_and_prediction(codec):
+def test_the_images_show_flow_mask_and_prediction(codec):
     (update,) = VideoCoding(codec).updates(clip(2), Context(0, {}, {}))
-    shapes = {title: picture.shape[1] for title, picture in update.pictures().items()}
+    shapes = {title: picture.shape[1] for title, picture in update.images().items()}
     assert shapes == {"frame": 3, "prediction": 3, "decoded": 3, "flow": 3, "mask": 1}
 
 

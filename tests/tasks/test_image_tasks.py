@@ -33,7 +33,7 @@ def test_the_divergence_loss_matches_the_authors():
     assert loss.item() == pytest.approx(vectors["divergence_loss"].item(), rel=1e-5)
 
 
-def test_the_divergence_loss_pair_by_pair_and_on_blank_pictures():
+def test_the_divergence_loss_pair_by_pair_and_on_blank_images():
     torch.manual_seed(0)
     target = torch.rand(2, 3, 8, 8, dtype=torch.float64)
     guesses = target + torch.tensor([0.001, 0.002, 0.01, 0.1]).view(4, 1, 1, 1, 1) * torch.randn(4, *target.shape)
@@ -75,9 +75,9 @@ def test_two_updates_equal_a_bare_loop(small_pair):
     torch.testing.assert_close(flat(ours), flat(bare))
     assert trainer.state.output["loss/blend"] == pytest.approx(blend.item())
 
-    pictures = trainer.state.pictures()
-    shown = sum(pictures[f"guess {number}"] * pictures[f"weight {number}"] for number in range(1, 5))
-    torch.testing.assert_close(shown, pictures["result"])
+    images = trainer.state.images()
+    shown = sum(images[f"guess {number}"] * images[f"weight {number}"] for number in range(1, 5))
+    torch.testing.assert_close(shown, images["result"])
 
 
 @pytest.mark.parametrize(("kind", "loss"), [(MSResNet, F.l1_loss), (SRN, F.mse_loss)])
@@ -90,10 +90,10 @@ def test_the_loss_is_summed_over_scales_and_each_is_shown(kind, loss):
     output = trainer.run([(source, target)]).output
     assert [output[f"loss/scale{level}"] for level in range(3)] == pytest.approx(expected)
     assert output["loss"] == pytest.approx(sum(expected))
-    assert [picture.shape[-1] for picture in trainer.state.pictures().values()] == [16, 16, 16, 8, 4]
+    assert [image.shape[-1] for image in trainer.state.images().values()] == [16, 16, 16, 8, 4]
 
 
-def test_the_validation_loss_is_a_weighted_mean_over_pictures_of_any_size():
+def test_the_validation_loss_is_a_weighted_mean_over_images_of_any_size():
     network = Restormer(3, 4, (1, 1, 1, 1), 0)
     network.start_as_identity()
     task = ImageRestoration(network, {"l1": F.l1_loss, "mse": F.mse_loss})

@@ -3,14 +3,14 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from acutance.data.videos import windows
+from acutance.data.video_loader import windows
 from acutance.engine import Context, TrainerEvents, create_trainer
 from acutance.handlers import GradientClipping
+from acutance.losses.pixel import psnr_gain
 from acutance.media.pixels import to_tensor
+from acutance.models.loading import load_model
 from acutance.networks import MTU
 from acutance.tasks import VideoDeblurring
-from acutance.tasks.distances import psnr_gain
-from acutance.weights import load_model
 from direct_mtu import DirectMTU
 from support import SHARED, needs_shared, panning
 
@@ -89,9 +89,9 @@ def test_switches(units, switches, terms):
     assert set(task.parameter_groups()) == set(terms)
 
 
-def test_pictures():
+def test_images():
     *_, last = VideoDeblurring(MTU(2, 4, 1, 2)).updates(random_batch(), Context(0, {}, {}))
-    assert list(last.pictures()) == [
+    assert list(last.images()) == [
         "input",
         "result",
         "target",
@@ -110,7 +110,7 @@ def test_an_aligned_network_trains_on_what_it_will_compute_in_use():
     updates, state = VideoDeblurring(network).updates(batch, Context(0, {}, {})), None
     for update, window in zip(updates, windows(clip.unbind(1), 5), strict=True):
         result, state = network(torch.stack(window, dim=1), state)
-        torch.testing.assert_close(update.pictures()["result"].clamp(0, 1), result)
+        torch.testing.assert_close(update.images()["result"].clamp(0, 1), result)
         assert {name for named in update.losses.values() for name in named} == {"image", "side", "motion"}
 
 
@@ -118,8 +118,8 @@ def test_a_patch_that_is_no_multiple_of_an_aligned_cell_is_trimmed():
     clip = torch.rand(1, 2, 3, 44, 44)
     batch = {"input": clip, "target": clip[..., 12:-12, 12:-12], "flow": torch.zeros(1, 2, 2, 5, 5)}
     *_, last = VideoDeblurring(MTU(1, 4, 0, 1, align=True)).updates(batch, Context(0, {}, {}))
-    assert torch.equal(last.pictures()["input"], clip[:, 1, :, 12:28, 12:28])
-    assert torch.equal(last.pictures()["target"], last.pictures()["input"])
+    assert torch.equal(last.images()["input"], clip[:, 1, :, 12:28, 12:28])
+    assert torch.equal(last.images()["target"], last.images()["input"])
 
 
 def test_the_gain_is_that_in_psnr():

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from acutance.media.pictures import read_picture
+from acutance.media.image_reader import read_image
 from checks import within
 from speed.setting import command, saved_footage
 
@@ -24,4 +24,4 @@ def both_ways(device: torch.device, scratch: Path) -> str:
 
 
 def _levels(folder: Path) -> np.ndarray:
-    return np.stack([read_picture(path) for path in sorted(folder.glob("*.png"))]).astype(int)
+    return np.stack([read_image(path) for path in sorted(folder.glob("*.png"))]).astype(int)

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from acutance.compiling import compile_blocks
-from acutance.data.videos import windows
+from acutance.data.video_loader import windows
 from acutance.engine.precision import autocast
 from acutance.media.pixels import to_tensor
+from acutance.models.compiling import compile_blocks
+from acutance.models.loading import load_model
 from acutance.networks import D2CSR, MTU, MSResNet, RestorationNetwork, Restormer
-from acutance.weights import load_model
 from checks import Skipped, within
 from direct_mtu import DirectMTU
-from speed.pictures import direct_call
+from speed.images import direct_call
 from speed.setting import footage
 
 _EXACT = 1e-5

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from acutance.engine import TrainingLoader, create_trainer
+from acutance.engine.distributed.spawn import spawn
 from acutance.engine.hardware import own_device
-from acutance.engine.spawning import spawn
 from acutance.networks import MTU
 from acutance.tasks import VideoDeblurring
 from checks import CheckFailed, Skipped, within

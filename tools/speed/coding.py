@@ -5,14 +5,15 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from acutance.codec.container import AcvFile
-from acutance.codec.stream import decode
 from acutance.engine.hardware import keep_freed_memory
-from acutance.entropy.range_coding import Integers, SymbolReader, Tables
+from acutance.models.files import save_model
 from acutance.networks import HyTIP
-from acutance.recipes.hytip import HytipRecipe
 from acutance.recipes.reading import build_recipe, read_layers
-from acutance.weights import load_codec, save_model
+from acutance.systems.hytip.codec.container import AcvFile
+from acutance.systems.hytip.codec.stream import decode
+from acutance.systems.hytip.commands.codec_model import load_codec
+from acutance.systems.hytip.entropy.range_coding import Integers, SymbolReader, Tables
+from acutance.systems.hytip.recipe import HytipRecipe
 from speed.contest import Clock, contest
 from speed.report import Report, Row
 from speed.setting import Setting, command, saved_footage

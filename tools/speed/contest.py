@@ -66,7 +66,7 @@ def contest(contenders: Mapping[str, Contender], rounds: int, *, warm_up: bool =
     """With `warm_up`, one more round comes first and does not count."""
     # Forked from a process that has imported everything and computed nothing, which saves each some seconds.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["acutance.runs.start", "acutance.runs.standard", "torch._dynamo"])
+    context.set_forkserver_preload(["acutance.training.running", "torch._dynamo"])
     results = {name: Result() for name in contenders}
     with ExitStack() as stack:
         ends = {}

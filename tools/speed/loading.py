@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from acutance.data.clips import ClipDataset
-from acutance.data.frame_store import FrameStore
-from acutance.data.layouts import find_data
-from acutance.data.store_filling import fill
+from acutance.data.cache.filling import fill
+from acutance.data.cache.store import FrameStore
+from acutance.data.clip_dataset import ClipDataset
+from acutance.data.layouts.finding import find_data
 from acutance.engine.hardware import keep_freed_memory
-from acutance.recipes.catalogue import RECIPES
-from acutance.recipes.vdblr import Shake
+from acutance.registry import modules_of
+from acutance.systems.vdblr import HandheldCamera
+from acutance.systems.vdblr.recipe import Shake
 from speed.contest import Clock, contest
 from speed.report import Report, Row
 from speed.setting import Setting, command, logged, quietly, saved_footage
@@ -38,7 +39,7 @@ def cache(setting: Setting, report: Report) -> None:
 
 
 def waiting(setting: Setting, report: Report) -> None:
-    for system in ["deepdeblur"] if setting.small else RECIPES:
+    for system in ["deepdeblur"] if setting.small else modules_of("acutance.experiments"):
         results = report.contests[system] = contest({"share": partial(_waited, setting, system)}, 1, warm_up=False)
         share = 100 * results["share"].median
         report.rows.append(Row(f"waiting for data, quick {system}", "the step's time", share, "%", at_most=5))
@@ -47,7 +48,7 @@ def waiting(setting: Setting, report: Report) -> None:
 def _clips(setting: Setting, data: Path, teacher: bool, is_cached: bool, clock: Clock) -> None:
     keep_freed_memory()
     scenes, patch = find_data(str(data)).first_of("all"), min(setting.side, *setting.size) // 4 * 4
-    clips = ClipDataset(scenes, frames=_CLIP_FRAMES, patch=patch, shake=Shake(), teacher=teacher)
+    clips = ClipDataset(scenes, HandheldCamera(Shake()), frames=_CLIP_FRAMES, patch=patch, teacher=teacher)
     if is_cached:
         clips.cache.store = FrameStore(setting.scratch / "cache")
         with quietly():

@@ -5,20 +5,22 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import torch
-from ignite.engine import Events
+from ignite.engine import Engine
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, TensorDataset
 
+from acutance.data.loading import Data
+from acutance.engine import every
 from acutance.engine.hardware import keep_freed_memory
 from acutance.engine.precision import autocast
+from acutance.experiments.restormer import train
 from acutance.networks import MSResNet
-from acutance.recipes.deepdeblur import DeepDeblurRecipe
-from acutance.runs.run import Data, Run
-from acutance.runs.standard import fit_with_standard_handlers
-from acutance.runs.start import start
-from acutance.tasks import ImageRestoration
+from acutance.systems.restormer import RestormerRecipe
+from acutance.training import main
+from acutance.training.run import Run
 from speed.contest import Clock, Result, contest
 from speed.report import Report, Row
 from speed.setting import Setting, quietly
@@ -89,14 +91,31 @@ def _bare(setting: Setting, batch: int, clock: Clock) -> None:
 
 
 def _engine(setting: Setting, batch: int, clock: Clock) -> None:
-    def train(run: Run[DeepDeblurRecipe]) -> None:
-        network = _network(setting)
-        task = ImageRestoration(network, {"l1": F.l1_loss})
-        trainer = run.create_trainer(task, torch.optim.Adam(network.parameters(), _RATE, fused=True))
-        trainer.add_event_handler(Events.ITERATION_COMPLETED(every=_STEPS_A_TURN), lambda: clock.lap(_STEPS_A_TURN))
-        fit_with_standard_handlers(run, trainer, task)
+    class Timed(Run[RestormerRecipe]):
+        """An experiment's own handlers, around the bare loop's network."""
 
-    words = ["--recipe", "msresnet", "--steps", 10**6, "--batch", batch, "--clip-norm", _CLIP_NORM, "--workers", 0]
+        def build_network(self, kind: Any, **arguments: Any) -> Any:
+            return _network(setting)
+
+        def fit(self, trainer: Engine) -> None:
+            trainer.add_event_handler(every(_STEPS_A_TURN), lambda: clock.lap(_STEPS_A_TURN))
+            super().fit(trainer)
+
+    words = ["--recipe", "colour-25", "--phases", "none", "--mixup.probability", 0, "--optimizer", "adam"]
+    words += [
+        "--weight-decay",
+        0,
+        "--lr",
+        _RATE,
+        "--steps",
+        10**6,
+        "--batch",
+        batch,
+        "--clip-norm",
+        _CLIP_NORM,
+        "--workers",
+        0,
+    ]
     words += ["--out", setting.scratch / "engine", "--restart", *setting.flags, "--no-compile"]
     with quietly():
-        start(DeepDeblurRecipe, lambda *_: Data(_pairs(setting, batch), None, None, []), train, [*map(str, words)])
+        main(RestormerRecipe, lambda *_: Data(_pairs(setting, batch)), train, [*map(str, words)], run_kind=Timed)

@@ -31,7 +31,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one frame or picture."""
+    """Of one frame or image."""
 
     network: str
     gmac: float

@@ -37,7 +37,7 @@ class Setting:
 
     @property
     def side(self) -> int:
-        """Of a picture or a crop."""
+        """Of an image or a crop."""
         return 32 if self.small else 256
 
     @property
@@ -50,10 +50,10 @@ class Setting:
 
 def footage(count: int, height: int, width: int) -> Iterator[Pixels]:
     """A pan over a photograph, with sensor noise, without which PNG files would be too quick to read and write."""
-    picture, rng = np.asarray(Image.fromarray(skimage.data.coffee()).resize((width, height))), np.random.default_rng(0)
-    noise = 1.5 * rng.standard_normal(picture.shape, np.float32)
+    image, rng = np.asarray(Image.fromarray(skimage.data.coffee()).resize((width, height))), np.random.default_rng(0)
+    noise = 1.5 * rng.standard_normal(image.shape, np.float32)
     for index in range(count):
-        yield (np.roll(picture, 6 * index, axis=1) + noise).round().clip(0, 255).astype(np.uint8)
+        yield (np.roll(image, 6 * index, axis=1) + noise).round().clip(0, 255).astype(np.uint8)
 
 
 def saved_footage(folder: Path, count: int, height: int, width: int) -> Path:

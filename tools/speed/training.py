@@ -11,15 +11,15 @@ from ignite.engine import Engine
 from torch import Tensor
 
 from acutance import handlers
-from acutance.compiling import compile_blocks
 from acutance.console import muted
-from acutance.data.clips import estimate_flow
+from acutance.data.clip_dataset import estimate_flow
 from acutance.engine import create_trainer
 from acutance.engine.hardware import keep_freed_memory, usable_cores
 from acutance.media.pixels import to_tensor
+from acutance.models.compiling import compile_blocks
 from acutance.networks import MTU
-from acutance.runs.kernels import search_algorithms_in_steps
 from acutance.tasks import VideoDeblurring
+from acutance.training.kernels import search_algorithms_in_steps
 from direct_mtu import DirectMTU
 from direct_update import DirectTrainer
 from speed.contest import Clock, contest

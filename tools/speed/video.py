@@ -9,13 +9,14 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from acutance.compiling import compile_blocks
 from acutance.engine.hardware import keep_freed_memory
 from acutance.engine.precision import autocast
 from acutance.media.pixels import to_tensor
+from acutance.models.compiling import compile_blocks
+from acutance.models.cost import count_macs
+from acutance.models.files import save_model
+from acutance.models.loading import load_model
 from acutance.networks import MTU, RestorationNetwork
-from acutance.networks.base import count_macs
-from acutance.weights import load_model, save_model
 from direct_mtu import DirectMTU
 from speed.contest import Clock, contest
 from speed.peak import convolution_peak

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import onnx
@@ -13,9 +14,7 @@ from torch import Tensor
 
 from acutance.inference.export.ports import FIRST, Ports
 from acutance.inference.export.samples import Size, panning_windows
-from acutance.inference.export.ties import CHOICES, Ties, following_ties, with_choices
-from acutance.networks import RestorationNetwork
-from acutance.networks.mtu.motion import Matching
+from acutance.models.network import RestorationNetwork
 
 TOLERANCE = 1e-4
 RECURRENT_FRAMES = 5
@@ -26,51 +25,61 @@ class Mismatch(Exception):
     """The file does not compute what the network does."""
 
 
+class Referee(Protocol):
+    """From a layer's `export_referee(file)`, if it makes choices that two runtimes may round differently."""
+
+    model: onnx.ModelProto
+    """The file's, with the choices as one more `output`."""
+    output: str
+
+    def following(self, choices: Tensor, where: str) -> AbstractContextManager[None]: ...
+
+    def notes(self) -> list[str]: ...
+
+
 @dataclass
 class Agreement:
     sizes: Sequence[Size]
     frames: int
     difference: float = 0.0
     """The largest, over all restored pixels."""
-    ties: Ties = field(default_factory=Ties)
+    referee: Referee | None = None
 
 
 @torch.no_grad()
 def check(network: RestorationNetwork, file: Path, ports: Ports, sizes: Sequence[Size]) -> Agreement:
     """Each side carries its own state from frame to frame, so that errors add up as they will in use."""
     agreement = Agreement(sizes, RECURRENT_FRAMES if ports.state else 1)
-    matching = next((layer for layer in network.modules() if isinstance(layer, Matching)), None)
-    probe_model = with_choices(onnx.load(file)) if matching and ports.state else None
+    ask = next(filter(None, (getattr(layer, "export_referee", None) for layer in network.modules())), None)
+    referee = agreement.referee = ask(file) if ask and ports.state else None
     with _in_runtime("open it"):
         session = _session(str(file))
-        probe = None if probe_model is None else _session(probe_model.SerializeToString())
+        probe = referee and _session(referee.model.SerializeToString())
 
     for size in sizes:
         state, carried = None, [port.placeholder() for port in ports.state]
         for index, window in enumerate(panning_windows(network, size, agreement.frames)):
             where = f"at {size}" + f", in frame {index + 1}" * bool(ports.state)
             feed = {port.name: part for port, part in zip(ports.state, carried, strict=True)}
-            feed[ports.pictures.name] = (window if ports.takes_window else window[:, 0]).numpy()
+            feed[ports.images.name] = (window if ports.takes_window else window[:, 0]).numpy()
             if ports.state:
                 feed[FIRST.name] = np.array(index == 0)
             following: AbstractContextManager[None] = nullcontext()
             with _in_runtime(f"run it {where}"):
                 restored, *carried = session.run(None, feed)
-                if probe and matching:
-                    following = following_ties(matching, torch.tensor(probe.run([CHOICES], feed)[0]), agreement.ties)
+                if probe and referee:
+                    following = referee.following(torch.tensor(probe.run([referee.output], feed)[0]), where)
             with following:
                 expected, state = network.restore(window, state)
 
-            if agreement.ties.wrong:
-                raise Mismatch(f"{where}, {agreement.ties.wrong} of its shifts are neither torch's nor tied with them")
-            difference = _check_picture(restored, expected, f"{where}, {ports.restored.name}")
+            difference = _check_image(restored, expected, f"{where}, {ports.restored.name}")
             agreement.difference = max(agreement.difference, difference)
             for port, part, wanted in zip(ports.outputs[1:], carried, state or (), strict=True):
                 _check_state(part, wanted, f"{where}, {port.name}")
     return agreement
 
 
-def _check_picture(found: np.ndarray, expected: Tensor, what: str) -> float:
+def _check_image(found: np.ndarray, expected: Tensor, what: str) -> float:
     largest = float(_differences(found, expected, what).max())
     _require_within(largest, TOLERANCE, what)
     return largest

@@ -6,15 +6,13 @@ from pathlib import Path
 import torch
 
 from acutance.errors import RunFailed, UserError
-from acutance.files import whole_file
+from acutance.files import atomic_write
 from acutance.inference.export.check import Agreement, Mismatch, check, gist
 from acutance.inference.export.graph import assemble
 from acutance.inference.export.ports import Ports, flat_state, ports_of
 from acutance.inference.export.samples import SMALLEST, Size, checked_sizes, panning_windows, recorded_size
 from acutance.inference.export.tracing import Recording, record
-from acutance.networks import RestorationNetwork
-from acutance.networks.base import State
-from acutance.networks.own import OwnNetwork
+from acutance.models.network import RestorationNetwork, State
 
 ONNX_FORMAT, ONNX_VERSION = "acutance-onnx", 1
 
@@ -34,7 +32,7 @@ class Export:
 def export_onnx(network: RestorationNetwork, path: Path) -> Export:
     """`network` is in fp32 on the CPU, and is left in evaluation mode."""
     network.eval()
-    with whole_file(path) as partial:
+    with atomic_write(path) as partial:
         # A folder that cannot be written to should not cost an export.
         partial.touch()
         try:
@@ -42,7 +40,7 @@ def export_onnx(network: RestorationNetwork, path: Path) -> Export:
             content = assemble([each.model for each in recordings], ports, _metadata(network)).SerializeToString()
         # A user's network and torch's exporters can raise anything.
         except Exception as error:
-            name = network.import_path if isinstance(network, OwnNetwork) else type(network).__name__
+            name = network.architecture
             raise UserError(f"{name} cannot be exported: {gist(error)}. See what exports in docs/export.md.") from error
         partial.write_bytes(content)
         fixed_at = sorted(set().union(*(each.fixed_at for each in recordings)))
@@ -60,12 +58,12 @@ def _record(network: RestorationNetwork) -> tuple[Ports, list[Recording]]:
     elsewhere = [state for other in checked_sizes(network) for state in _states(network, other)]
     ports = ports_of(network, [*states, *elsewhere])
     (window,) = panning_windows(network, size, 1)
-    pictures = {ports.pictures: window if ports.takes_window else window[:, 0]}
-    recordings = [record(network, ports, pictures)]
+    images = {ports.images: window if ports.takes_window else window[:, 0]}
+    recordings = [record(network, ports, images)]
     if ports.state:
         # Copies, since an exporter takes one tensor that is passed twice for one input.
         state = {port: part.contiguous().clone() for port, part in zip(ports.state, states[-1], strict=True)}
-        recordings.append(record(network, ports, pictures | state))
+        recordings.append(record(network, ports, images | state))
     return ports, recordings
 
 
@@ -87,8 +85,8 @@ def _states(network: RestorationNetwork, size: Size) -> list[State]:
 def _takes_one_pixel(network: RestorationNetwork) -> bool:
     """Some layers, such as a reflecting convolution, need more."""
     try:
-        # An own network's `restore` tries again on a larger picture, which a graph cannot do.
-        RestorationNetwork.restore(network, panning_windows(network, SMALLEST, 1)[0])
+        # `restore` tries again on a larger image, which a graph cannot do.
+        network.restore_padded(panning_windows(network, SMALLEST, 1)[0])
     except Exception:
         return False
     return True
@@ -98,6 +96,6 @@ def _metadata(network: RestorationNetwork) -> dict[str, str]:
     return {
         "format": ONNX_FORMAT,
         "version": str(ONNX_VERSION),
-        "architecture": getattr(network, "architecture", type(network).__name__),
+        "architecture": network.architecture,
         **{key: str(getattr(network, key)) for key in ("window", "scale", "channels")},
     }

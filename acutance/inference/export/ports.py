@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from acutance.networks import RestorationNetwork
-from acutance.networks.base import State
+from acutance.models.network import RestorationNetwork, State
 
 
 @dataclass(frozen=True)
@@ -30,17 +29,17 @@ FIRST = Port("first", (), "bool")
 
 @dataclass(frozen=True)
 class Ports:
-    pictures: Port
+    images: Port
     restored: Port
     state: tuple[Port, ...]
 
     @property
     def takes_window(self) -> bool:
-        return len(self.pictures.shape) == 5
+        return len(self.images.shape) == 5
 
     @property
     def inputs(self) -> list[Port]:
-        return [self.pictures, FIRST, *self.state] if self.state else [self.pictures]
+        return [self.images, FIRST, *self.state] if self.state else [self.images]
 
     @property
     def outputs(self) -> list[Port]:
@@ -53,12 +52,12 @@ def ports_of(network: RestorationNetwork, states: Sequence[State]) -> Ports:
     if len({tuple((part.ndim, part.dtype) for part in state) for state in states}) > 1:
         raise ValueError("its state must be the same number of tensors, of the same ranks and types, after every frame")
     state = tuple(_state_port(f"state_{index}", parts) for index, parts in enumerate(zip(*states, strict=True)))
-    picture = (network.channels, "height", "width")
+    image = (network.channels, "height", "width")
     times = f"{network.scale}*" if network.scale > 1 else ""
     restored = Port("restored", ("batch", network.channels, f"{times}height", f"{times}width"))
     if state or network.window > 1:
-        return Ports(Port("window", ("batch", network.window, *picture)), restored, state)
-    return Ports(Port("picture", ("batch", *picture)), restored, state)
+        return Ports(Port("window", ("batch", network.window, *image)), restored, state)
+    return Ports(Port("picture", ("batch", *image)), restored, state)
 
 
 def flat_state(state: object) -> State:

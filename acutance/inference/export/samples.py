@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from acutance.networks import RestorationNetwork
+from acutance.models.network import RestorationNetwork
 
 _PAN_DOWN, _PAN_ACROSS = 4, 8
 

@@ -1,4 +1,4 @@
-"""Recording one call of `restore` as an ONNX graph, for pictures of any size."""
+"""Recording one call of `restore` as an ONNX graph, for images of any size."""
 
 import io
 import logging
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from acutance.console import muted
 from acutance.inference.export.ports import Port, Ports
-from acutance.networks import RestorationNetwork
+from acutance.models.network import RestorationNetwork
 
 OPSET = 18
 
@@ -27,7 +27,7 @@ class Recording:
 
 
 def record(network: RestorationNetwork, ports: Ports, examples: Mapping[Port, Tensor]) -> Recording:
-    """`examples` are the pictures, and then the state unless this is a first frame.
+    """`examples` are the images, and then the state unless this is a first frame.
 
     The TorchScript tracer is many times quicker than `torch.export`, but deprecated, and knows fewer operators.
     """

@@ -1,4 +1,4 @@
-# A small D2C-SR that doubles a picture's size far better than bicubic, after a few minutes on a laptop.
+# A small D2C-SR that doubles an image's size far better than bicubic, after a few minutes on a laptop.
 network: {scale: 2, width: 16, blocks: 1, reduction: 4, blend_width: 16}
 start: identity
 steps: 1200
@@ -14,5 +14,5 @@ validate_every: 300
 val_crop: 576
 checkpoint_every: 100
 log_every: 10
-pictures_every: 100
-picture_zoom: 2
+log_images_every: 100
+image_zoom: 2

@@ -1,4 +1,4 @@
-# A small MSResNet that firms up the edges of plainly shaken pictures after a few minutes on a laptop.
+# A small MSResNet that firms up the edges of plainly shaken images after a few minutes on a laptop.
 network: {architecture: msresnet, width: 16, blocks: 3, scales: 3, pixel_range: 1}
 start: identity
 steps: 2000
@@ -15,5 +15,5 @@ validate_every: 500
 val_crop: 576
 checkpoint_every: 250
 log_every: 10
-pictures_every: 250
-picture_zoom: 2
+log_images_every: 250
+image_zoom: 2

@@ -42,4 +42,4 @@ validate_every: 300
 val_frames: 16
 val_crop: 192
 checkpoint_every: 100
-pictures_every: 50
+log_images_every: 50

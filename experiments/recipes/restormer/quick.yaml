@@ -18,5 +18,5 @@ validate_every: 500
 val_crop: 576
 checkpoint_every: 200
 log_every: 10
-pictures_every: 200
-picture_zoom: 2
+log_images_every: 200
+image_zoom: 2

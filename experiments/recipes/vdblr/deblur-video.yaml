@@ -40,5 +40,5 @@ schedule: {kind: polynomial, power: 1, warmup: 20, hold: 900}
 validate_every: 500
 val_crop: 256
 checkpoint_every: 100
-pictures_every: 200
-picture_zoom: 2
+log_images_every: 200
+image_zoom: 2

@@ -12,4 +12,4 @@ validate_every: 100
 val_frames: 30
 val_crop: 576
 log_every: 10
-pictures_every: 100
+log_images_every: 100

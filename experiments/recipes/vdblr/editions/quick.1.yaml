@@ -15,5 +15,5 @@ val_frames: 30
 val_crop: 576
 checkpoint_every: 100
 log_every: 10
-pictures_every: 100
-picture_zoom: 2
+log_images_every: 100
+image_zoom: 2

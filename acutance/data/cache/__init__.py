@@ -1,0 +1,1 @@
+"""Decoded frames, kept in memory or on disk."""

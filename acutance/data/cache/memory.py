@@ -1,0 +1,34 @@
+"""Sparing a training set from decoding its frames again and again."""
+
+from collections import OrderedDict
+
+from acutance.data.cache.store import FrameStore
+from acutance.data.frames import Frames
+from acutance.media.pixels import Pixels
+
+
+class FrameCache:
+    """Frames from the `store`, if it has them. Of others, the most recently used are kept, up to `budget` bytes."""
+
+    def __init__(self, budget: int) -> None:
+        self.store: FrameStore | None = None
+        self._room = budget
+        self._frames: OrderedDict[tuple[Frames, int], Pixels] = OrderedDict()
+
+    def read(self, frames: Frames, span: range) -> list[Pixels]:
+        if self.store is not None and (stored := self.store.read(frames, span)):
+            return stored
+        absent = [index for index in span if (frames, index) not in self._frames]
+        missing = range(absent[0], absent[-1] + 1) if absent else range(0)
+        # Read to the end first, so that a damaged file leaves the cache as it was.
+        decoded = list(frames.checked(missing)) if missing else []
+        for index, pixels in zip(missing, decoded, strict=True):
+            if (frames, index) not in self._frames:
+                self._frames[frames, index] = pixels
+                self._room -= pixels.nbytes
+        for index in span:
+            self._frames.move_to_end((frames, index))
+        clip = [self._frames[frames, index] for index in span]
+        while self._room < 0:
+            self._room += self._frames.popitem(last=False)[1].nbytes
+        return clip

@@ -1,0 +1,184 @@
+"""Training clips for networks that take video, with a teacher's optical flow if it is wanted."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from acutance.console import counted
+from acutance.data.augment import SURROUND, choose_crop, vary_scene
+from acutance.data.cache.memory import FrameCache
+from acutance.data.crop_tracking import follow_crop
+from acutance.data.degradations import Box, Clip, Degradation
+from acutance.data.frames import Frames
+from acutance.data.layouts.inspection import check_patch
+from acutance.data.mixing import sample_weights
+from acutance.data.scene import Scene
+from acutance.data.survey import Survey
+from acutance.media.pixels import Pixels
+from acutance.problems import Problems
+
+Flow = NDArray[np.float32]
+_AHEAD = 2
+_CELL = 4
+_MARGIN = 12
+_CROP_TRIES = 4
+
+
+class ClipDataset:
+    """One sample for each frame at which a clip can start, and one for each photograph.
+
+    A sample has `input` (frames + 2, patch, patch, 3) and `target` (frames, patch, patch, 3) as bytes. With `teacher`
+    it also has `flow` (frames, 2, patch / 4, patch / 4): the motion in pixels from each target to the one before,
+    x then y, averaged over 4x4 cells.
+
+    Every clip gets one random flip and quarter turn. `augment` adds what helps a short run on little data: crops with
+    detail, shuffled colours, and for scenes without an input a random scale and contrast.
+
+    `follow` is for a network that aligns its window. The crop then moves with the scene, by the sample's `offsets`
+    (frames, 2), and `input` is (frames, patch + 24, patch + 24, 3): it has a margin to find motion in, and it ends with
+    the targets, as a video does. With `augment`, half of these clips play backwards.
+
+    `patch` is the input's side, and the target's is the degradation's `scale` times that. In a `clean_share` of the
+    clips from pairs, the input is the target.
+    """
+
+    def __init__(
+        self,
+        scenes: Sequence[Scene],
+        degradation: Degradation,
+        *,
+        frames: int,
+        patch: int,
+        teacher: bool = False,
+        augment: bool = False,
+        cache_bytes: int = 0,
+        follow: bool = False,
+        clean_share: float = 0,
+        survey: Survey | None = None,
+    ) -> None:
+        self._scenes, self._frames, self._patch, self._degradation = scenes, frames, patch, degradation
+        self._scale, self._clean_share = degradation.scale, clean_share
+        self._teacher, self._augment, self._tries = teacher, augment, _CROP_TRIES if augment else 1
+        self._follow, self._margin = follow, _MARGIN * follow
+        self._length = frames if follow else frames + _AHEAD
+        self.cache = FrameCache(cache_bytes)
+        with Problems.raised_together(survey) as problems:
+            self._check(problems)
+        counts = [1 if scene.is_photograph else len(scene.span) - self._length + 1 for scene in scenes]
+        self._ends, self.sample_weights = np.cumsum(counts), sample_weights(scenes, counts)
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def sources(self) -> Iterator[tuple[Frames, range]]:
+        """All that samples are cut from."""
+        return ((side, scene.span) for scene in self._scenes for side in scene.sides)
+
+    def draw(self, index: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        # OpenCV's own threads gain nothing on crops, and can hang in a forked worker.
+        cv2.setNumThreads(0)
+        scene, start = self._locate(index)
+        turns, flipped = int(rng.integers(4)), rng.integers(2)
+        backwards = self._follow and self._augment and rng.integers(2)
+
+        def read(side: Frames, count: int) -> list[Pixels]:
+            frames = self.cache.read(side, range(start, start + count))[:: -1 if backwards else 1]
+            return [np.rot90(pixels[:, ::-1] if flipped else pixels, turns) for pixels in frames]
+
+        if scene.input is None:
+            clip = self._simulate(read(scene.target, 1 if scene.is_photograph else self._length), rng)
+        else:
+            source = scene.target if self._clean_share and rng.random() < self._clean_share else scene.input
+            clip = self._cut(read(source, self._length), read(scene.target, self._frames), rng)
+        inside = (slice(self._margin * self._scale, (self._margin + self._patch) * self._scale),) * 2
+        inputs, targets = _stacked(clip.inputs), _stacked([crop[inside] for crop in clip.targets[: self._frames]])
+        colours = rng.permutation(3) if self._augment else slice(None)
+        sample: dict[str, np.ndarray] = {"input": inputs[..., colours], "target": targets[..., colours]}
+        if self._follow:
+            sample["offsets"] = clip.offsets
+        if self._teacher and clip.flows is None:
+            sample["flow"] = estimate_flow(targets)
+        elif self._teacher and clip.flows is not None:
+            fields = np.stack([flow[inside] for flow in clip.flows[: self._frames]], dtype=np.complex64)
+            cells = fields.reshape(self._frames, -1, _CELL, self._patch // _CELL, _CELL).mean(axis=(2, 4))
+            sample["flow"] = np.stack((cells.real, cells.imag), axis=1)
+        return sample
+
+    def name_of(self, index: int) -> str:
+        """The photograph, or the clip's first frame."""
+        scene, start = self._locate(index)
+        return scene.name_of(start)
+
+    def _locate(self, index: int) -> tuple[Scene, int]:
+        number = int(np.searchsorted(self._ends, index, side="right"))
+        scene = self._scenes[number]
+        return scene, scene.span.start + index - (int(self._ends[number - 1]) if number else 0)
+
+    def _cut(self, inputs: Sequence[Pixels], targets: Sequence[Pixels], rng: np.random.Generator) -> Clip:
+        side, scale = self._patch + 2 * self._margin, self._scale
+        if min(inputs[0].shape[:2]) < side:
+            inputs, targets = (
+                [np.pad(frame, [(self._margin * factor,) * 2] * 2 + [(0, 0)], "edge") for frame in frames]
+                for frames, factor in ((inputs, 1), (targets, scale))
+            )
+        small = [frame[scale - 1 :: scale, scale - 1 :: scale] for frame in targets]
+        top, left = choose_crop(small[0], side, rng, self._tries)
+        corners = follow_crop(small, top, left, side) if self._follow else [(top, left)] * len(inputs)
+        boxes = [Box(scale * x, scale * y, scale * side, scale * side) for y, x in corners]
+        return Clip(
+            [box.of(frame, scale) for frame, box in zip(inputs, boxes, strict=False)],
+            [box.of(frame) for frame, box in zip(targets, boxes, strict=False)],
+            np.array(corners, np.float32)[:, ::-1].copy(),
+        )
+
+    def _simulate(self, scene: Sequence[Pixels], rng: np.random.Generator) -> Clip:
+        patch, margin = self._patch * self._scale, self._margin * self._scale
+        top, left = (at - margin for at in choose_crop(scene[0], patch, rng, self._tries))
+        side = patch + 2 * margin
+        if self._augment:
+            scene, top, left = vary_scene(scene, top, left, side, rng), SURROUND, SURROUND
+        box = Box(left, top, side, side)
+        return self._degradation.training_clip(scene, self._length, box, rng, self._follow, self._teacher)
+
+    def _check(self, problems: Problems) -> None:
+        short = [s for s in self._scenes if not s.is_photograph and len(s.span) < self._length]
+        ahead = self._length - self._frames
+        fitting = min((len(scene.span) for scene in short), default=0) - ahead
+        remedy = f"Remove them, or lower --frames to {fitting}" if fitting > 0 else "Remove them"
+        if any(len(scene.target) == 1 for scene in short):
+            remedy += " (pairs from a list, or whose names are not one numbered series, are separate images)"
+        problems.report(
+            f"Some videos are shorter than a clip, which takes {self._length} frames (--frames"
+            f"{f', and {ahead} more' * bool(ahead)}). {remedy}:",
+            (f"{scene.target.location} has {counted(len(scene.span), 'frame')} to train on" for scene in short),
+        )
+        check_patch((scene.target for scene in self._scenes), self._patch, problems, self._scale)
+
+
+def _stacked(crops: Sequence[Pixels]) -> Pixels:
+    """`np.stack`, which copies a turned or flipped view a byte at a time, and is many times slower than OpenCV."""
+    stack = np.empty((len(crops), *crops[0].shape), np.uint8)
+    for place, crop in zip(stack, crops, strict=True):
+        if is_transposed := abs(crop.strides[0]) < abs(crop.strides[1]):
+            crop = crop.swapaxes(0, 1)
+        down, across = (1 if stride > 0 else -1 for stride in crop.strides[:2])
+        # As it lies in memory, but for the order of its rows, which numpy changes quickly.
+        stored = crop[::down, ::across]
+        crop = (stored if across == 1 else np.asarray(cv2.flip(stored, 1), np.uint8))[::down]
+        place[:] = cv2.transpose(crop) if is_transposed else crop
+    return stack
+
+
+def estimate_flow(frames: Iterable[Pixels]) -> Flow:
+    """Kroeger et al., "Fast Optical Flow using Dense Inverse Search", ECCV 2016. Zero for the first frame."""
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    grey = [cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) for pixels in frames]
+    cells = grey[0].shape[1] // _CELL, grey[0].shape[0] // _CELL
+    flows = [np.zeros((*cells[::-1], 2), np.float32)]
+    for earlier, later in pairwise(grey):
+        flow = search.calc(later, earlier, None)  # type: ignore[call-overload]
+        flows.append(np.asarray(cv2.resize(flow, cells, interpolation=cv2.INTER_AREA), np.float32))
+    return np.stack(flows).transpose(0, 3, 1, 2)

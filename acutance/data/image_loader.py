@@ -1,0 +1,101 @@
+"""Whole images in order, for validating and scoring networks that take one at a time."""
+
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, groupby, repeat
+from typing import Any
+
+import ignite.distributed as idist
+import numpy as np
+import torch
+from torch import Tensor
+
+from acutance.data.degradations import Box, Degradation
+from acutance.data.frames import Frames
+from acutance.data.patch_dataset import single_images
+from acutance.data.scene import Scene
+from acutance.data.survey import Survey
+from acutance.data.video_loader import require_scorable
+from acutance.media.pixels import ImageArray, Pixels, to_grey
+from acutance.problems import Problems
+
+
+class ImageLoader:
+    """This process's share of the images and frames in `scenes`, in batches like those of `VideoLoader`.
+
+    A simulated input depends on the image's name alone, so it is the same at every validation and on any process.
+    """
+
+    def __init__(
+        self,
+        scenes: Sequence[Scene],
+        degradation: Degradation,
+        *,
+        scale: int = 1,
+        channels: int = 3,
+        max_side: int | None = None,
+        as_stored: bool = False,
+        survey: Survey | None = None,
+    ) -> None:
+        """With `as_stored`, pairs keep their depth, and grey ones their single channel."""
+        self._as_stored = as_stored
+        self._degradation, self._scale, self._channels, self._max_side = degradation, scale, channels, max_side
+        with Problems.raised_together(survey) as problems:
+            self._images = single_images(scenes, scale, problems)
+            require_scorable(self._images, problems)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """After a `DamagedFile`, the same iterator goes on with the next file."""
+        # Grouped, so that a video file is decoded once through and not sought in for each frame.
+        groups = groupby(self._share(), key=lambda scene: (scene.target, scene.input))
+        return chain.from_iterable(self._batches(list(group)) for _, group in groups)
+
+    def frames_here(self) -> int:
+        return len(self._share())
+
+    def sizes(self) -> dict[str, tuple[int, int]]:
+        """The (height, width) that is scored, by file."""
+        return {scene.target.location: (box.height, box.width) for scene in self._images for box in [self._box(scene)]}
+
+    def cuts(self) -> list[str]:
+        """Lines for the user, where a limit leaves something out."""
+        if self._max_side and any(max(scene.target.size) > self._max_side for scene in self._images):
+            return [f"Validation scores only the middle {self._max_side} pixels of each image (--val-crop)"]
+        return []
+
+    def _share(self) -> list[Scene]:
+        return self._images[idist.get_rank() :: idist.get_world_size()]
+
+    def _batches(self, scenes: list[Scene]) -> Iterator[dict[str, Any]]:
+        places, first = [scene.span[0] for scene in scenes], scenes[0]
+        read = partial(self._read, places=places, as_stored=self._as_stored and first.input is not None)
+        degraded = repeat(None) if first.input is None else read(first.input)
+        for scene, target, stored in zip(scenes, read(first.target), degraded, strict=False):
+            yield self._sample(scene, target, stored)
+
+    def _read(self, frames: Frames, places: list[int], as_stored: bool) -> Iterator[Pixels]:
+        span, wanted = range(places[0], places[-1] + 1), set(places)
+        for place, pixels in zip(span, frames.checked(span, as_stored), strict=True):
+            if place in wanted:
+                yield to_grey(pixels) if self._channels == 1 else pixels
+
+    def _sample(self, scene: Scene, target: Pixels, stored: Pixels | None) -> dict[str, Any]:
+        name, box = scene.frame_name(scene.span[0]), self._box(scene)
+        if stored is None:
+            source = self._degradation(target, box, np.random.default_rng(zlib.crc32(os.fsencode(name))))
+        else:
+            source = box.of(stored, self._scale)
+        return {"input": _batch(source)[None], "target": _batch(box.of(target)), "names": [name], "first": True}
+
+    def _box(self, scene: Scene) -> Box:
+        height, width = (side // self._scale for side in scene.target.size)
+        rows, columns = (min(side, (self._max_side or 10**9) // self._scale) for side in (height, width))
+        return Box(*(self._scale * cells for cells in ((width - columns) // 2, (height - rows) // 2, columns, rows)))
+
+
+def _batch(levels: ImageArray) -> Tensor:
+    """As `to_tensor` takes them: bytes with channels last, or floats in 0..1 with channels first."""
+    image = torch.from_numpy(levels.copy())[None]
+    return image.movedim(-1, 1) / 255 if image.is_floating_point() else image

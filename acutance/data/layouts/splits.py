@@ -1,0 +1,150 @@
+"""Deciding what a run trains on, validates on and tests on."""
+
+import os
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from acutance.console import counted
+from acutance.data.layouts.finding import BUILT_IN, DataSet
+from acutance.data.layouts.inspection import inspect_images, inspect_videos
+from acutance.data.layouts.pairing import check_pairs
+from acutance.data.mixing import as_part_of_a_mix
+from acutance.data.scene import Scene, summarise
+from acutance.data.survey import Survey
+from acutance.errors import UserError
+from acutance.recipes.base import Recipe, TrainingSet
+from acutance.recipes.patches import ImageRecipe
+
+Finder = Callable[..., DataSet]
+"""Takes a path, `inputs=` and `survey=`, as `find_data` does."""
+
+SCORED_SPLITS = ("val", "test", "all", "train")
+_MOST_HELD_OUT = 10
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: list[Scene]
+    validation: list[Scene]
+    test: list[Scene]
+    report: list[str]
+    """What was found and chosen, for the user."""
+
+
+def choose_splits(
+    recipe: Recipe,
+    survey: Survey,
+    find: Finder,
+    find_scored: Finder | None = None,
+    *,
+    val_frames: int | None = None,
+) -> Splits:
+    """The header of every file that is chosen is read.
+
+    Args:
+        find_scored: stands in for `find` on data that is only scored.
+        val_frames: how much of each video is validated on.
+    """
+
+    def inspect(scenes: list[Scene], max_frames: int | None = None) -> list[Scene]:
+        if isinstance(recipe, ImageRecipe):
+            return inspect_images(scenes, survey)  # Their pairs are compared when they are taken apart.
+        sized = inspect_videos(scenes, survey, max_frames)
+        check_pairs([scene for scene in sized if scene.input is not None], recipe.scale, survey)
+        return sized
+
+    train, validation, test, report = list[Scene](), list[Scene](), list[Scene](), list[str]()
+    uses, entries = [], recipe.datasets or (TrainingSet(path=recipe.data, inputs=recipe.inputs),)
+    for number, entry in enumerate(entries, start=1):
+        # Two sets may use the same names.
+        prefix = f"set{number}/" if recipe.datasets else ""
+        scenes, held, lines = _split(recipe, survey, find, entry, prefix)
+        scenes, validation, report = inspect(scenes), validation + held, report + lines
+        # The built-in photographs move with the Python environment.
+        if entry.path != BUILT_IN:
+            names = (side.header_name(at) for scene in scenes for side in scene.sides for at in scene.span)
+            survey.found.training.update(filter(survey.found.files.__contains__, names))
+        if scenes:
+            uses.append(f"Training on {summarise(scenes)}{_share_of(entry, recipe.datasets)}")
+        stills = isinstance(recipe, ImageRecipe)
+        train += as_part_of_a_mix(scenes, number, entry, recipe.scale, stills, survey) if recipe.datasets else scenes
+    if recipe.val_data is not None:
+        separate = _found(survey, find_scored or find, recipe.val_data, recipe.val_inputs)
+        validation = separate.first_of(*SCORED_SPLITS)[: recipe.limit_val]
+        report.append(f"Validation data: {recipe.val_data} ({separate.layout})")
+    if recipe.test_data is not None:
+        separate = _found(survey, find_scored or find, recipe.test_data, recipe.test_inputs)
+        test = separate.first_of("test", *SCORED_SPLITS)
+        report.append(f"Test data: {recipe.test_data} ({separate.layout})")
+    validation, test = inspect(validation if recipe.validate_every else [], val_frames), inspect(test)
+    survey.found.validation = {scene.label: len(scene.span) for scene in validation}
+    scored = {"Validating": validation, "Testing": test}
+    uses += [f"{use} on {summarise(scenes)}" for use, scenes in scored.items() if scenes]
+    return Splits(train, validation, test, report + uses)
+
+
+def _split(
+    recipe: Recipe, survey: Survey, find: Finder, entry: TrainingSet, prefix: str
+) -> tuple[list[Scene], list[Scene], list[str]]:
+    """One data set's scenes for training and for validation, and lines for the user."""
+    earlier, path = survey.count(), entry.path
+    data = _found(survey, find, path, entry.inputs)
+    # What is left of faulty data may be too little, which is no problem of its own.
+    is_whole = survey.count() == earlier
+    report = [f"Data: {path} ({data.layout})"]
+    train, validation = (
+        [replace(scene, name=(prefix + scene.name).rstrip("/")) if prefix else scene for scene in data.first_of(*names)]
+        for names in (("train", "all"), ("val", "test"))
+    )
+    with survey.attempt():
+        if is_whole and not train:
+            held = f"only {' and '.join(data.splits)}" if data.splits else "no"
+            raise UserError(f"{path} has {held} data. Name a folder with training data.")
+        if recipe.val_data is None and not validation and recipe.validate_every and (is_whole or len(train) > 1):
+            train, validation, names = _hold_out(survey, train, path, prefix)
+            report.append(f"Held out for validation: {names}")
+    return train[: recipe.limit_data], validation[: recipe.limit_val], report
+
+
+def _share_of(entry: TrainingSet, mix: tuple[TrainingSet, ...]) -> str:
+    if not mix:
+        return ""
+    sizes = ", ".join("full" if factor == 1 else f"1/{factor}" for factor in entry.downscale)
+    share = entry.weight / sum(other.weight for other in mix)
+    return f" of {entry.path}{f', at {sizes} size' * (sizes != 'full')}: {100 * share:.3g}% of the samples"
+
+
+def _found(survey: Survey, find: Finder, path: str, inputs: str | None) -> DataSet:
+    with survey.attempt():
+        try:
+            return find(path, inputs=inputs, survey=survey)
+        except OSError as error:
+            raise UserError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
+    return DataSet("", {})
+
+
+def _hold_out(survey: Survey, scenes: list[Scene], path: str, prefix: str) -> tuple[list[Scene], list[Scene], str]:
+    """A tenth of the scenes, chosen by name and not by seed, so that runs on one data set can be compared."""
+    if len(scenes) > 1:
+        count = min(max(1, round(len(scenes) / 10)), _MOST_HELD_OUT)
+        ranked = sorted(scenes, key=lambda scene: zlib.crc32(os.fsencode(scene.label)))
+        labels = [scene.label for scene in ranked]
+        wanted = survey.held_out(labels, labels[:count], prefix)
+        # Pairs of a list that share a target share a label.
+        chosen = [scene for scene in ranked if scene.label in wanted][: len(wanted)]
+        names = ", ".join(scene.label or scene.target.names[0] for scene in chosen)
+        return [scene for scene in scenes if scene not in chosen], chosen, names
+    (only,) = scenes
+    try:
+        count = len(only.span) // 4
+    except UserError:
+        return scenes, [], ""  # It is listed with the other files that cannot be read.
+    if not count:
+        raise UserError(f"{path} is too little to hold any out for validation. Add --val-data or --validate-every 0.")
+    parts = only.span[:-count], only.span[-count:]
+    return (
+        [replace(only, part=parts[0])],
+        [replace(only, part=parts[1])],
+        f"the only video's last {counted(count, 'frame')}",
+    )

@@ -1,0 +1,114 @@
+"""From a recipe's data keys to a training set and the loaders that are scored."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from acutance.data.augment import Transform, flip_and_turn, shuffle_colours
+from acutance.data.clip_dataset import ClipDataset
+from acutance.data.degradations import Degradation
+from acutance.data.image_loader import ImageLoader
+from acutance.data.layouts.finding import find_data
+from acutance.data.layouts.splits import Splits, choose_splits
+from acutance.data.patch_dataset import PatchDataset
+from acutance.data.survey import Survey
+from acutance.data.video_loader import VideoLoader
+from acutance.errors import UserError
+from acutance.recipes.patches import ImageRecipe, PatchRecipe, VideoRecipe
+from acutance.recipes.shapes import largest_patch
+
+ScoredLoader = VideoLoader | ImageLoader
+
+
+@dataclass(frozen=True)
+class Data:
+    """What `load_data` returns. It is pickled for the other processes."""
+
+    train: Any
+    """A dataset for `TrainingLoader`."""
+    validation: Iterable[Any] | None = None
+    """An `ImageLoader`, a `VideoLoader` or an `EvaluationLoader`."""
+    test: Iterable[Any] | None = None
+    report: list[str] = field(default_factory=list)
+    """Lines for the user."""
+    degradation: Degradation | None = None
+    """That of validation. The model file keeps it, for `evaluate`."""
+
+    @classmethod
+    def of(
+        cls, splits: Splits, train: Any, validation: ScoredLoader, test: ScoredLoader, degradation: Degradation | None
+    ) -> "Data":
+        loaders = validation if splits.validation else None, test if splits.test else None
+        return cls(train, *loaders, splits.report + validation.cuts(), degradation)
+
+
+def load_images(
+    recipe: ImageRecipe,
+    survey: Survey,
+    degradation: Degradation,
+    val_degradation: Degradation | None = None,
+    transforms: Sequence[Transform] = (flip_and_turn,),
+) -> Data:
+    """Patches to train on, and whole images to score. Pairs are used as they are, and ground truth alone is degraded.
+
+    `val_degradation` stands in for `degradation` in validation, the test and `acutance evaluate`.
+    """
+    scoring = val_degradation or degradation
+    splits = _splits(recipe, survey, degradation, scoring, None)
+    if recipe.augment and shuffle_colours not in transforms:
+        transforms = (*transforms, shuffle_colours)
+    shape: dict[str, Any] = {"scale": recipe.scale, "channels": recipe.channels, "survey": survey}
+    largest = largest_patch(recipe.shapes)
+    patches = PatchDataset(
+        splits.train,
+        degradation,
+        largest.patch,
+        transforms=transforms,
+        vary=recipe.augment,
+        cache_bytes=survey.cache_bytes,
+        phase=largest.phase,
+        **shape,
+    )
+    validation = ImageLoader(splits.validation, scoring, max_side=recipe.val_crop, **shape)
+    data = Data.of(splits, patches, validation, ImageLoader(splits.test, scoring, **shape), scoring)
+    if str(scoring) != str(degradation) and recipe.val_data is None and any(s.input is None for s in splits.validation):
+        data.report.append(f"Validation inputs are {scoring}")
+    return data
+
+
+def load_clips(
+    recipe: VideoRecipe,
+    survey: Survey,
+    degradation: Degradation,
+    val_degradation: Degradation | None = None,
+    **options: Any,
+) -> Data:
+    """The same for video: clips to train on, and whole videos to score. `options` are those of `ClipDataset`."""
+    scoring = val_degradation or degradation
+    splits = _splits(recipe, survey, degradation, scoring, recipe.val_frames)
+    options |= {"augment": recipe.augment, "cache_bytes": survey.cache_bytes, "survey": survey}
+    clips = ClipDataset(splits.train, degradation, frames=recipe.frames, patch=recipe.patch, **options)
+    validation = VideoLoader(splits.validation, None, scoring, recipe.val_frames, recipe.val_crop, survey=survey)
+    return Data.of(splits, clips, validation, VideoLoader(splits.test, None, scoring, survey=survey), scoring)
+
+
+def _splits(
+    recipe: PatchRecipe, survey: Survey, training: Degradation, scoring: Degradation, val_frames: int | None
+) -> Splits:
+    for degradation in (training, scoring):
+        if degradation.scale != recipe.scale:
+            raise UserError(
+                f"The degradation has scale {degradation.scale}, and the recipe {recipe.scale}. "
+                "Give the recipe's network group a key `scale`, with the degradation's value."
+            )
+    find = partial(
+        find_data,
+        blur_folder=recipe.blur_folder,
+        folders=recipe.folders,
+        scale=recipe.scale,
+        stills=isinstance(recipe, ImageRecipe),
+        check_sizes=False,
+    )
+    finders = (partial(find, simulated=str(degradation)) for degradation in (training, scoring))
+    return choose_splits(recipe, survey, *finders, val_frames=val_frames)

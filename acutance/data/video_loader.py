@@ -1,0 +1,145 @@
+"""Whole videos in order, a frame at a time, for validation and scoring."""
+
+import os
+import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
+from typing import Any, TypeVar
+
+import ignite.distributed as idist
+import numpy as np
+import torch
+
+from acutance.data.degradations import Box, Degradation
+from acutance.data.scene import Scene
+from acutance.data.survey import Survey
+from acutance.media import cuts
+from acutance.media.pixels import Pixels
+from acutance.problems import Problems
+
+T = TypeVar("T")
+
+FRAMES_OF_A_PHOTOGRAPH = 8
+SMALLEST_SIDE = 16
+_MARGIN = 16
+
+
+def windows(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """For each item, the `size` items around it, with the first and last repeated. Holds only `size` at a time."""
+    reach, ahead = size // 2, 0
+    window: deque[T] = deque(maxlen=size)
+    for item in items:
+        window.extend([item] * (1 if window else reach + 1))
+        if len(window) == size:
+            yield list(window)
+        ahead = reach
+    for _ in range(ahead):
+        window.append(window[-1])
+        if len(window) == size:
+            yield list(window)
+
+
+class VideoLoader:
+    """This process's share of `scenes`. Each video goes whole to one process, so its state carries through.
+
+    A batch has `input` (1, window, height, width, 3) and `target` (1, height, width, 3) as bytes, `names`, and
+    `first`, which marks the start of a video. A simulated input depends on the scene's name alone.
+    """
+
+    def __init__(
+        self,
+        scenes: Sequence[Scene],
+        window: int | None,
+        degradation: Degradation | None,
+        max_frames: int | None = None,
+        max_side: int | None = None,
+        as_stored: bool = False,
+        scene_cuts: bool = False,
+        survey: Survey | None = None,
+    ) -> None:
+        """A `window` of None is the network's, once a run builds that. With `as_stored`, pairs keep their depth, and
+        grey ones their single channel. With `scene_cuts`, a cut starts a new video.
+        """
+        self.scenes, self.window, self.degradation = scenes, window, degradation
+        self.max_frames, self.max_side, self.as_stored, self.scene_cuts = max_frames, max_side, as_stored, scene_cuts
+        self._scale = degradation.scale if degradation else 1
+        with Problems.raised_together(survey) as problems:
+            require_scorable(scenes, problems)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """After a `DamagedFile`, the same iterator goes on with the next video."""
+        return chain.from_iterable(map(self._batches, self.share(idist.get_rank(), idist.get_world_size())))
+
+    def share(self, process: int, processes: int) -> list[Scene]:
+        """The longest videos first, each to the process with the least so far."""
+        loads, mine = [0] * processes, []
+        for index in sorted(range(len(self.scenes)), key=lambda index: -self.length(self.scenes[index])):
+            lightest = loads.index(min(loads))
+            loads[lightest] += self.length(self.scenes[index])
+            mine += [index] if lightest == process else []
+        return [self.scenes[index] for index in sorted(mine)]
+
+    def length(self, scene: Scene) -> int:
+        return len((range(FRAMES_OF_A_PHOTOGRAPH) if scene.is_photograph else scene.span)[: self.max_frames])
+
+    def frames_here(self) -> int:
+        return sum(map(self.length, self.share(idist.get_rank(), idist.get_world_size())))
+
+    def sizes(self) -> dict[str, tuple[int, int]]:
+        """The (height, width) that is scored, by file or folder."""
+        return {scene.target.location: self._size(scene) for scene in self.scenes}
+
+    def cuts(self) -> list[str]:
+        """Lines for the user, where a limit leaves something out."""
+        lines = []
+        if self.max_frames and any(len(scene.span) > self.max_frames for scene in self.scenes):
+            lines.append(f"Only the first {self.max_frames} frames of each video are scored (--val-frames)")
+        if self.max_side and any(max(scene.target.size) - 2 * _margin(scene) > self.max_side for scene in self.scenes):
+            lines.append(f"Only the middle {self.max_side} pixels of each frame are scored (--val-crop)")
+        return lines
+
+    def _batches(self, scene: Scene) -> Iterator[dict[str, Any]]:
+        assert self.window is not None
+        shots = cuts.scenes(self._pairs(scene), lambda pair: pair[1], self.scene_cuts)
+        for index, window in (numbered for shot in shots for numbered in enumerate(windows(shot, self.window))):
+            name, _, target = window[self.window // 2]
+            yield {
+                "input": torch.from_numpy(np.stack([source for _, source, _ in window]))[None],
+                "target": torch.tensor(target)[None],
+                "names": [f"{scene.name}/{name}".lstrip("/")],
+                "first": index == 0,
+            }
+
+    def _size(self, scene: Scene) -> tuple[int, int]:
+        height, width = (min(side - 2 * _margin(scene), self.max_side or side) for side in scene.target.size)
+        return height - height % self._scale, width - width % self._scale
+
+    def _pairs(self, scene: Scene) -> Iterator[tuple[str, Pixels, Pixels]]:
+        span = scene.span[: self.max_frames]
+        as_stored = self.as_stored and scene.input is not None
+        names, frames = scene.target.names[span.start : span.stop], scene.target.checked(span, as_stored)
+        if scene.is_photograph:
+            names, frames = [f"{time:08d}" for time in range(self.length(scene))], repeat(next(frames))
+        height, width = self._size(scene)
+        top, left = (scene.target.size[0] - height) // 2, (scene.target.size[1] - width) // 2
+        box = Box(left - left % self._scale, top - top % self._scale, width, height)
+        if scene.input is not None:
+            stored = zip(scene.input.checked(span, as_stored), frames, strict=True)
+            pairs: Iterable[tuple[Pixels, Pixels]] = (
+                (box.of(one, self._scale), box.of(other)) for one, other in stored
+            )
+        else:
+            assert self.degradation is not None
+            pairs = self.degradation.clip(frames, box, np.random.default_rng(zlib.crc32(os.fsencode(scene.name))))
+        yield from ((name, *pair) for name, pair in zip(names, pairs, strict=False))
+
+
+def require_scorable(scenes: Sequence[Scene], problems: Problems) -> None:
+    small = (scene.target.location for scene in scenes if min(scene.target.size) < SMALLEST_SIDE)
+    problems.report(f"Scoring needs {SMALLEST_SIDE} pixels a side or more. Remove these:", small)
+
+
+def _margin(scene: Scene) -> int:
+    """Room for the simulated camera to move."""
+    return 0 if scene.input is not None else min(_MARGIN, min(scene.target.size) // 8)

@@ -1,0 +1,39 @@
+"""A restoration network's result for a batch of whole images or frames, beside the untouched input."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from acutance.engine.task import Prediction
+from acutance.media.bicubic import upscale
+from acutance.media.pixels import bits_of, to_pixels, to_tensor
+from acutance.models.network import RestorationNetwork, State
+
+
+class Restoration:
+    """Predicts the batches of an `ImageLoader` or a `VideoLoader`, or plain pairs of `(input, target)`.
+
+    The state restarts at each video, or at each frame if `stateless`.
+    """
+
+    def __init__(self, network: RestorationNetwork, *, stateless: bool = False) -> None:
+        self.modules = nn.ModuleDict({"network": network})
+        self._network, self._stateless = network, stateless
+
+    def predict(self, batch: Any, state: State | None) -> tuple[Prediction, State | None]:
+        if not isinstance(batch, Mapping):
+            batch = {"input": batch[0][:, None], "target": batch[1], "names": (), "first": True}
+        window, target = to_tensor(batch["input"]), to_tensor(batch["target"])
+        result, state = self._network.restore(window, None if batch["first"] or self._stateless else state)
+        return Prediction(result, target, untouched(window, target), batch["names"]), state
+
+
+def untouched(window: Tensor, target: Tensor) -> Tensor:
+    """The middle frame. One smaller than its target is upscaled by MATLAB's bicubic, the usual baseline."""
+    frame = window[:, window.shape[1] // 2]
+    scale = target.shape[-1] // frame.shape[-1]
+    if scale == 1:
+        return frame
+    return to_tensor(np.stack([upscale(levels, scale) for levels in to_pixels(frame, bits_of(target))])).to(frame)

@@ -1,0 +1,32 @@
+"""Importing on first use, so that `--help` and a mistyped flag need no torch."""
+
+import ast
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from inspect import getsource
+from typing import Any
+
+
+def lazy_imports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__` (PEP 562), for the imports that it shows to type checkers."""
+    module = sys.modules[package]
+    imports = (node for node in ast.walk(ast.parse(getsource(module))) if isinstance(node, ast.ImportFrom))
+    homes = {alias.asname or alias.name: (str(node.module), alias.name) for node in imports for alias in node.names}
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}", name=name, obj=module)
+        home, original = homes[name]
+        setattr(module, name, value := getattr(import_module(home), original))
+        return value
+
+    return find, lambda: sorted({*vars(module), *homes})
+
+
+class FormerModules:
+    """The last finder: a module of ours that does not exist may be one that `compat` keeps."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        is_ours = name.startswith("acutance.") and not name.startswith("acutance.systems.")
+        return import_module("acutance.compat").spec_of(name) if is_ours else None

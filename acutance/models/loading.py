@@ -1,0 +1,229 @@
+"""From a name, a run folder or any file of weights to a network. A file never chooses what is imported."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import torch
+from pydantic import TypeAdapter, ValidationError
+from torch import Tensor, nn
+
+from acutance.errors import UserError, listed
+from acutance.models.adapter import Adapter, adapt, construct
+from acutance.models.files import model_file, read_weights
+from acutance.models.importing import NetworkName, find_class
+from acutance.models.network import NETWORKS, Network, RestorationNetwork, built_in_networks
+from acutance.models.state_dicts import check_fit, load_tensors, tensors_of
+from acutance.models.weight_search import candidates, choose
+from acutance.registry import is_import_path
+
+_MOST_DEGRADED = {"shake": 100, "sigma": 255}
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    path: Path
+    tensors: Mapping[str, Any]
+    """Of another program's file that no network recognises, all that it holds."""
+    architecture: str | None = None
+    """One of ours, or MODULE:CLASS. That is only looked up among the classes that are imported, or shown."""
+    config: Mapping[str, Any] = field(default_factory=dict)
+    scale: int | None = None
+    channels: int | None = None
+    trained_for: Mapping[str, float] = field(default_factory=dict)
+    degradation: Any = None
+    spell: Callable[[str], str] = str
+    """Gives the file's name for each of the network's keys."""
+    is_shaken_if_video: bool = False
+    """Of all experiments, only vdblr once stored no degradation."""
+
+    @property
+    def kind(self) -> type[nn.Module] | None:
+        return NETWORKS.get(self.architecture or "")
+
+    def unnamed(self) -> UserError:
+        if self.architecture is None:
+            return UserError(
+                f"{self.path} holds none of the known networks ({', '.join(built_in_networks())}). For a network of "
+                f"your own, add --network MODULE:CLASS (in Python, network=). Its keys are:{_keys(self.tensors)}"
+            )
+        newer = " If a newer release wrote the file, upgrade acutance." * self.architecture.startswith("MODULE:")
+        return UserError(
+            f"{self.path} holds a network that is not one of ours, and a file never chooses what is imported. If you "
+            f'trust that code, add --network {self.architecture} (in Python, network="{self.architecture}").{newer}'
+        )
+
+    def build(self, name: NetworkName | None = None) -> Network:
+        if name is None and self.kind is None:
+            raise self.unnamed()
+        kind, shown = (
+            find_class(name) if name is not None else (NETWORKS[str(self.architecture)], str(self.architecture))
+        )
+        self.require_room_for(kind)
+        is_ours = kind is built_in_networks().get(self.architecture or "")
+        # Checked on a network without memory first, so that a file cannot ask for more than it holds.
+        if (
+            outline := _checked_outline(kind, self.config, self.path) if is_ours else _outline(kind, self.config)
+        ) is not None:
+            check_fit(outline, self._tensors_for(outline), self.path, self.spell)
+        if is_ours or (issubclass(kind, Network) and not issubclass(kind, RestorationNetwork)):
+            network = construct(kind, shown, self.config)
+        else:
+            network = adapt(kind, shown, self.config, self.channels).unwrapped()
+        assert isinstance(network, Network)
+        if isinstance(network, RestorationNetwork):
+            if self.scale not in (None, network.scale):
+                raise UserError(
+                    f"{self.path} was trained at scale {self.scale}, and {shown} has the scale {network.scale}. "
+                    "Name the class that it was trained with."
+                )
+            assumed = {"shake": 5} if self.is_shaken_if_video and network.window > 1 else network.trained_for
+            network.trained_for, network.trained_on = self.trained_for or assumed, self.degradation
+        self.load_into(network)
+        return network.eval()
+
+    def require_room_for(self, kind: type[nn.Module]) -> None:
+        """A file of one of our networks fits only that class and its subclasses."""
+        if not issubclass(kind, built_in_networks().get(self.architecture or "", nn.Module)):
+            raise UserError(
+                f"{self.path} holds one of our own networks ({self.architecture}), and {kind.__name__} is none. "
+                "Leave out --network or network=, or name another model."
+            )
+
+    def initialise(self, network: nn.Module) -> None:
+        """For `--init`. One of ours may lack layers that only training uses, or that a subclass adds."""
+        if self.architecture not in built_in_networks():
+            self.load_into(network)
+            return
+        module = network.module if isinstance(network, Adapter) else network
+        self.require_room_for(type(module))
+        theirs, mine = tensors_of(self.build()), tensors_of(module)
+        load_tensors(module, mine | {key: theirs[key] for key in theirs.keys() & mine}, self.path)
+
+    def load_into(self, network: nn.Module) -> None:
+        load_tensors(network, self._tensors_for(network), self.path, self.spell)
+
+    def _tensors_for(self, network: nn.Module) -> Mapping[str, Tensor]:
+        """Those that have the network's keys, or else the nearest, so that what they lack can be named."""
+        if self.architecture is not None:
+            return self.tensors
+        if not (found := list(candidates(self.tensors))):
+            raise UserError(
+                f"{self.path} holds no state dict. Save the network's alone. Its keys are:{_keys(self.tensors)}"
+            )
+        wanted = tensors_of(network)
+        shapes = {key: value.shape for key, value in wanted.items() if _has_shape(value)}
+        if named := [one for one in found if one.tensors.keys() == wanted.keys()]:
+            fitting = [one for one in named if all(one.tensors[key].shape == shape for key, shape in shapes.items())]
+            return choose(fitting or named[:1], self.path).tensors
+        return max(found, key=lambda one: len(one.tensors.keys() & wanted.keys())).tensors
+
+
+def read_model(source: Path, *, recognise: bool = True) -> StoredModel:
+    """With `recognise`, another program's file is looked up among the published networks."""
+    path, ours = model_file(source), built_in_networks()
+    description, content = read_weights(path)
+    if description is not None:
+        try:
+            return _described(json.loads(json.dumps(description)), content, path)
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            raise UserError(f"{path} describes a network that cannot be built: {error}.") from None
+    for name, kind in ours.items() if recognise else ():
+        parts, prefix = kind.published_parts, kind.published_prefix
+        found = candidates(content, parts if len(parts) > 1 else ())
+        if known := [one for one in found if kind.published_config(_as_published(one.tensors, prefix)) is not None]:
+            tensors = _as_published(choose(known, path, usual=parts).tensors, prefix)
+            if reason := kind.published_obstacle(tensors):
+                raise UserError(f"{path} {reason}")
+            return StoredModel(path, tensors, name, kind.published_config(tensors) or {}, spell=kind.published_key)
+    return StoredModel(path, content)
+
+
+def load_network(source: Path, network: NetworkName | None = None) -> Network:
+    """A class that has not been imported needs `network`: itself, or its import path."""
+    stored = read_model(source, recognise=network is None)
+    try:
+        return stored.build(network)
+    except UserError:
+        if network is None or stored.architecture is not None:
+            raise
+        # The authors' files are bare state dicts too, so they are told from a user's only now.
+        with suppress(UserError):
+            stored = read_model(source)
+        if stored.architecture is None:
+            raise
+    return stored.build(network)
+
+
+def load_model(source: Path, network: NetworkName | None = None, **settings: Any) -> RestorationNetwork:
+    """`load_network` for one that restores. Each of `settings` that is not None goes to its `adjust`."""
+    return restoring(load_network(source, network), source, **settings)
+
+
+def restoring(network: Network, source: Path, **settings: Any) -> RestorationNetwork:
+    if not isinstance(network, RestorationNetwork):
+        raise UserError(f"{source} is a {network.architecture}, and restores nothing. For a codec: acutance compress.")
+    for name, value in settings.items():
+        if value is not None:
+            network.adjust(name, value)
+    return network
+
+
+def _described(description: dict[str, Any], tensors: Mapping[str, Tensor], path: Path) -> StoredModel:
+    name, config = str(description["architecture"]), dict(description["config"])
+    if was_own := name == "own":  # as the first release stored a class that a recipe named
+        description |= {key: config[key] for key in ("scale", "channels")}
+        name, config = str(config["import_path"]), dict(config["arguments"])
+    if name not in NETWORKS and not is_import_path(name):
+        name = f"MODULE:{name if name.isidentifier() else 'CLASS'}"
+    scale, channels = (description.get(key) and int(description[key]) for key in ("scale", "channels"))
+    if channels not in (None, 1, 3):
+        raise ValueError(f"channels is {channels}")
+    amounts = {str(key): float(value) for key, value in dict(description.get("trained_for", {})).items()}
+    for key, most in _MOST_DEGRADED.items():
+        if not 0 <= amounts.get(key, 0) <= most:
+            raise ValueError(f"trained_for has a {key} of {amounts[key]:g}, which must be from 0 to {most}")
+    degradation = description.get("degradation")
+    return StoredModel(path, tensors, name, config, scale, channels, amounts, degradation, str, was_own and not amounts)
+
+
+def _checked_outline(kind: type[nn.Module], config: Mapping[str, Any], path: Path) -> nn.Module:
+    """A radius of 1.5 builds a network, which then fails on its first frame."""
+    hints = get_type_hints(kind.__init__)
+    try:
+        for key in config.keys() & hints:
+            try:
+                TypeAdapter(hints[key]).validate_json(json.dumps(config[key]), strict=True)
+            except ValidationError:
+                raise TypeError(f"{key} cannot be {config[key]!r:.40}") from None
+        with torch.device("meta"):
+            return kind(**config)
+    except (TypeError, ValueError, ArithmeticError, RuntimeError, LookupError) as error:
+        raise UserError(f"{path} describes a network that cannot be built: {error}.") from None
+
+
+def _outline(kind: type[nn.Module], config: Mapping[str, Any]) -> nn.Module | None:
+    """None for a class that needs real values to be built, or a first input."""
+    with suppress(Exception), torch.device("meta"):
+        outline = kind(**config)
+        return None if any(map(nn.parameter.is_lazy, tensors_of(outline).values())) else outline
+    return None
+
+
+def _has_shape(value: object) -> bool:
+    return isinstance(value, Tensor) and not nn.parameter.is_lazy(value)
+
+
+def _as_published(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """MegEngine, in which D2C-SR was published, shapes a bias (1, channels, 1, 1)."""
+    return {
+        prefix + key: value.flatten() if key.endswith(".bias") and value.shape == (1, value.numel(), 1, 1) else value
+        for key, value in tensors.items()
+    }
+
+
+def _keys(content: Mapping[str, Any]) -> str:
+    return listed([str(key) for key in content], most=4)

@@ -1,0 +1,215 @@
+"""What every network declares, so that training, model files, restoring and exporting share one path."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from acutance.errors import UserError
+from acutance.models.cost import count_macs
+from acutance.registry import Registry, from_each_system
+
+State = tuple[Tensor, ...]
+NETWORKS = Registry[nn.Module]()
+
+
+class Network(nn.Module):
+    """A module that a model file can name and build again. Subclassing registers it."""
+
+    architecture: str
+    """Ours choose a short name. Any other class goes by its import path, MODULE:CLASS."""
+    stored_as: str
+    published_prefix: ClassVar[str] = ""
+    """What `published_key` puts before every key."""
+    published_parts: ClassVar[tuple[str, ...]] = ()
+    """The keys under which the authors' checkpoints hold state dicts. With none, the file is one."""
+    compile_from: ClassVar[Mapping[str, float]] = {}
+    """The multiply-accumulates from which `torch.compile` pays, under `cuda`, `cpu` and `cpu training`."""
+    _given: dict[str, Any]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.stored_as = NETWORKS.register(cls, vars(cls).get("architecture"))
+        cls.architecture = vars(cls).get("architecture", cls.stored_as)
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        network = super().__new__(cls)
+        names = list(inspect.signature(cls.__init__).parameters)[1:]
+        network._given = dict(zip(names, arguments, strict=False)) | keywords
+        return network
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The constructor's arguments, as plain values. Unless a class says otherwise, those that it was given."""
+        return dict(self._given)
+
+    def description(self) -> dict[str, Any]:
+        """What a model file holds beside the weights."""
+        nearest = next(kind for kind in type(self).__mro__ if vars(kind).keys() & {"config", "__init__"})
+        # A parent's `config` is not what a subclass's own constructor takes.
+        return {"architecture": self.stored_as, "config": self.config if "config" in vars(nearest) else self._given}
+
+    def initialise(self, start: str) -> None:
+        """For a recipe's `start`. `identity` calls `start_as_identity`, where there is one."""
+        if start == "identity" and can_start_as_identity(self):
+            with torch.no_grad():
+                self.start_as_identity()
+
+    def start_as_identity(self) -> None:
+        """Change the initialisation so that the result is about the input. A short run learns more from there."""
+        raise NotImplementedError
+
+    def adjust(self, setting: str, value: Any) -> None:
+        """Change what no weight depends on, for a flag such as `--radius`."""
+        flag = f"--{setting.replace('_', '-')}"
+        raise UserError(f"{flag} is not a setting of this model, which is a {self.architecture}. Leave it out.")
+
+    def describe_cost(self) -> str:
+        return "compute not counted"
+
+    def compiled_parts(self) -> list[nn.Module]:
+        return [module for module in self.modules() if isinstance(module, RepeatedBlock)] or [self]
+
+    @classmethod
+    def published_config(cls, tensors: Mapping[str, Tensor]) -> dict[str, Any] | None:
+        """The sizes of the authors' checkpoint that holds `tensors`, or None if it is another network's."""
+        return None
+
+    @classmethod
+    def published_obstacle(cls, tensors: Mapping[str, Tensor]) -> str | None:
+        """Why a file that `published_config` knows cannot be used, to follow the file's name."""
+        return None
+
+    @classmethod
+    def published_key(cls, key: str) -> str:
+        """How the authors' checkpoints spell one of our state-dict keys."""
+        return key
+
+
+def built_in_networks() -> dict[str, type[Network]]:
+    from_each_system("network")
+    return {name: kind for name, kind in NETWORKS.items() if ":" not in name and issubclass(kind, Network)}
+
+
+class RestorationNetwork(Network, ABC):
+    """Maps `(window, state)` to `(frame, state)`. An image network has a window of one frame and no state."""
+
+    window: int = 1
+    """Frames seen at once. The middle one is restored."""
+    multiple: int = 1
+    """Height and width must be multiples of this. `restore` pads other sizes."""
+    padding: str = "replicate"
+    scale: int = 1
+    channels: int = 3
+    needs_motion: bool = False
+    """It hardly changes a single image."""
+    trained_on: Any = None
+    """The description of the degradation that it was validated on. A run sets it, and `evaluate` repeats it."""
+    trained_for: Mapping[str, float] = {}
+    """Stands in for that, as a flag of `evaluate`: `{"sigma": 25}` or `{"shake": 5}`."""
+
+    @abstractmethod
+    def forward(self, window: Tensor, state: State | None = None) -> tuple[Tensor, State | None]:
+        """`window` is (batch, frames, channels, height, width) in 0..1. The state is None on a first frame."""
+
+    def restore(self, window: Tensor, state: State | None = None) -> tuple[Tensor, State | None]:
+        """`forward` for an image of any size."""
+        (height, width), side = window.shape[-2:], awkward_side(self.multiple)
+        try:
+            return self.restore_padded(window, state)
+        except (RuntimeError, ValueError):
+            # Reflecting layers and instance norms fail on a few pixels, and no attribute tells of them.
+            if is_exporting() or min(height, width) >= side:
+                raise
+        margins = (0, max(0, side - width), 0, max(0, side - height))
+        padded = F.pad(window.flatten(0, 1), margins, mode="replicate").unflatten(0, window.shape[:2])
+        frame, state = self.restore_padded(padded, state)
+        return frame[..., : height * self.scale, : width * self.scale], state
+
+    def restore_padded(self, window: Tensor, state: State | None = None) -> tuple[Tensor, State | None]:
+        height, width = window.shape[-2:]
+        below, right = -height % self.multiple, -width % self.multiple
+        if is_exporting():
+            window = _padded_without_branches(window, self.multiple, self.padding)
+        elif below or right:
+            # An image smaller than its padding has too little to reflect.
+            mode = self.padding if below < height and right < width else "replicate"
+            padded = F.pad(window.flatten(0, 1), (0, right, 0, below), mode=mode)
+            window = padded.unflatten(0, window.shape[:2])
+        frame, state = self(window, state)
+        return frame[..., : height * self.scale, : width * self.scale], state
+
+    def description(self) -> dict[str, Any]:
+        return super().description() | {"trained_for": dict(self.trained_for), "degradation": self.trained_on}
+
+    def describe_cost(self) -> str:
+        return f"{count_macs(self, 720, 1280) / 1e9:,.1f} GMAC for a 1280x720 input"
+
+
+class ImageNetwork(RestorationNetwork):
+    """The case of one frame and no state. It takes a plain batch of images too, and then returns one."""
+
+    @abstractmethod
+    def transform(self, pictures: Tensor) -> Tensor:
+        """From (batch, channels, height, width) in 0..1 to the same, `scale` times as large."""
+
+    def forward(self, window: Tensor, state: State | None = None) -> Any:
+        return self.transform(window) if window.ndim == 4 else (self.transform(window[:, 0]), None)
+
+
+class RepeatedBlock(nn.Module):
+    """A part that a network has many of, and that is compiled on its own."""
+
+
+def can_start_as_identity(module: nn.Module) -> bool:
+    return getattr(type(module), "start_as_identity", None) not in (None, Network.start_as_identity)
+
+
+def awkward_side(multiple: int) -> int:
+    """An odd multiple, on which a network fails if it halves more often than it declares."""
+    return (32 // multiple | 1) * multiple
+
+
+def is_exporting() -> bool:
+    """Whether one of torch's two exporters is recording this call, for images of any size."""
+    return torch.jit.is_tracing() or torch.compiler.is_exporting()
+
+
+def _padded_without_branches(window: Tensor, multiple: int, mode: str) -> Tensor:
+    """The padding of `restore` as arithmetic on sizes, since a traced graph keeps only one side of an `if`."""
+    if multiple == 1:
+        return window
+    height, width = window.shape[3:]
+    # Written as a product, so that an exporter can tell that the network's halvings are exact.
+    rows, columns = (torch.arange((size + multiple - 1) // multiple * multiple) for size in (height, width))
+    fits = (rows.max() < 2 * height - 1) & (columns.max() < 2 * width - 1)
+    for axis, size, places in ((3, height, rows), (4, width, columns)):
+        sources, in_mode = places.clamp(max=size - 1), fits & (places >= size)
+        if mode in ("reflect", "circular"):
+            sources = torch.where(in_mode, 2 * sources - places if mode == "reflect" else places - size, sources)
+        window = window.index_select(axis, sources)
+        if mode == "constant":
+            window = window.masked_fill(in_mode[:, None] if axis == 3 else in_mode, 0)
+    return window
+
+
+def require_sizes(**sizes: tuple[float, float, float]) -> None:
+    """Each is (value, least, most). A model file's header must not be able to ask for a network without end."""
+    for name, (value, least, most) in sizes.items():
+        if not least <= value <= most:
+            raise ValueError(f"{name} is {value}, but must be from {least} to {most}")
+
+
+def channels_last(images: Tensor) -> Tensor:
+    if is_exporting():
+        # ONNX has no memory formats, and reasoning about strides of unknown sizes is slow.
+        return images
+    return images.contiguous(memory_format=torch.channels_last)
+
+
+def at_least_fp32(values: Tensor) -> Tensor:
+    return values.to(torch.promote_types(values.dtype, torch.float32))

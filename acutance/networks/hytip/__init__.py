@@ -1,1 +1,0 @@
-"""Chen et al., "HyTIP: Hybrid Temporal Information Propagation for Masked Conditional Residual Video Coding"."""

@@ -1,0 +1,205 @@
+"""Li et al., "D2C-SR: A Divergence to Convergence Approach for Real-World Image Super-Resolution", ECCV 2022."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from acutance.models.network import ImageNetwork, RepeatedBlock, at_least_fp32, channels_last, require_sizes
+from acutance.models.published_keys import count_matches, rename, size_of
+
+_MEAN_COLOUR = (0.4488, 0.4371, 0.4040)
+_UPSAMPLING = {2: (2,), 3: (3,), 4: (2, 2), 8: (2, 2, 2)}
+_THEIR_LEAVES = ("11", "12", "21", "22")
+_THEIR_NAMES = {
+    r"convergence\.layers\.(\d)": r"fusion_final.\1.conv",
+    r"divergence\.(.+)": r"\1",
+    "subtract_mean": "sub_mean",
+    "embed": "head.0",
+    **{rf"parents\.{index}": f"body{index + 1}" for index in range(2)},
+    **{
+        rf"leaves\.{index}\.{ours}": theirs
+        for index, leaf in enumerate(_THEIR_LEAVES)
+        for ours, theirs in {
+            "trunk": f"body{leaf}",
+            "join_parent": f"res_conv{2 * index + 1}",
+            "join_root": f"res_conv{2 * index + 2}",
+            "upsample": f"tail{leaf}.0",
+            "to_colour": f"tail{leaf}.1",
+        }.items()
+    },
+    "layers": "body",
+    "first": "body.0",
+    "second": "body.2",
+    "squeeze": "body.3.conv_du.0",
+    "excite": "body.3.conv_du.2",
+}
+
+
+class D2CSR(ImageNetwork):
+    """`divergence` makes four guesses, and `convergence` blends them. The defaults are the published size at x4.
+
+    Args:
+        blocks: channel-attention blocks a group.
+        reduction: the width over that of the attention's inner layer.
+        blend_width: the convergence network's width.
+    """
+
+    architecture = "d2csr"
+    compile_from: ClassVar = {"cuda": 1e16}
+    published_parts = ("state_dict_D", "state_dict_C")
+
+    def __init__(
+        self, scale: int = 4, width: int = 64, blocks: int = 4, reduction: int = 16, blend_width: int = 64
+    ) -> None:
+        super().__init__()
+        require_sizes(
+            width=(width, 1, 1024),
+            blocks=(blocks, 1, 64),
+            reduction=(reduction, 1, width),
+            blend_width=(blend_width, 1, 1024),
+        )
+        if scale not in _UPSAMPLING:
+            raise ValueError(f"scale is {scale}, but must be 2, 3, 4 or 8")
+        self.scale = scale
+        self._sizes = {"width": width, "blocks": blocks, "reduction": reduction, "blend_width": blend_width}
+        self.divergence = _Divergence(scale, width, blocks, width // reduction)
+        self.convergence = _Convergence(blend_width)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {"scale": self.scale, **self._sizes}
+
+    def transform(self, pictures: Tensor) -> Tensor:
+        return self.convergence(self.divergence(pictures))[0]
+
+    @torch.no_grad()
+    def start_as_identity(self) -> None:
+        """Carry the colours through, so that each guess starts as the input with its pixels repeated."""
+        blocks = [block for block in self.modules() if isinstance(block, _AttentionBlock)]
+        # Filters that ignore brightness see edges from the first step.
+        for layer in (self.divergence.embed, *(block.first for block in blocks)):
+            layer.weight.sub_(layer.weight.mean((2, 3), keepdim=True))
+        # At torch's default size the blocks are so faint that a short run learns only a linear filter.
+        for layer in (layer for block in blocks for layer in (block.first, block.second)):
+            layer.weight.mul_(3)
+        nn.init.dirac_(self.divergence.embed.weight[:3])
+        for name, parameter in self.divergence.named_parameters():
+            if name.endswith("bias") and "mean" not in name:
+                parameter.zero_()
+        for leaf in self.divergence.leaves:
+            assert isinstance(leaf, _Leaf)
+            leaf.join_root.weight.mul_(0.1)
+            for widen in (layer for layer in leaf.upsample if isinstance(layer, nn.Conv2d)):
+                copies = widen.weight.unflatten(0, (widen.in_channels, -1))
+                copies[:3] = nn.init.dirac_(copies[:3, 0].clone())[:, None]
+            nn.init.dirac_(leaf.to_colour.weight)
+
+    @classmethod
+    def published_config(cls, tensors: Mapping[str, Tensor]) -> dict[str, Any] | None:
+        if not any(key.startswith(("tail11.", "fusion_final.")) for key in tensors):
+            return None
+        width = size_of(tensors, r"(head\.0|res_conv\d)\.weight")
+        is_x3 = size_of(tensors, r"tail\d\d\.0\.0\.weight") == 9 * width
+        return {
+            "scale": 3 if is_x3 else 2 ** max(1, count_matches(tensors, r"tail\d\d\.0\.(\d+)\.")),
+            "width": width,
+            "blocks": max(1, count_matches(tensors, r"body\d+\.0\.body\.(\d+)\.body\.")),
+            "reduction": width // max(1, size_of(tensors, r".*\.conv_du\.0\.weight")),
+            "blend_width": size_of(tensors, r"fusion_final\.[01]\.conv\.weight"),
+        }
+
+    @classmethod
+    def published_key(cls, key: str) -> str:
+        return rename(key, _THEIR_NAMES)
+
+
+class _Divergence(nn.Module):
+    """A tree: two parents grow from the embedded image, and two leaves from each parent."""
+
+    def __init__(self, scale: int, width: int, blocks: int, inner: int) -> None:
+        super().__init__()
+        self.subtract_mean, self.add_mean = _colour_shift(-1), _colour_shift(1)
+        self.embed = _convolution(3, width)
+        self.parents = nn.ModuleList(_trunk(width, blocks, inner) for _ in range(2))
+        self.leaves = nn.ModuleList(_Leaf(scale, width, blocks, inner) for _ in range(4))
+
+    def forward(self, images: Tensor) -> Tensor:
+        """The guesses, (4, batch, 3, height, width) at the large size."""
+        root = self.embed(_in_full_precision(self.subtract_mean, channels_last(images)))
+        parents = [trunk(root) for trunk in self.parents]
+        guesses = (leaf(parents[index // 2], root) for index, leaf in enumerate(self.leaves))
+        return torch.stack([_in_full_precision(self.add_mean, guess) for guess in guesses])
+
+
+class _Leaf(nn.Module):
+    def __init__(self, scale: int, width: int, blocks: int, inner: int) -> None:
+        super().__init__()
+        self.trunk = _trunk(width, blocks, inner)
+        self.join_parent, self.join_root = _convolution(width, width), _convolution(width, width)
+        self.upsample = nn.Sequential()
+        for factor in _UPSAMPLING[scale]:
+            self.upsample.extend([_convolution(width, factor**2 * width), nn.PixelShuffle(factor)])
+        self.to_colour = _convolution(width, 3)
+
+    def forward(self, parent: Tensor, root: Tensor) -> Tensor:
+        features = self.join_root(self.join_parent(self.trunk(parent)) + parent) + root
+        return self.to_colour(self.upsample(features))
+
+
+class _Group(nn.Module):
+    def __init__(self, width: int, blocks: int, inner: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*(_AttentionBlock(width, inner) for _ in range(blocks)), _convolution(width, width))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.layers(features)
+
+
+class _AttentionBlock(RepeatedBlock):
+    def __init__(self, width: int, inner: int) -> None:
+        super().__init__()
+        self.first, self.second = _convolution(width, width), _convolution(width, width)
+        self.squeeze, self.excite = nn.Conv2d(width, inner, 1), nn.Conv2d(inner, width, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        change = self.second(self.first(features).relu_())
+        return features + change * self.excite(self.squeeze(change.mean((2, 3), keepdim=True)).relu_()).sigmoid()
+
+
+class _Convergence(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        sizes = ((12, width), (width, width), (width, 4))
+        self.layers = nn.ModuleList(nn.Conv2d(inputs, outputs, 3, padding=1, bias=False) for inputs, outputs in sizes)
+
+    def forward(self, guesses: Tensor) -> tuple[Tensor, Tensor]:
+        """The blend, and each guess's weight in it, (4, batch, 1, height, width)."""
+        features = channels_last(torch.cat(guesses.unbind(), dim=1))
+        for layer in self.layers:
+            features = layer(features).relu_()
+        # In half precision the weights would not sum to 1, and the image's brightness would ripple.
+        weights = at_least_fp32(features).softmax(1).transpose(0, 1).unsqueeze(2)
+        return (guesses * weights).sum(0), weights
+
+
+def _trunk(width: int, blocks: int, inner: int) -> nn.Sequential:
+    return nn.Sequential(_Group(width, blocks, inner), _Group(width, blocks, inner), _convolution(width, width))
+
+
+def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, 3, padding=1)
+
+
+def _colour_shift(sign: int) -> nn.Conv2d:
+    shift = nn.Conv2d(3, 3, 1)
+    shift.weight = nn.Parameter(torch.eye(3).view(3, 3, 1, 1))
+    shift.bias = nn.Parameter(sign * torch.tensor(_MEAN_COLOUR))
+    return shift
+
+
+def _in_full_precision(layer: nn.Module, images: Tensor) -> Tensor:
+    """bf16 holds fewer levels than an 8-bit image has."""
+    with torch.autocast(images.device.type, enabled=False):
+        return layer(at_least_fp32(images))

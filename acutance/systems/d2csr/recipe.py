@@ -1,0 +1,76 @@
+"""The settings of super-resolution."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from acutance.recipes.base import Protocol
+from acutance.recipes.network import NetworkSettings
+from acutance.recipes.patches import ImageRecipe
+from acutance.recipes.settings import Position, Settings, Span
+
+
+class Network(NetworkSettings):
+    scale: int = 4
+    """2, 3, 4 or 8"""
+    width: int = Field(default=64, ge=3, le=1024)
+    """channels of the divergence network"""
+    blocks: int = Field(default=4, ge=1, le=64)
+    """channel-attention blocks a group"""
+    reduction: int = Field(default=16, ge=1)
+    """the width over that of the attention's inner layer"""
+    blend_width: int = Field(default=64, ge=1, le=1024)
+    """channels of the convergence network"""
+
+    @model_validator(mode="after")
+    def _can_be_built(self) -> Self:
+        if self.scale not in (2, 3, 4, 8):
+            raise ValueError(f"scale is {self.scale}, but must be 2, 3, 4 or 8")
+        if self.reduction > self.width:
+            raise ValueError(f"reduction ({self.reduction}) must not be above width ({self.width})")
+        return self
+
+
+class Divergence(Settings):
+    """The loss that pushes the four guesses' errors apart, and when it is on."""
+
+    POSITIONS = ("start", "period", "active", "decay_every")
+    SPANS = ("period", "active", "decay_every")
+
+    weight: float = Field(default=0, ge=0)
+    """the divergence loss's weight while it is on; 0 trains as the authors' script does"""
+    start: Position = 0
+    """it is off until here"""
+    period: Span | None = None
+    """after that it switches on once in each such stretch, counted from 0 (default: it stays on)"""
+    active: Span | None = None
+    """and stays on for this long"""
+    decay_every: Span | None = None
+    """the weight is multiplied by divergence.decay after each such stretch"""
+    decay: float = Field(default=0.5, gt=0, le=1)
+    """what such a stretch does to the weight"""
+    sibling_margin: float = Field(default=2e-5, ge=0)
+    """the margin between two guesses of one parent"""
+    cousin_margin: float = Field(default=5e-5, ge=0)
+    """the margin between other guesses"""
+    sibling_share: float = Field(default=0.8, ge=0)
+    """how much a pair of one parent counts"""
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if (self.period is None) != (self.active is None):
+            raise ValueError("period and active go together. Set both, or neither")
+        return self
+
+
+class D2csrRecipe(ImageRecipe):
+    """Train D2C-SR for super-resolution."""
+
+    experiment = "d2csr"
+    ARCHITECTURES = ("d2csr",)
+    EXAMPLE = "small.png enlarged.png"
+
+    network: Network = Network()
+    divergence: Divergence = Divergence()
+    protocol: Protocol = "y"
+    """how scores are computed"""

@@ -1,0 +1,49 @@
+"""What the two coarse-to-fine deblurrers share."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from acutance.models.network import ImageNetwork, RepeatedBlock
+
+
+class MultiScaleNetwork(ImageNetwork):
+    """Gives a result at several scales, each half the size of the one before."""
+
+    compile_from: ClassVar = {"cuda": 1e16}
+    trained_for: Mapping[str, float] = {"shake": 5}
+
+    @abstractmethod
+    def pyramid(self, pictures: Tensor) -> list[Tensor]:
+        """Images at each scale, the finest first. Inputs and targets are shrunk alike."""
+
+    @abstractmethod
+    def _coarse_to_fine(self, images: Tensor) -> list[Tensor]: ...
+
+    def restore_scales(self, pictures: Tensor) -> list[Tensor]:
+        """The result at each scale, the finest first, in 0..1."""
+        # On a CPU, torch's bf16 weight gradient of a 5x5 convolution is garbage on a map of one pixel.
+        if torch.is_grad_enabled() and min(pictures.shape[-2:]) <= self.multiple:
+            with torch.autocast("cpu", enabled=False):
+                return self._coarse_to_fine(pictures)
+        return self._coarse_to_fine(pictures)
+
+    def transform(self, pictures: Tensor) -> Tensor:
+        return self.restore_scales(pictures)[0]
+
+
+class ResidualBlock(RepeatedBlock):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 5, padding=2)
+        self.second = nn.Conv2d(width, width, 5, padding=2)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.second(self.first(features).relu_())
+
+
+def residual_blocks(width: int, count: int) -> nn.Sequential:
+    return nn.Sequential(*(ResidualBlock(width) for _ in range(count)))

@@ -1,0 +1,55 @@
+"""The settings of deblurring single images."""
+
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from acutance.recipes.network import NetworkSettings
+from acutance.recipes.patches import ImageRecipe
+from acutance.recipes.shake import CameraSpeeds
+
+
+class Network(NetworkSettings):
+    architecture: Literal["msresnet", "srn"] = "msresnet"
+    """a residual network a scale, or one recurrent over scales"""
+    width: int = Field(default=64, ge=3, le=1024)
+    """channels at full size"""
+    blocks: int = Field(default=19, ge=0, le=64)
+    """residual blocks a scale (msresnet) or a stage (srn)"""
+    scales: int = Field(default=3, ge=1, le=6)
+    """levels of the pyramid"""
+    pixel_range: int = 255
+    """what msresnet's weights work in: 255 or 1"""
+
+    @field_validator("pixel_range")
+    @classmethod
+    def _known_range(cls, value: int) -> int:
+        if value not in (1, 255):
+            raise ValueError("it should be 255 or 1")
+        return value
+
+    def sizes(self) -> dict[str, Any]:
+        unused = ("architecture", "pixel_range") if self.architecture == "srn" else ("architecture",)
+        return {key: value for key, value in super().sizes().items() if key not in unused}
+
+
+class DeepDeblurRecipe(ImageRecipe):
+    """Train a coarse-to-fine deblurrer of single images."""
+
+    experiment = "deepdeblur"
+    ARCHITECTURES = ("msresnet", "srn")
+    ASSUMED = ("network.pixel_range",)
+    EXAMPLE = "blurred.png restored.png"
+
+    network: Network = Network()
+    loss: Literal["l1", "mse"] = "l1"
+    """summed over the scales"""
+    saturation: float = Field(default=0.5, ge=0, le=1)
+    """saturation is scaled by a factor within this of 1"""
+    noise: float = Field(default=2, ge=0, le=255)
+    """the typical sigma of noise added to the blurred side, in levels of 255"""
+    shake: CameraSpeeds = CameraSpeeds()
+
+    @property
+    def multiple(self) -> int:
+        return 2 ** (self.network.scales - 1) * (4 if self.network.architecture == "srn" else 1)

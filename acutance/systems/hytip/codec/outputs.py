@@ -1,0 +1,146 @@
+"""Where decoded frames go: images, a video, Y4M or raw YUV. Nothing takes its name before the last frame."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import av
+
+from acutance.errors import UserError
+from acutance.files import atomic_write
+from acutance.media.claims import Claim, claim
+from acutance.media.colour import BT601, MATRIX_NAMES, UNSPECIFIED
+from acutance.media.encoders import COMPRESSED_SUFFIXES, Encoding
+from acutance.media.frame_folder import FrameFolder
+from acutance.media.image_reader import IMAGE_SUFFIXES
+from acutance.media.journal import Journal
+from acutance.media.output_files import Inputs, frame_file, frames_after, image_suffix, require_free
+from acutance.media.pixels import Pixels
+from acutance.media.raw_video import RAW_SUFFIXES, raw_bytes, y4m_header
+from acutance.media.video_format import VideoFormat
+from acutance.media.video_writer import VideoWriter
+from acutance.media.walk import walk
+from acutance.media.yuv import to_yuv
+from acutance.systems.hytip.codec.container import Header
+
+_MOST_RATIO, _MOST_TERM = 100_000, 2**30
+_Y4M = ".y4m"
+_YUV_SUFFIXES = (*COMPRESSED_SUFFIXES, _Y4M, *RAW_SUFFIXES)
+
+
+class Sink(Protocol):
+    done: int
+    """When it is opened: how many frames an earlier try has left."""
+
+    def add(self, index: int, pixels: Pixels, /) -> None: ...
+
+    def finish(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Output:
+    path: Path
+    suffix: str
+    """Of the file, or of a folder's images."""
+    is_folder: bool
+    header: Header
+    frames: int
+
+    def files(self) -> Iterable[Path]:
+        if not self.is_folder:
+            return [self.path]
+        return (frame_file(self.path, index, self.suffix) for index in range(self.frames))
+
+    def notes(self) -> list[str]:
+        """What a user has to be told of this output. Ask before it is written."""
+        colour = self.header.colour
+        if later := list(self.leftovers()):
+            return [f"{later[0]} to {later[-1].name}, the end of a longer video, are removed."]
+        if self.suffix in RAW_SUFFIXES:
+            layout = (
+                f"{self.header.width}x{self.header.height} yuv420p at {float(self.header.rate):.5g} frames a second"
+            )
+            return [f"{self.path} has no header. It holds {layout}, in {colour}."]
+        if self.suffix == _Y4M and MATRIX_NAMES.get(colour.matrix) not in (None, MATRIX_NAMES[BT601]):
+            return [f"{self.path} is in {colour}. Y4M cannot name a matrix, so tell it to whatever reads the file."]
+        if self.suffix == ".webm" and self.header.aspect != 1:
+            return [f"{self.path} is written without the pixel aspect {self.header.aspect}. An .mp4 or .mkv keeps it."]
+        return []
+
+    def claim(self, made_from: Mapping[str, object], overwrite: bool) -> AbstractContextManager[Claim]:
+        settings = {"--format": self.suffix, "--fps": self.header.rate, "release of FFmpeg": av.ffmpeg_version_info}
+        return claim(self.path, {**made_from, **settings}, overwrite, self.is_folder)
+
+    def require_free(self, inputs: Inputs, overwrite: bool, own: Claim) -> None:
+        may_exist = overwrite or own.is_finishing
+        require_free([*self.files(), *self.leftovers()], inputs, may_exist)
+        if self.is_folder and not may_exist and (others := next(walk(self.path)).images):
+            raise UserError(
+                f"{self.path} holds images, such as {others[0].name}, which would pass for frames of this video. "
+                "Choose another folder, or add --overwrite to write beside them."
+            )
+
+    @contextmanager
+    def open(self, own: Claim) -> Iterator[Sink]:
+        """The frames take their names when the block ends."""
+        header, size = self.header, (self.header.height, self.header.width)
+        sink: Sink
+        if self.suffix in COMPRESSED_SUFFIXES:
+            encoder = Encoding().encoder_for(self.path, size)
+            rate, aspect = (
+                ratio.limit_denominator(_MOST_TERM // math.ceil(ratio)) for ratio in (header.rate, header.aspect)
+            )
+            sink = VideoWriter(VideoFormat(self.path, encoder, size, rate, header.colour, aspect, repeatable=True), own)
+        else:
+            sink = FrameFolder([*self.files()], own) if self.suffix in IMAGE_SUFFIXES else _Uncompressed(self, own)
+        yield sink
+        for path in reversed([*self.leftovers()]):
+            path.unlink()
+        sink.finish()
+
+    def leftovers(self) -> Iterable[Path]:
+        return frames_after(self.path, self.frames, self.suffix) if self.is_folder else []
+
+
+class _Uncompressed:
+    def __init__(self, output: Output, own: Claim) -> None:
+        self._output, self._claim, self._frames = output, own, Journal(own.folder / "frames")
+        self.done = self._frames.keep()
+
+    def add(self, index: int, pixels: Pixels) -> None:
+        self._frames.add(raw_bytes(to_yuv(pixels, self._output.header.colour)))
+
+    def finish(self) -> None:
+        header, marker = self._output.header, b"FRAME\n" if self._output.suffix == _Y4M else b""
+        self._claim.begin_finishing()
+        with atomic_write(self._output.path) as partial, partial.open("wb") as file:
+            if marker:
+                file.write(y4m_header((header.height, header.width), header.rate, header.colour, header.aspect))
+            file.writelines(marker + frame for frame in self._frames)
+
+
+def plan_output(destination: str, image_format: str | None, header: Header, frames: int, inputs: Inputs) -> Output:
+    """`destination` is as typed, since a final slash asks for a folder."""
+    path = Path(destination)
+    suffix = "" if path.is_dir() or destination.endswith("/") else path.suffix.lower()
+    if suffix and suffix not in (*_YUV_SUFFIXES, *IMAGE_SUFFIXES):
+        known = " ".join((*_YUV_SUFFIXES, *IMAGE_SUFFIXES))
+        raise UserError(f"{path}: cannot write {suffix} files. Use one of {known}, or end a folder in /.")
+    if suffix in IMAGE_SUFFIXES and frames > 1:
+        raise UserError(f"{frames} frames do not fit in {path}. Name a video, or a folder with no suffix.")
+    if suffix in _YUV_SUFFIXES and header.colour.matrix not in (*MATRIX_NAMES, UNSPECIFIED):
+        raise UserError(f"{path} cannot be written in {header.colour}. Name a folder, to get RGB images.")
+    for name, ratio, remedy in (
+        ("frame rate", header.rate, "Set --fps"),
+        ("pixel aspect", header.aspect, "Name a folder"),
+    ):
+        if suffix in (*COMPRESSED_SUFFIXES, _Y4M) and not 1 / _MOST_RATIO <= ratio <= _MOST_RATIO:
+            raise UserError(f"{path} cannot be written with a {name} of {ratio}. {remedy}.")
+    inputs.protect(path)
+    if not suffix and path.is_file():
+        raise UserError(f"{path} is a file, and a name with no suffix asks for a folder. Choose another output.")
+    of_images = image_suffix(image_format, path if suffix in IMAGE_SUFFIXES else None)
+    return Output(path, suffix or of_images, not suffix, header, frames)

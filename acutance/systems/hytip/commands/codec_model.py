@@ -1,0 +1,36 @@
+"""The codec that the flags of `compress` and `decompress` name."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from acutance.engine.hardware import choose_device, keep_freed_memory
+from acutance.errors import UserError
+from acutance.models.checkpoint_folder import chosen_file
+from acutance.models.files import model_file
+from acutance.models.loading import read_model
+from acutance.systems.hytip.network.hytip import HyTIP
+
+LESS_MEMORY = "The codec takes whole frames. Scale the video down, or use another --device or a machine with more."
+
+
+def codec_from(flags: Namespace) -> tuple[HyTIP, Path]:
+    """The codec, ready to run on its device, and the file that it came from."""
+    if flags.precision not in ("auto", "fp32"):
+        raise UserError(
+            f"--precision {flags.precision}: the codec runs in fp32 only, since coarser rounding differs between "
+            "machines and would build up from frame to frame. Use auto or fp32."
+        )
+    device = choose_device(flags.device)
+    file = model_file(chosen_file(flags.model, flags.checkpoint))
+    keep_freed_memory()
+    return load_codec(file).to(device), file
+
+
+def load_codec(source: Path) -> HyTIP:
+    stored = read_model(source)
+    if not isinstance(network := stored.kind and stored.build(), HyTIP):
+        raise UserError(
+            f"{source} holds a {stored.architecture or 'network of another program'}, not a codec. "
+            "Name a model of acutance train hytip."
+        )
+    return network

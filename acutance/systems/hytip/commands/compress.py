@@ -1,0 +1,75 @@
+"""acutance compress MODEL INPUT OUT.acv"""
+
+from argparse import Namespace
+from contextlib import ExitStack, closing
+from itertools import islice
+
+from acutance.console import Progress, say
+from acutance.errors import UserError, memory_advice
+from acutance.media.claims import claim, digest_of
+from acutance.media.image_reader import require_readable
+from acutance.media.output_files import Inputs, require_free
+from acutance.media.pixels import to_tensor
+from acutance.media.raw_format import RawFormat
+from acutance.metrics.scores import psnr
+from acutance.systems.hytip.codec.coded_so_far import CodedSoFar
+from acutance.systems.hytip.codec.container import SUFFIX, Header, write_acv
+from acutance.systems.hytip.codec.outputs import Sink, plan_output
+from acutance.systems.hytip.codec.sources import Source, open_source
+from acutance.systems.hytip.codec.stream import Encoder, fingerprint
+from acutance.systems.hytip.commands.codec_model import LESS_MEMORY, codec_from
+from acutance.systems.hytip.commands.info import describe_coded
+
+_SHAPE_THE_RESULT = ("quality", "intra_period", "size", "pix_fmt", "matrix", "range")
+
+
+def run(flags: Namespace) -> None:
+    if flags.output.suffix.lower() != SUFFIX:
+        raise UserError(f"{flags.output} must end in {SUFFIX}. The order is: acutance compress MODEL INPUT OUT{SUFFIX}")
+    codec, model = codec_from(flags)
+    source = open_source(flags.input, RawFormat.from_flags(flags), thorough=flags.frames is None)
+    frames = min(source.count, flags.frames or source.count)
+    height, width = source.size
+    header = Header(width, height, source.rate, source.colour, source.aspect, fingerprint(codec))
+    inputs = Inputs([model, flags.input, *source.files])
+    recon = None if flags.recon is None else plan_output(flags.recon, flags.format, header, frames, inputs)
+    if recon and recon.path.resolve().is_relative_to(flags.output.resolve()):
+        raise UserError(f"--recon {flags.recon} would be in the way of {flags.output}. Choose another name.")
+    if flags.input.is_dir():
+        require_readable(source.files[:frames])
+    made_from = {"model": header.fingerprint.hex(), "input": digest_of(source.files), "--frames": frames}
+    made_from |= {f"--{name.replace('_', '-')}": getattr(flags, name) for name in _SHAPE_THE_RESULT}
+    made_from["--no-scene-cuts"] = not flags.scene_cuts
+
+    with memory_advice(LESS_MEMORY), ExitStack() as stack:
+        own = stack.enter_context(claim(flags.output, made_from, flags.overwrite))
+        require_free([flags.output], inputs, flags.overwrite or own.is_finishing)
+        shown = None
+        if recon is not None:
+            beside = stack.enter_context(recon.claim(made_from, flags.overwrite))
+            recon.require_free(inputs, flags.overwrite or own.is_finishing, beside)
+            shown = stack.enter_context(recon.open(beside))
+        for note in source.notes + (recon.notes() if recon else []):
+            say(note)
+        coded = CodedSoFar(own.folder)
+        _code(Encoder(codec, flags.quality, flags.intra_period, flags.scene_cuts), source, frames, coded, shown)
+        own.begin_finishing()
+        write_acv(flags.output, header, (unit for unit, _ in coded))
+        intra, mean = sum(unit.intra for unit, _ in coded), sum(score for _, score in coded) / frames
+    lines = [f"Wrote {flags.output}", *describe_coded(flags.output, header, frames, intra)]
+    say(*lines, f"PSNR: {mean:.2f} dB (RGB, mean of the frames)", result=True)
+
+
+def _code(encoder: Encoder, source: Source, frames: int, coded: CodedSoFar, shown: Sink | None) -> None:
+    written = shown.done if shown else frames
+    if start := coded.rewind(written):
+        say(f"Going on from frame {start:,} of {frames:,}")
+    images = source.frames(max(0, start - 2))
+    encoder.skip(list(islice(images, min(start, 2))))
+    with closing(Progress("compressing", frames, "frame", start)) as progress:
+        for index, pixels in zip(range(start, frames), images, strict=False):
+            encoded = encoder.encode(pixels)
+            coded.add(encoded.unit, float(psnr(to_tensor(encoded.picture[None]), to_tensor(pixels[None]))))
+            if shown and index >= written:
+                shown.add(index, encoded.picture)
+            progress.advance()

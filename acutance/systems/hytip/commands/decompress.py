@@ -1,0 +1,44 @@
+"""acutance decompress MODEL IN.acv OUTPUT"""
+
+from argparse import Namespace
+from contextlib import closing
+from dataclasses import replace
+
+from acutance.console import Progress, counted, say
+from acutance.errors import DamagedFile, UserError, memory_advice
+from acutance.media.claims import digest_of
+from acutance.media.output_files import Inputs
+from acutance.systems.hytip.codec.container import SUFFIX, AcvFile
+
+
+def run(flags: Namespace) -> None:
+    if flags.model.suffix.lower() == SUFFIX:
+        raise UserError(f"{flags.model} is no model. The order is: acutance decompress MODEL IN{SUFFIX} OUTPUT")
+    _decompress(AcvFile(flags.input), flags)
+
+
+def _decompress(file: AcvFile, flags: Namespace) -> None:
+    # Imported here, so that a damaged file is refused without waiting for torch.
+    from acutance.systems.hytip.codec.outputs import plan_output
+    from acutance.systems.hytip.codec.stream import decode, require_model
+    from acutance.systems.hytip.commands.codec_model import LESS_MEMORY, codec_from
+
+    codec, model = codec_from(flags)
+    require_model(codec, file)
+    header, inputs = replace(file.header, rate=flags.fps or file.header.rate), Inputs([model, flags.input])
+    output = plan_output(flags.output, flags.format, header, file.frames, inputs)
+    with memory_advice(LESS_MEMORY), output.claim({"input": digest_of([file.path])}, flags.overwrite) as own:
+        output.require_free(inputs, flags.overwrite, own)
+        for note in output.notes():
+            say(note)
+        with output.open(own) as sink, closing(Progress("decompressing", file.frames, "frame", sink.done)) as progress:
+            if start := sink.done:
+                say(f"Going on from frame {start:,} of {file.frames:,}")
+            try:
+                for index, pixels in enumerate(decode(codec, file, start), start):
+                    sink.add(index, pixels)
+                    progress.advance()
+            except DamagedFile:
+                own.give_up()
+                raise
+    say(f"Wrote {flags.output}: {counted(file.frames, 'frame')} of {header.width}x{header.height}")

@@ -1,0 +1,155 @@
+"""acutance evaluate MODEL DATA, where the model is a codec."""
+
+import json
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from acutance.cli.flags import parser_for
+from acutance.cli.saved_results import older_results, saving
+from acutance.cli.scores import scorer_from
+from acutance.console import Progress, say
+from acutance.data.layouts.finding import BUILT_IN, DataSet
+from acutance.data.layouts.splits import SCORED_SPLITS
+from acutance.data.layouts.videos import find_videos
+from acutance.data.scene import Scene, summarise
+from acutance.data.video_loader import FRAMES_OF_A_PHOTOGRAPH
+from acutance.engine import launch
+from acutance.engine.hardware import own_device
+from acutance.errors import UserError
+from acutance.handlers.result_saver import result_folders
+from acutance.inference.evaluation import mean_of
+from acutance.media.image_writer import write_image
+from acutance.media.pixels import Pixels
+from acutance.media.raw_format import RawFormat
+from acutance.metrics.scorer import Scorer, describe_protocol
+from acutance.systems.hytip.codec.container import require_codable
+from acutance.systems.hytip.codec.evaluation import (
+    Job,
+    ScoredVideo,
+    as_plain_values,
+    by_quality,
+    mean_over_frames,
+    own_share,
+    score_videos,
+)
+from acutance.systems.hytip.footage import FilmedFrames
+from acutance.systems.hytip.network.hytip import HyTIP
+
+_QUALITY, _INTRA_PERIOD = 32, 32
+_CODEC_FLAGS = ("quality", "intra_period", "frames", "fps")
+_RUNNING_FLAGS = ("radius", "pixel_range", "tile", "overlap", "memory", "scene_cuts", "stateless")
+_RESTORATION_FLAGS = (*_RUNNING_FLAGS, "inputs", "blur_folder", "shake", "sigma", "degradation", "backfill")
+_TITLES = {"estimated_bpp": "EST. BPP", "bpp": "REAL BPP"}
+
+
+@dataclass(frozen=True)
+class _Plan:
+    flags: Namespace
+    jobs: list[Job]
+    intra_period: int
+    scorer: Scorer
+    saved: dict[int, Path]
+    """Each quality's folder of images, if any are kept."""
+
+
+def evaluate_if_codec(flags: Namespace, network: object) -> bool:
+    if isinstance(network, HyTIP):
+        _evaluate(flags, network)
+    elif given := _given(flags, _CODEC_FLAGS):
+        raise UserError(f"{given} is for a codec, and {flags.model} is a model that restores. Leave it out.")
+    return isinstance(network, HyTIP)
+
+
+def _evaluate(flags: Namespace, codec: HyTIP) -> None:
+    if given := _given(flags, _RESTORATION_FLAGS):
+        raise UserError(f"{given} is for a model that restores, and {flags.model} is a codec. Leave it out.")
+    if flags.precision not in ("auto", "fp32"):
+        raise UserError("A codec always runs in fp32, so that its files decode anywhere. Leave out --precision.")
+    data = find_videos(flags.data, flags.folders, RawFormat.from_flags(flags))
+    scenes = _chosen_scenes(flags, data)
+    sizes = {scene.target.location: scene.target.size for scene in scenes}
+    for name, (height, width) in sizes.items():
+        require_codable(width, height, name)
+    scorer = scorer_from(flags, flags.protocol or "rgb", flags.crop or 0)
+    scorer = replace(scorer, metrics=list(dict.fromkeys(["psnr", *scorer.metrics])))
+    scorer.require_sizes(sizes)
+
+    qualities = list(dict.fromkeys(flags.quality or [_QUALITY]))
+    saved, older = {}, []
+    if flags.save is not None:
+        saved = {level: flags.save / f"quality-{level}" if len(qualities) > 1 else flags.save for level in qualities}
+        older = older_results(data, scenes, flags, list(saved.values()))
+    split = next(split for split in SCORED_SPLITS if split in data.splits)
+    say(f"Coding {summarise(scenes)}{'' if split == 'all' else f' of the {split} split'} ({data.layout})")
+    jobs = [Job(scene, quality) for quality in qualities for scene in scenes]
+    plan = _Plan(flags, jobs, flags.intra_period or _INTRA_PERIOD, scorer, saved)
+    with saving(flags, older):
+        launch(_score, plan, codec, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
+
+
+def _given(flags: Namespace, names: Sequence[str]) -> str | None:
+    """The first of these flags that is not at its default."""
+    default = parser_for("evaluate").get_default
+    given = (name for name in names if getattr(flags, name) != default(name))
+    return next((f"--{'no-' * (default(name) is True)}{name.replace('_', '-')}" for name in given), None)
+
+
+def _chosen_scenes(flags: Namespace, data: DataSet) -> list[Scene]:
+    scenes = data.first_of(*SCORED_SPLITS)[: flags.limit]
+    if flags.data == BUILT_IN:
+        count = flags.frames or FRAMES_OF_A_PHOTOGRAPH
+        return [Scene(scene.name, FilmedFrames(scene.target, scene.name, count)) for scene in scenes]
+    return [replace(scene, part=scene.span[: flags.frames]) for scene in scenes]
+
+
+def _score(plan: _Plan, codec: HyTIP) -> None:
+    flags = plan.flags
+    codec.to(own_device(flags.device))
+    frames = sum(len(plan.jobs[index].scene.span) for index in own_share(plan.jobs))
+    with closing(Progress("coding", frames, "frame")) as progress:
+
+        def on_frame(job: Job, index: int, original: Pixels, decoded: Pixels) -> None:
+            if plan.saved and index % flags.save_every == 0:
+                # A database's keys are free text, and must not lead out of the folder.
+                name = "/".join(part for part in job.scene.frame_name(index).split("/") if part not in ("", ".."))
+                for key, folder in result_folders(
+                    plan.saved[job.quality], flags.save_inputs, flags.save_targets
+                ).items():
+                    write_image(decoded if key == "y_pred" else original, folder / f"{name}.png")
+            progress.advance()
+
+        videos = score_videos(codec, plan.jobs, plan.intra_period, plan.scorer, on_frame)
+    if flags.json:
+        crop = {"crop": plan.scorer.crop} if plan.scorer.crop else {}
+        settings = {"protocol": plan.scorer.protocol, **crop, "intra_period": plan.intra_period}
+        say(json.dumps({**settings, **as_plain_values(videos), "macs": codec.coding_macs()}), result=True)
+    else:
+        for quality, alike in by_quality(videos).items():
+            say(*_table(plan, quality, alike), "", result=True)
+        say(codec.describe_cost(), result=True)
+
+
+def _table(plan: _Plan, quality: int, videos: Sequence[ScoredVideo]) -> list[str]:
+    """A row for each video and each kind of frame. `--json` has each frame's."""
+    mean = mean_over_frames(videos)
+    rows: list[tuple[str, int, Mapping[str, float]]] = [(v.name, len(v.frames), v.figures) for v in videos]
+    frames = [frame for video in videos for frame in video.frames]
+    for kind in ("intra", "predicted"):
+        if alike := [{name: frame.figures[name] for name in mean} for frame in frames if frame.kind == kind]:
+            rows.append((f"{kind} frames", len(alike), mean_of(alike)))
+    rows.append(("mean", len(frames), mean))
+    names = list(dict.fromkeys(name for _, _, figures in rows for name in figures))
+    width = max(len(label) for label, _, _ in rows)
+    backbone = f", LPIPS with {plan.scorer.perceptual.backbone}" if plan.scorer.perceptual else ""
+    protocol = describe_protocol(plan.scorer.protocol, plan.scorer.crop) + backbone
+    lines = [
+        f"quality {quality}, intra period {plan.intra_period}, {protocol}",
+        " " * width + "".join(f"{_TITLES.get(name, name.upper()):>10}" for name in ("frames", *names)),
+    ]
+    for label, count, figures in rows:
+        cells = (f"{figures[name]:.{2 if name == 'psnr' else 4}f}" if name in figures else "-" for name in names)
+        lines.append(f"{label:{width}}{count:10,}{''.join(f'{cell:>10}' for cell in cells)}")
+    return lines

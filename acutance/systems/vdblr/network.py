@@ -1,0 +1,246 @@
+"""The recurrent video deblurrer: a stack of multi-task units that share one motion estimate a frame."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from acutance.errors import UserError
+from acutance.models.network import RepeatedBlock, RestorationNetwork, State, channels_last
+from acutance.systems.vdblr import published
+from acutance.systems.vdblr.alignment import Alignment
+from acutance.systems.vdblr.blending import BLEND_CHANNELS, CandidateEmbedding, Candidates
+from acutance.systems.vdblr.motion import CELL, Matching, match_scores, shifts_of, warp
+
+MAX_RADIUS = 32
+
+
+@dataclass(frozen=True)
+class Trace:
+    """All that one frame computes. Only `result` is wanted outside training."""
+
+    result: Tensor
+    """(batch, 3, height, width), not clamped."""
+    side_outputs: list[Tensor]
+    scores: Tensor | None
+    """(batch, shifts, rows, columns) of cells."""
+    shifts: Tensor | None
+    """(batch, 2, rows, columns): where each cell was in the previous frame, in cells, x then y. None if not sought."""
+    state: State
+    """The result, the motion features and the last unit's features, without gradients."""
+
+
+class MTU(RestorationNetwork):
+    """Restores frame t from the blurred frames t-2 .. t+2 and the state left by frame t-1.
+
+    The defaults are the paper's real-time model. `radius` is the largest motion searched for, in cells of 4 pixels.
+    It has no weights, so it can be changed on a trained network. `centre_input` is not in the paper: the first layers
+    see pixels in -2..2, and a small network then learns sooner.
+
+    Nor is `align`. It warps the window and the state onto the frame by optical flow, and the units then work at half
+    size, to predict how the warped frames are blended. A cell is then 8 pixels, and matching only corrects the flow.
+    """
+
+    architecture = "mtu"
+    published_prefix = published.PREFIX
+    compile_from: ClassVar = {"cuda": 1e16}
+    trained_for: Mapping[str, float] = {"shake": 5}
+    window = 5
+    multiple = CELL
+
+    def __init__(
+        self,
+        units: int = 2,
+        width: int = 26,
+        blocks: int = 8,
+        radius: int = 10,
+        side_outputs: bool = True,
+        centre_input: bool = False,
+        align: bool = False,
+    ) -> None:
+        super().__init__()
+        if not (1 <= units <= 64 and 1 <= width <= 1024 and 0 <= blocks <= 64 and 0 <= radius <= MAX_RADIUS):
+            raise ValueError(f"no MTU has {units} units of width {width} with {blocks} blocks and radius {radius}")
+        self.width, self.blocks, self.radius, self.centre_input = width, blocks, radius, centre_input
+        self.align, self.multiple, outputs = (True, 2 * CELL, BLEND_CHANNELS) if align else (False, CELL, 3)
+        self.needs_motion = align
+        if align:
+            self.embed_candidates = CandidateEmbedding(2 * width)
+        else:
+            self.embed_frame = nn.Conv2d(3, width, 3, padding=1)
+            self.embed_neighbours = nn.Conv2d(15, width, 3, padding=1)
+        self.units = nn.ModuleList(_Unit(width, blocks, 3 if align else 5) for _ in range(units))
+        self.encode_motion = nn.Conv2d(width, 2 * width, 5, stride=CELL, padding=1)
+        self.match = Matching()
+        self.side_heads = nn.ModuleList(
+            nn.Conv2d(2 * width, outputs, 3, padding=1) for _ in range(units - 1) if side_outputs
+        )
+        self.head = nn.Conv2d(width, outputs, 3, padding=1)
+        self.to(memory_format=torch.channels_last)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        sizes = {"units": len(self.units), "width": self.width, "blocks": self.blocks, "radius": self.radius}
+        return {
+            **sizes,
+            "side_outputs": len(self.side_heads) > 0,
+            "centre_input": self.centre_input,
+            "align": self.align,
+        }
+
+    def forward(self, window: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+        trace = self.trace(window, state)
+        result = trace.result.clamp(0, 1)
+        return result, (result.detach(), *trace.state[1:])
+
+    def trace(
+        self,
+        window: Tensor,
+        state: State | None,
+        *,
+        sides: bool = False,
+        scores: bool = False,
+        alignment: Alignment | None = None,
+    ) -> Trace:
+        """One frame as training sees it. Side outputs and motion scores are computed only when asked for.
+
+        `alignment` stands in for the one that an aligned network would find in `window`.
+        """
+        previous_result, previous_motion, previous_features = state or (None, None, None)
+        finish: Callable[[Tensor], Tensor]
+        if self.align:
+            alignment = alignment or Alignment.of(window)
+            candidates = Candidates(alignment, previous_result)
+            embedded, finish = self.embed_candidates(candidates), candidates.blended
+            if previous_features is not None and len(self.units) > 1:
+                # Bounded, so that no feedback can grow over a video that is longer than any training clip.
+                previous_features = channels_last(alignment.carried(previous_features, 1).tanh())
+            if previous_motion is not None and (scores or self._matches):
+                previous_motion = alignment.carried(previous_motion, 3)
+        else:
+            frame = channels_last(window[:, 2])
+            embedded, finish = self._embed(frame, window, previous_result), frame.add
+        features = self.units[0](embedded)
+
+        if scores or self._matches:
+            motion, volume, shifts = self._match(embedded[:, : self.width] + features, previous_motion, scores, window)
+        else:
+            motion, volume, shifts = features[:, :1, :1, :1].to(window.dtype), None, None
+        del embedded
+
+        def moved(features: Tensor) -> Tensor:
+            return features if shifts is None else warp(features, shifts)
+
+        warped = moved(previous_features) if previous_features is not None and len(self.units) > 1 else None
+        side_outputs = []
+        for index in range(1, len(self.units)):
+            joined = torch.cat((features, moved(features) if warped is None else warped), dim=1)
+            if sides and self.side_heads:
+                side_outputs.append(finish(self.side_heads[index - 1](joined)))
+            features = self.units[index](joined)
+        result = finish(self.head(features))
+        return Trace(result, side_outputs, volume, shifts, (result.detach(), motion.detach(), features.detach()))
+
+    @property
+    def _matches(self) -> bool:
+        """An aligned network spares itself a search that could change nothing."""
+        return not self.align or (self.radius > 0 and len(self.units) > 1)
+
+    def _embed(self, frame: Tensor, window: Tensor, previous_result: Tensor | None) -> Tensor:
+        previous = window[:, 1] if previous_result is None else previous_result
+        neighbours = torch.cat((window[:, 0], window[:, 1], previous, window[:, 3], window[:, 4]), dim=1)
+        base = self.embed_frame(self._centred(frame)).relu_()
+        return torch.cat((base, self.embed_neighbours(self._centred(channels_last(neighbours))).relu_()), dim=1)
+
+    def _match(
+        self, features: Tensor, previous: Tensor | None, scores: bool, like: Tensor
+    ) -> tuple[Tensor, Tensor | None, Tensor]:
+        """The motion features, every shift's score if asked for, and the best shifts."""
+        with torch.set_grad_enabled(scores and torch.is_grad_enabled()):
+            # Neighbouring shifts score within a half-precision rounding of each other, so matching uses fp32.
+            motion = self.encode_motion(features).relu_().to(like.dtype)
+            with torch.autocast(like.device.type, enabled=False):
+                motion = F.normalize(motion, dim=1)
+                earlier = motion if previous is None else previous
+                volume = match_scores(motion, earlier, self.radius) if scores else None
+                shifts = self.match(motion, earlier, self.radius) if volume is None else shifts_of(volume, self.radius)
+        return motion, volume, shifts
+
+    def _centred(self, pixels: Tensor) -> Tensor:
+        return 4 * pixels - 2 if self.centre_input else pixels
+
+    @torch.no_grad()
+    def initialise(self, start: str) -> None:
+        """`published` is N(0, 0.03). `identity` starts as "return the input", and learns much sooner from there."""
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) and layer.bias is not None:
+                layer.bias.zero_()
+                if start == "published":
+                    layer.weight.normal_(0, 0.03)
+                else:
+                    # From torch's smaller default, the deep layers' activations are so faint that most channels die.
+                    layer.weight.mul_(1.5)
+        if start == "identity":
+            for embedding in () if self.align else (self.embed_frame, self.embed_neighbours):
+                # Filters that ignore brightness see edges from the first step.
+                embedding.weight.sub_(embedding.weight.mean((1, 2, 3), keepdim=True)).mul_(1.3)
+            for parameter in (*self.head.parameters(), *self.side_heads.parameters()):
+                parameter.zero_()
+
+    def adjust(self, setting: str, value: Any) -> None:
+        if setting != "radius":
+            super().adjust(setting, value)
+        if not 0 <= value <= MAX_RADIUS:
+            raise UserError(f"--radius is {value}. It takes 0 to {MAX_RADIUS}.")
+        if self.align and value and not self.radius:
+            raise UserError("--radius is for block matching, and this model was trained with optical flow alone.")
+        self.radius = value
+
+    @classmethod
+    def published_config(cls, tensors: Mapping[str, Tensor]) -> dict[str, Any] | None:
+        return published.read_config(tensors)
+
+    @classmethod
+    def published_key(cls, key: str) -> str:
+        return published.their_key(key)
+
+
+class _Unit(RepeatedBlock):
+    """An hourglass from 2 * width channels to width, with its residual blocks at quarter size."""
+
+    def __init__(self, width: int, blocks: int, kernel: int) -> None:
+        super().__init__()
+        self.encode_full = nn.Conv2d(2 * width, width, kernel, padding=kernel // 2)
+        self.encode_half = nn.Conv2d(width, width, 3, stride=2, padding=1)
+        self.encode_quarter = nn.Conv2d(width, 2 * width, 3, stride=2, padding=1)
+        self.blocks = nn.Sequential(*(_Block(2 * width) for _ in range(blocks)))
+        self.after_blocks = nn.Conv2d(2 * width, 2 * width, 3, padding=1)
+        self.decode_half = nn.ConvTranspose2d(2 * width, width, 4, stride=2, padding=1)
+        self.decode_full = nn.ConvTranspose2d(width, width, 4, stride=2, padding=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        full = self.encode_full(features).relu_()
+        half = self.encode_half(full).relu_()
+        quarter = self.encode_quarter(half).relu_()
+        deep = _rectify_and_add(self.after_blocks(self.blocks(quarter)), quarter)
+        up = _rectify_and_add(self.decode_half(deep), half)
+        return _rectify_and_add(self.decode_full(up), full)
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 3, padding=1)
+        self.second = nn.Conv2d(width, width, 3, padding=1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return _rectify_and_add(self.second(self.first(features).relu_()), features)
+
+
+def _rectify_and_add(fresh: Tensor, skip: Tensor) -> Tensor:
+    """`relu(fresh) + skip`, in the memory of `fresh` unless the backward pass will need it."""
+    fresh = fresh.relu_()
+    return fresh + skip if fresh.requires_grad else fresh.add_(skip)

@@ -1,0 +1,30 @@
+"""From a command line to a finished run: recipes, the run that an experiment is handed, and ready tasks."""
+
+from typing import TYPE_CHECKING
+
+from acutance.lazy import lazy_imports
+
+if TYPE_CHECKING:
+    from acutance.data.loading import Data
+    from acutance.recipes.base import Recipe
+    from acutance.recipes.network import NetworkSettings
+    from acutance.recipes.patches import ImageRecipe, VideoRecipe
+    from acutance.recipes.settings import Settings
+    from acutance.training.run import Run
+    from acutance.training.start import main
+    from acutance.training.tasks import ImageRestoration, VideoRestoration
+else:
+    __getattr__, __dir__ = lazy_imports(__name__)
+
+__all__ = [
+    "Data",
+    "ImageRecipe",
+    "ImageRestoration",
+    "NetworkSettings",
+    "Recipe",
+    "Run",
+    "Settings",
+    "VideoRecipe",
+    "VideoRestoration",
+    "main",
+]

@@ -1,0 +1,134 @@
+"""Trying each phase of a run and its validation, to tell what the run will need."""
+
+from __future__ import annotations
+
+import math
+import resource
+import shutil
+import sys
+import time
+from dataclasses import dataclass, field
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+import torch
+from ignite.engine import Engine
+
+from acutance import handlers
+from acutance.console import counted, say, spelled_duration
+from acutance.engine import TrainerEvents, state_of
+from acutance.engine.distributed.collectives import all_reduce_max
+from acutance.files import nearest_existing
+from acutance.handlers.checkpoint import snapshot
+
+if TYPE_CHECKING:
+    from acutance.training.run import Run
+
+_QUICK_STEP_SECONDS, _TIMED_SECONDS, _MOST_STEPS = 20, 1, 10
+
+
+@dataclass
+class _Trial:
+    """Of the steps that a phase still has to make."""
+
+    steps: range
+    is_compiled: bool
+    name: str = ""
+    loss: float = math.nan
+    seconds: list[float] = field(default_factory=list)
+
+    @property
+    def is_done(self) -> bool:
+        """A first step also warms up, so one that is quick, or that has compiled the network, is repeated."""
+        first, *others = self.seconds
+        is_slow = first > _QUICK_STEP_SECONDS and not self.is_compiled
+        return is_slow or sum(others) > _TIMED_SECONDS or len(self.seconds) == _MOST_STEPS
+
+    @property
+    def pace(self) -> float:
+        return median(self.seconds[1:] or self.seconds)
+
+
+def dry_run(run: Run[Any], trainer: Engine) -> None:
+    recipe, done = run.recipe, run.checkpoint.step if run.checkpoint else 0
+    trials = _try_phases(run, trainer, done)
+    total = sum(len(trial.steps) * trial.pace for trial in trials)
+    lines = [
+        f"  {trial.name}: {counted(len(trial.steps), 'step')} of {trial.pace:.3g} s, loss {trial.loss:.4g}"
+        for trial in trials
+    ]
+    if run.data.validation is not None and run.evaluator is not None:
+        began = time.perf_counter()
+        psnr = run.evaluator.run(iter(run.data.validation)).metrics["psnr"]
+        (seconds,) = all_reduce_max([time.perf_counter() - began])
+        every = recipe.validate_every
+        count = math.ceil(recipe.steps / every) - done // every + (recipe.validate_first and not done)
+        lines.append(f"  validation: {counted(count, 'time')}, of {seconds:.3g} s, psnr {psnr:.2f}")
+        total += count * seconds
+    if skipped := state_of(trainer).skipped_updates:
+        lines.append(f"  Warning: {counted(skipped, 'update')} had to be skipped.")
+    lines += [_memory(run.device), _disk(run, trainer)]
+    lines.append(f"Expected duration: about {spelled_duration(total)}{f', from step {done:,} on' * (done > 0)}")
+    say("Dry run, which wrote nothing:", *lines, result=True)
+
+
+def _try_phases(run: Run[Any], trainer: Engine, done: int) -> list[_Trial]:
+    state, steps = state_of(trainer), run.recipe.steps
+    phases = state.stateful.get("phases")
+    starts = phases.starts if isinstance(phases, handlers.Phases) else [0]
+    spans = (range(max(first, done), min(end, steps)) for first, end in zip(starts, [*starts[1:], steps], strict=True))
+    trials = [_Trial(span, run.is_compiled) for span in spans if span]
+    waiting, began = list(trials), None
+
+    @trainer.on(TrainerEvents.BETWEEN_STEPS)
+    def steer() -> None:
+        """Phases follow from the step, so setting it enters the next."""
+        nonlocal began
+        if began is not None:
+            trial = waiting[0]
+            trial.seconds += all_reduce_max([time.perf_counter() - began])
+            if len(trial.seconds) == 1:
+                trial.name = "training" if state.phase is None else f"phase {state.phase}"
+                trial.loss = state.output["loss"]
+            if trial.is_done:
+                waiting.pop(0)
+        if waiting:
+            state.iteration, began = waiting[0].steps.start, time.perf_counter()
+        else:
+            trainer.terminate()
+
+    trainer.run(run.training_loader(), max_iters=steps + 2 * _MOST_STEPS)
+    return trials
+
+
+def _memory(device: torch.device) -> str:
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    on_gpu = torch.cuda.max_memory_reserved(device) if device.type == "cuda" else 0
+    resident_gb, gpu_gb = all_reduce_max([resident / 1e9, on_gpu / 1e9])
+    line = f"Peak memory: {resident_gb:.2f} GB a process, before its loader workers and --frame-memory"
+    if on_gpu:
+        line += f", and {gpu_gb:.2f} of a GPU's {torch.cuda.get_device_properties(device).total_memory / 1e9:.0f} GB"
+    return line
+
+
+def _disk(run: Run[Any], trainer: Engine) -> str:
+    counter, recipe = _ByteCounter(), run.recipe
+    torch.save(snapshot(trainer), counter)  # type: ignore[arg-type]
+    best = recipe.steps // (recipe.validate_every or 1) + 2 if recipe.keep_best == "all" else recipe.keep_best
+    latest = recipe.steps // recipe.checkpoint_every + 2 if recipe.keep_last == "all" else recipe.keep_last
+    # One more, since the old file goes only after the new one is written.
+    files = latest + best * (run.data.validation is not None) + 1
+    free = shutil.disk_usage(nearest_existing(run.flags.out.resolve())).free
+    warning = ". That is too little" * (files * counter.size > free)
+    return f"Disk: up to {files:,} checkpoints of {counter.size / 1e6:,.1f} MB, with {free / 1e9:,.1f} GB free{warning}"
+
+
+class _ByteCounter:
+    size = 0
+
+    def write(self, data: bytes) -> int:
+        self.size += len(data)
+        return len(data)
+
+    def flush(self) -> None:
+        pass

@@ -1,0 +1,113 @@
+"""Taking a trainer from its run's checkpoint to the end, and scoring the input and the test set."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from contextlib import nullcontext
+from copy import deepcopy
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+import torch
+from ignite.engine import Engine, Events
+
+from acutance import handlers
+from acutance.console import is_first_process, say
+from acutance.data.loading import ScoredLoader
+from acutance.engine import Task, TrainerEvents, create_evaluator, every, state_of
+from acutance.engine.distributed.collectives import barrier, broadcast, gather
+from acutance.engine.evaluator import metrics_on
+from acutance.inference.evaluation import mean_of
+from acutance.inference.prediction import untouched
+from acutance.media.pixels import to_tensor
+from acutance.models.files import describe, step_of_model
+from acutance.models.loading import read_model
+from acutance.models.named import RUN_MODELS
+from acutance.models.network import RestorationNetwork
+
+if TYPE_CHECKING:
+    from acutance.training.run import Run
+
+
+def fit(run: Run[Any], trainer: Engine) -> None:
+    recipe, folder, state = run.recipe, run.folder, state_of(trainer)
+
+    def summarise(**values: Any) -> None:
+        if is_first_process():
+            folder.update_summary(**values)
+
+    state.notes |= run.notes
+    if isinstance(best := state.stateful.get("best"), handlers.BestCheckpoints):
+        best.serve_run(folder / "best.safetensors", ("psnr", *recipe.BEST_BY[1:]))
+    if run.checkpoint is not None:
+        state.model_steps = {folder / name: step_of_model(folder / name) or 0 for name in RUN_MODELS}
+    if (source := run.checkpoint.path if run.checkpoint else run.flags.resume) is not None:
+        say(f"Going on from step {handlers.resume(trainer, source, handlers=run.checkpoint is not None):,}")
+    summary = broadcast(folder.read_summary() if is_first_process() else None)
+    summarise(network=describe(state.task.modules["network"])["architecture"])
+    if run.data.validation is not None and set(summary["input"] or ()) != set(run.scorer.metrics):
+        summarise(input=_score_input(run, state.task, run.data.validation), data=run.data.report)
+
+    keep = None if recipe.keep_last == "all" else recipe.keep_last
+    latest = handlers.LatestCheckpoint(
+        folder / "checkpoints", keep, folder / "last.safetensors", minutes=recipe.checkpoint_minutes
+    )
+    latest.attach(trainer, every(recipe.checkpoint_every))
+    began = time.monotonic() - summary["seconds"]
+    after_saving = TrainerEvents.BETWEEN_STEPS(event_filter=lambda engine, step: step == latest.step)
+
+    @trainer.on(after_saving | TrainerEvents.VALIDATION_COMPLETED | TrainerEvents.SUSPENDED | Events.COMPLETED)
+    def note_progress() -> None:
+        seconds, so_far = round(time.monotonic() - began, 1), getattr(best, "best", None)
+        summarise(step=state.iteration, best=so_far, seconds=seconds, skipped_updates=state.skipped_updates)
+
+    @trainer.on(Events.STARTED | Events.ITERATION_COMPLETED)
+    def stop_where_asked() -> None:
+        if run.flags.stop_at and run.flags.stop_at <= state.iteration < recipe.steps:
+            trainer.terminate(skip_completed=True)
+
+    trainer.run(run.training_loader(), max_iters=recipe.steps)
+    if state.iteration == recipe.steps and state.stopped_by is None:
+        if run.data.test is not None:
+            summarise(test=_score_best(run, state.task, run.data.test))
+        summarise(finished=True, ended=datetime.now(UTC).isoformat(timespec="seconds"), checksums=folder.checksums())
+
+
+def _score_best(run: Run[Any], task: Task, loader: Iterable[Any]) -> dict[str, Any]:
+    """By the task's own `predict`, with the best model's weights for as long as that takes."""
+    network = task.modules["network"]
+    last = deepcopy(network.state_dict())
+    barrier()
+    read_model(run.folder.path).load_into(network)
+    metrics = metrics_on(run.evaluator) if run.evaluator else run.metrics
+    evaluator = create_evaluator(task, metrics, precision=run.recipe.precision)
+    run.save_results("test", evaluator)
+    with torch.compiler.set_stance("force_eager") if run.is_compiled else nullcontext():
+        scores = evaluator.run(iter(loader)).metrics
+    network.load_state_dict(last)
+    kept = {name: value for name, value in scores.items() if isinstance(value, float) and "/" not in name}
+    return kept | ({"input": before} if (before := _score_input(run, task, loader)) else {})
+
+
+def _score_input(run: Run[Any], task: Task, loader: Iterable[Any]) -> dict[str, float] | None:
+    """What a network that changes nothing would score. A codec has no such baseline."""
+    if not isinstance(task.modules["network"], RestorationNetwork):
+        return None
+    rows: list[dict[str, float]] = []
+
+    def score(windows: torch.Tensor, targets: torch.Tensor) -> None:
+        pairs = zip(untouched(windows, targets).split(1), targets.split(1), strict=True)
+        rows.extend(run.scorer.one(*pair) for pair in pairs)
+
+    if isinstance(loader, ScoredLoader):
+        for batch in loader:
+            score(to_tensor(batch["input"]), to_tensor(batch["target"]))
+    else:
+        # Only the task knows what the input is in a batch of the user's own.
+        evaluator: Any = create_evaluator(task, precision=run.recipe.precision)
+        evaluator.on(Events.ITERATION_COMPLETED)(
+            lambda: score(evaluator.state.output["x"][:, None], evaluator.state.output["y"])
+        )
+        evaluator.run(iter(loader))
+    return mean_of(gather(rows))

@@ -1,0 +1,111 @@
+"""Building the network that a recipe names by its import path, and refusing one that the run could not train."""
+
+from contextlib import suppress
+
+import torch
+from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from acutance.errors import UserError
+from acutance.models.adapter import Adapter, adapt, try_on
+from acutance.models.importing import find_class
+from acutance.models.network import ImageNetwork, RestorationNetwork, can_start_as_identity
+from acutance.models.state_dicts import tensors_of
+from acutance.problems import Problems
+from acutance.recipes.base import Recipe
+from acutance.recipes.flags import Flags
+from acutance.recipes.network import ARGUMENTS, IMPORT_PATH
+from acutance.recipes.patches import ImageRecipe, PatchRecipe
+from acutance.recipes.shapes import Shape, patch_errors
+
+_MORE_SAMPLES = "Raise --batch, or lower --nproc or --accumulate"
+
+
+def named_network(recipe: PatchRecipe) -> Adapter:
+    assert recipe.import_path is not None
+    network = adapt(*find_class(recipe.import_path), recipe.network.arguments, recipe.channels)
+    if isinstance(recipe, ImageRecipe) and not isinstance(network, ImageNetwork):
+        raise UserError(
+            f"{network.architecture} takes a window of frames, and {recipe.experiment} trains on single images. "
+            "Train it with vdblr, or derive it from nn.Module."
+        )
+    require_shape(network, recipe)
+    network.initialise(recipe.start)
+    return network
+
+
+def require_shape(network: RestorationNetwork, recipe: PatchRecipe) -> None:
+    for key, found, wanted in (("channels", network.channels, recipe.channels), ("scale", network.scale, recipe.scale)):
+        if found != wanted:
+            flag = f", or set --network.{key} {found}" if f"network.{key}" in recipe.flat() else ""
+            raise UserError(
+                f"{network.architecture} has {key} {found}, and this {recipe.experiment} recipe has {key} {wanted}. "
+                f"Change the network or its arguments{flag * ((key, found) != ('scale', 1))}."
+            )
+
+
+def tried_network(recipe: Recipe, processes: int, problems: Problems) -> Adapter | None:
+    """A copy to throw away, that has run as training will run it. None where the recipe names none."""
+    if recipe.import_path is None or not isinstance(recipe, PatchRecipe):
+        return None
+    network, name = named_network(recipe).train(), recipe.import_path
+    problems.report(f"{name} cannot be trained. Set --patch:", patch_errors(recipe.shapes, network.multiple))
+    problems.report(
+        f"A model file holds only tensors, and these of {name} are none. Make them buffers:",
+        (key for key, value in tensors_of(network).items() if not isinstance(value, Tensor)),
+    )
+    fitting = [shape for shape in recipe.shapes if shape.patch % network.multiple == 0]
+    trials = {(shape.patch, min(2, _fewest(shape, recipe, processes))): shape for shape in fitting}
+    for number, ((_, samples), shape) in enumerate(sorted(trials.items())):
+        # The smallest patch shows whether anything learns. A large one's graph may not fit in memory here.
+        with torch.set_grad_enabled(number == 0), problems.attempt():
+            result = _try_training(network, shape, samples, recipe, processes, problems)
+            if number == 0 and result is not None and not result.requires_grad:
+                raise UserError(
+                    f"{name} has nothing to learn: its result depends on no parameter that needs a gradient."
+                )
+    return network
+
+
+def notes_on_batch_norm(network: Adapter | None, recipe: Recipe, processes: int) -> list[str]:
+    """Over whole feature maps, it does run on one sample, but as an instance norm."""
+    if network is None or not isinstance(recipe, PatchRecipe):
+        return []
+    is_alone = any(_fewest(shape, recipe, processes) == 1 for shape in recipe.shapes)
+    if is_alone and any(isinstance(module, _BatchNorm) for module in network.modules()):
+        return [f"Note: the batch norms of {network.architecture} will see one sample at a time. {_MORE_SAMPLES}."]
+    return []
+
+
+def _fewest(shape: Shape, recipe: Recipe, processes: int) -> int:
+    """Samples in the smallest part of the smallest share. A process with no share runs a dummy batch."""
+    return max(1, shape.batch // processes // recipe.accumulate)
+
+
+def _try_training(
+    network: Adapter, shape: Shape, samples: int, recipe: Recipe, processes: int, problems: Problems
+) -> Tensor | None:
+    try:
+        return try_on(network, shape.patch, shape.patch, batch=samples)
+    except UserError as error:
+        failure = str(error)
+    heading = "In training mode, the network fails. Mend it, or change --patch or --batch:"
+    if samples == 1:
+        with suppress(UserError):
+            try_on(network, shape.patch, shape.patch, batch=2)
+            heading = f"In training mode, the network needs two samples at a time, as batch norm may. {_MORE_SAMPLES}:"
+            split = f"--nproc {processes} and --accumulate {recipe.accumulate}"
+            failure = f"a batch of {shape.batch} with {split} leaves one, and {failure}"
+    problems.report(heading, [shape.about(failure)])
+    return None
+
+
+def notes_on(network: Adapter, recipe: Recipe, flags: Flags) -> list[str]:
+    """Lines for the user about settings that have no effect on their network."""
+    name, notes = network.architecture, []
+    if recipe.flat()["start"] == "identity" and recipe.init is None and not can_start_as_identity(network.module):
+        notes.append(f"Note: {name} has no start_as_identity method, so it starts as its constructor left it.")
+    shared = (IMPORT_PATH, ARGUMENTS, "network.scale", "network.channels")
+    if unused := [key for key in flags.overrides if key.startswith("network.") and key not in shared]:
+        notes.append(f"Note: {name} is built from {ARGUMENTS} alone, without {', '.join(unused)}.")
+    return notes

@@ -1,0 +1,84 @@
+"""The check before the first step: the recipe against the network and the data."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from acutance.console import counted
+from acutance.data.header_record import HeaderRecord
+from acutance.data.loading import Data, ScoredLoader
+from acutance.data.survey import Survey
+from acutance.metrics.perceptual import SMALLEST_SIDES, PerceptualDistance
+from acutance.metrics.scorer import METRICS, Scorer, usual_crop
+from acutance.models.adapter import Adapter
+from acutance.problems import Problems
+from acutance.recipes.base import Recipe
+from acutance.recipes.reading import DOES_NOT_FIT
+from acutance.training.named_network import notes_on_batch_norm, tried_network
+
+R = TypeVar("R", bound=Recipe)
+
+
+@dataclass(frozen=True)
+class Checked:
+    data: Data
+    scorer: Scorer
+    named_network: Adapter | None
+    """A copy to throw away, where the recipe names a user's network."""
+    headers: HeaderRecord
+    """For the next `check`."""
+    validation_changes: Sequence[str]
+    """Since the run that is being resumed last started."""
+
+
+def check(
+    recipe: R, load_data: Callable[[R, Survey], Data], processes: int, record: Path | None, cache_bytes: int = 0
+) -> Checked:
+    """Raise one `UserError` with every problem.
+
+    `record` is that of the run that is being resumed, and need not exist. Files that it knows are forgiven damage.
+    """
+    survey, network, data = Survey(HeaderRecord.read(record), cache_bytes), None, None
+    survey.report(DOES_NOT_FIT, recipe.validation_errors() + _lpips_errors(recipe))
+    with survey.attempt():
+        network = tried_network(recipe, processes, survey)
+    with survey.attempt():
+        data = load_data(recipe, survey)
+    scorer = _checked_scorer(recipe, data, survey)
+    headers = survey.finish()
+    assert data is not None, "load_data must return a Data"
+    notes = _large_batches(recipe, len(data.train)) + notes_on_batch_norm(network, recipe, processes)
+    report = [*data.report, *notes, *survey.warnings()]
+    return Checked(replace(data, report=report), scorer, network, headers, survey.validation_changes())
+
+
+def _lpips_errors(recipe: Recipe) -> list[str]:
+    lpips = recipe.lpips
+    if lpips.loss_weight and (recipe.smallest_target or math.inf) < (side := SMALLEST_SIDES[lpips.backbone]):
+        return [f"LPIPS with {lpips.backbone} needs targets of {side} pixels a side or more. Raise --patch"]
+    return []
+
+
+def _checked_scorer(recipe: Recipe, data: Data | None, problems: Problems) -> Scorer:
+    lpips, perceptual = recipe.lpips, None
+    metrics = [name for name in dict.fromkeys(("psnr", *recipe.metrics, recipe.best_by)) if name in METRICS]
+    if (lpips.loss_weight or "lpips" in metrics) and not _lpips_errors(recipe):
+        with problems.attempt():
+            perceptual = PerceptualDistance(lpips.backbone, lpips.weights)
+    scorer = Scorer(recipe.protocol, metrics, usual_crop(recipe.protocol, recipe.scale, recipe.crop), perceptual)
+    for loader in (data.validation, data.test) if data else ():
+        if isinstance(loader, ScoredLoader):
+            with problems.attempt():
+                scorer.require_sizes(loader.sizes(), "raise --val-crop, " if loader.cuts() else "")
+    return scorer
+
+
+def _large_batches(recipe: Recipe, samples: int) -> list[str]:
+    batch = max((shape.batch for shape in getattr(recipe, "shapes", ())), default=recipe.batch)
+    if batch <= samples:
+        return []
+    return [
+        f"Note: a batch of {batch:,} is more than the data's {counted(samples, 'sample')}, so some come in it again"
+    ]

@@ -1,0 +1,162 @@
+"""Which recipe a command means, given its flags, the model that it starts from, and the run already stored."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from acutance.console import shell
+from acutance.errors import UserError, listed
+from acutance.models.files import read_checkpoint
+from acutance.models.loading import read_model
+from acutance.models.network import built_in_networks
+from acutance.recipes.base import Recipe
+from acutance.recipes.flags import Flags, default_recipe
+from acutance.recipes.network import ARGUMENTS, IMPORT_PATH
+from acutance.recipes.reading import Layer, anchored, build_recipe, named_recipes, read_layers
+from acutance.recipes.request import Request
+from acutance.training.resuming import continued, differences
+from acutance.training.stored import StoredRun, recipe_layer
+
+R = TypeVar("R", bound=Recipe)
+
+
+def asked_request(kind: type[R], flags: Flags, stored: StoredRun[R] | None) -> Request:
+    """The named recipe with the flags on top, the sizes of an `--init` model, and what a stored run had besides.
+
+    Its import path comes from the flags or from `--recipe`, and never from a model, a checkpoint or the run folder.
+    """
+    overrides, layers = anchored(kind, flags.overrides), None
+    if flags.recipe is not None or not (stored or flags.resume):
+        name = flags.recipe or default_recipe(kind, overrides)
+        layers = [anchored(kind, layer) for layer in read_layers(kind, name, edition=_edition(kind, flags, stored))]
+    if stored is not None:
+        request = _stored_request(kind, stored, flags, layers).amended(layers, overrides, kind.FREE_ON_RESUME)
+    else:
+        request = Request(layers or [_checkpoint_layer(kind, flags)], overrides)
+    recipe = request.build(kind)
+    if recipe.import_path and not any(IMPORT_PATH in layer for layer in (*(layers or ()), overrides)):
+        raise UserError(
+            f"{flags.out if stored else flags.resume} holds a network that is not one of ours, and a file never "
+            f"chooses what is imported. If you trust that code, add --network {recipe.import_path}"
+        )
+    if recipe.init is None or flags.resume is not None or (stored and layers is None):
+        return request
+    return _with_sizes_of_init(recipe, request, flags, stored)
+
+
+def _stored_request(kind: type[R], stored: StoredRun[R], flags: Flags, layers: list[Layer] | None) -> Request:
+    if stored.request is not None or layers is None:
+        return stored.request or Request([stored.layer], {})
+    # Without a record of the flags, any setting that may change counts as one, unless the user's own file has it.
+    said = {} if flags.recipe in named_recipes(kind) else layers[-1]
+    kept = (key for key in stored.layer if key in kind.FREE_ON_RESUME and not said.keys() & {key, f"{key}_epochs"})
+    return Request(layers, {key: stored.layer[key] for key in kept})
+
+
+def _with_sizes_of_init(recipe: R, request: Request, flags: Flags, stored: StoredRun[R] | None) -> Request:
+    kind, layers = type(recipe), list(request.layers)
+    if stored is not None:
+        # The run has its own weights by now, and the model that it started from may be gone.
+        sizes = {key: value for key, value in stored.recipe.flat().items() if key.startswith("network.")}
+    else:
+        sizes = _sizes_of_model(recipe, Path(recipe.init or ""))
+    sizes.pop(IMPORT_PATH, None)
+    arguments = sizes.pop(ARGUMENTS, None)
+    if arguments and recipe.import_path and not recipe.flat()[ARGUMENTS]:
+        layers.append({IMPORT_PATH: recipe.import_path, ARGUMENTS: arguments})
+    # The default recipe takes its sizes from the model. Sizes that the user chose must fit it.
+    chosen = flags.overrides if flags.recipe is None else recipe.flat()
+    request = Request([*layers, {key: sizes[key] for key in sizes if key not in chosen}], request.flags)
+    recipe, free = request.build(kind), {*kind.WITHOUT_WEIGHTS, *request.flags.keys() & kind.ASSUMED}
+    conflicts = [
+        f"{key} is {recipe.flat()[key]}, but the model has {size}"
+        for key, size in sizes.items()
+        if _as_json(recipe.flat()[key]) != _as_json(size) and key not in free
+    ]
+    if conflicts:
+        raise UserError(f"--init {recipe.init} does not fit the recipe. Set these keys to match:{listed(conflicts)}")
+    return request
+
+
+def _edition(kind: type[R], flags: Flags, stored: StoredRun[R] | None) -> object:
+    """A run goes on with the edition of a named recipe that it began with."""
+    if "edition" in flags.overrides:
+        return flags.overrides["edition"]
+    if stored is not None:
+        return stored.recipe.edition
+    return _checkpoint_layer(kind, flags).get("edition", 1) if flags.resume else None
+
+
+def _sizes_of_model(recipe: Recipe, path: Path) -> Layer:
+    stored, ours, keys = read_model(path, recognise=not recipe.import_path), built_in_networks(), recipe.flat()
+    if recipe.import_path is not None:
+        shape = {ARGUMENTS: stored.config, "network.scale": stored.scale, "network.channels": stored.channels}
+        return {key: value for key, value in shape.items() if value and key in keys}
+    config = dict(stored.config)
+    if stored.architecture in ours:
+        if recipe.ARCHITECTURES and stored.architecture not in recipe.ARCHITECTURES:
+            raise UserError(
+                f"--init {path} holds a network of the kind {stored.architecture}, and {recipe.experiment} trains "
+                f"{' or '.join(recipe.ARCHITECTURES)}. Name another model, or another experiment."
+            )
+        config = {"architecture": stored.architecture, **stored.build().config}
+    elif recipe.ARCHITECTURES and stored.kind is None:
+        if IMPORT_PATH in keys or stored.architecture is None:
+            raise stored.unnamed()
+        raise UserError(f"--init {path} holds a user's own network, and {recipe.experiment} trains only ours.")
+    return {key: value for key, value in _dotted("network", config) if key in keys}
+
+
+def _dotted(key: str, value: object) -> Iterator[tuple[str, object]]:
+    yield key, tuple(value) if isinstance(value, list) else value
+    for name, inner in value.items() if isinstance(value, dict) else ():
+        yield from _dotted(f"{key}.{name}", inner)
+
+
+def _checkpoint_layer(kind: type[R], flags: Flags) -> Layer:
+    assert flags.resume is not None
+    return recipe_layer(kind, read_checkpoint(flags.resume), flags.resume)
+
+
+def forked_recipe(recipe: R, flags: Flags) -> R:
+    """A run that goes on from another's checkpoint may change anything that the stored state does not depend on."""
+    assert flags.resume is not None
+    if flags.resume.resolve().is_relative_to(flags.out.resolve() / "checkpoints"):
+        raise UserError(f"--resume needs a new --out. To go on with {flags.out} itself, leave --resume out.")
+    stored = build_recipe(type(recipe), [_checkpoint_layer(type(recipe), flags)])
+    recipe = continued(recipe, stored)
+    fixed = [line for key, line in differences(recipe, stored).items() if recipe.shapes_state(key)]
+    if recipe.import_path and stored.import_path:
+        # The user's code may have moved. Whether the weights fit is tried on the network itself.
+        fixed = [line for line in fixed if not line.startswith("network.")]
+    if fixed:
+        raise UserError(f"{flags.resume} holds other weights or optimisers than this recipe has:{listed(fixed)}")
+    if (model := read_model(flags.resume)).architecture in built_in_networks():
+        model.build()  # Refuses weights that do not fit their own description, while there is no run folder yet.
+    if (step := read_checkpoint(flags.resume)["step"]) > (recipe.steps or 0):
+        raise UserError(f"{flags.resume} is at step {step}, past this run's {recipe.steps} steps. Raise --steps.")
+    return recipe
+
+
+def resumed_recipe(recipe: R, request: Request, flags: Flags, stored: StoredRun[R]) -> R:
+    """A run that goes on in its own folder may change nothing that it learns from."""
+    if flags.resume is not None and str(flags.resume.resolve()) != stored.resumed_from:
+        raise UserError(f"{flags.out} already holds a run. --resume needs a new --out.")
+    if stored.request is not None:
+        same, before = request.unchanged_since(stored.request, type(recipe)), stored.recipe.flat()
+        recipe = recipe.from_flat(recipe.flat() | {key: before[key] for key in same})
+    recipe = continued(recipe, stored.recipe)
+    if changed := differences(recipe, stored.recipe):
+        network = ["--network", stored.recipe.import_path] if stored.recipe.import_path else []
+        raise UserError(
+            f"{flags.out} holds a run with another recipe. Choose another --out, or add --restart to move that run "
+            f"aside. These differ:{listed([*changed.values()])}",
+            f"To continue it as it is: {shell(*flags.command, '--out', flags.out, *network)}",
+        )
+    return recipe
+
+
+def _as_json(value: object) -> object:
+    """As a model file has it, where a tuple is a list."""
+    return json.loads(json.dumps(value, default=str))

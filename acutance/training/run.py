@@ -1,0 +1,242 @@
+"""What an experiment's `train` function is handed."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from textwrap import indent
+from typing import Any, Generic, TypeVar, overload
+
+import torch
+from ignite.engine import Engine
+from ignite.metrics import Metric
+from tensorboardX import SummaryWriter
+from torch import nn
+from torch.optim import Optimizer
+
+from acutance import handlers
+from acutance.console import say
+from acutance.data.loading import Data
+from acutance.data.video_loader import VideoLoader
+from acutance.engine import Task, TrainingLoader, create_evaluator, create_trainer, create_writer, every, state_of
+from acutance.engine.evaluator import best_of
+from acutance.engine.hardware import own_device
+from acutance.errors import UserError, listed
+from acutance.handlers.schedules import Schedule
+from acutance.losses.pixel import Loss
+from acutance.metrics.per_image import ImageCount, MeanLoss, MeanValues, metrics_of
+from acutance.metrics.scorer import Scorer
+from acutance.models.adapter import Adapter, adapt, call_of, construct
+from acutance.models.checkpoint_folder import Newest
+from acutance.models.cost import count_parameters
+from acutance.models.loading import read_model
+from acutance.models.network import NETWORKS, Network, RestorationNetwork
+from acutance.recipes.base import Recipe
+from acutance.recipes.flags import Flags
+from acutance.recipes.patches import ImageRecipe, PatchRecipe
+from acutance.recipes.reading import DOES_NOT_FIT, to_yaml
+from acutance.recipes.shapes import patch_errors
+from acutance.training import fitting
+from acutance.training.dry_run import dry_run
+from acutance.training.folder import RunFolder
+from acutance.training.kernels import compile_for_training, search_algorithms_in_steps
+from acutance.training.named_network import named_network, notes_on, require_shape
+
+R = TypeVar("R", bound=Recipe)
+N = TypeVar("N", bound=Network)
+
+
+@dataclass
+class Run(Generic[R]):
+    """One process's view of a checked run. `run.folder / "name"` is a path in its folder."""
+
+    recipe: R
+    data: Data
+    folder: RunFolder
+    flags: Flags
+    workers: int
+    scorer: Scorer
+    checkpoint: Newest | None
+    """The folder's own, to go on from."""
+    deadline: float | None
+    """When to stop, as `time.time` counts."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """For its checkpoints, from which a later command learns how the run was asked for."""
+    evaluator: Engine | None = field(default=None, init=False)
+    is_compiled: bool = field(default=False, init=False)
+
+    @property
+    def device(self) -> torch.device:
+        return own_device(self.flags.device)
+
+    @cached_property
+    def writer(self) -> SummaryWriter:
+        """TensorBoard's. It is silent on all processes but the first."""
+        step = self.checkpoint.step if self.checkpoint else 0
+        writer = create_writer(self.folder / "tensorboard", step)
+        # Indented, so that TensorBoard shows it as text and not as Markdown.
+        writer.add_text("recipe", indent(to_yaml(self.recipe), "    "), step + 1 if step else 0)
+        return writer
+
+    @property
+    def lr_schedule(self) -> Schedule:
+        """The recipe's `schedule`, for `LearningRateSchedule`."""
+        schedule = self.recipe.schedule
+        decay = handlers.milestones(schedule.milestones if schedule.kind == "milestones" else (), schedule.factor)
+        start, end = max(schedule.warmup, schedule.hold), schedule.end or 0
+        final = self.recipe.final_lr / self.recipe.lr
+        if schedule.kind == "cosine":
+            decay = handlers.cosine(end, final, start)
+        elif schedule.kind == "polynomial":
+            decay = handlers.polynomial(end, schedule.power, final, start)
+        return handlers.warm_up(schedule.warmup, then=decay)
+
+    @cached_property
+    def phases(self) -> list[handlers.Phase]:
+        """An `ImageRecipe`'s, each with its loader, for `Phases`."""
+        assert isinstance(self.recipe, ImageRecipe)
+        return [
+            handlers.Phase(
+                f"{shape.phase} (patch {shape.patch}, batch {shape.batch})",
+                round(phase.length),
+                loader=self.training_loader(self.data.train.with_patch(shape.patch), shape.batch),
+                lr=phase.lr,
+            )
+            for phase, shape in zip(self.recipe.phases, self.recipe.shapes, strict=False)
+        ]
+
+    @property
+    def perceptual_loss(self) -> dict[str, Loss]:
+        """The term `lpips`, if the recipe gives it a weight."""
+        return {"lpips": self.scorer.perceptual} if self.scorer.perceptual and self.recipe.lpips.loss_weight else {}
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """The recipe's, under its protocol."""
+        metrics = {**metrics_of(self.scorer), "frames": ImageCount(), "values": MeanValues()}
+        if self.recipe.WATCHED == "loss":
+            metrics["loss"] = MeanLoss({"lpips": self.recipe.lpips.loss_weight})
+        return metrics
+
+    @overload
+    def build_network(self, kind: type[N], **arguments: Any) -> N: ...
+
+    @overload
+    def build_network(self, kind: type[nn.Module], **arguments: Any) -> RestorationNetwork: ...
+
+    def build_network(self, kind: type[nn.Module], **arguments: Any) -> Network:
+        """`kind`, from the recipe's `network` keys and `arguments`: seeded, initialised, and on its device.
+
+        A class that the recipe names (`--network`) takes its place. That, and a plain module, come in an adapter.
+        """
+        recipe, name = self.recipe, NETWORKS.register(kind)
+        torch.manual_seed(recipe.seed)
+        if isinstance(recipe, PatchRecipe) and recipe.import_path:
+            network: Network = named_network(recipe)
+            say(f"Your own network: {call_of(network.architecture, network.config)}")
+        else:
+            arguments = recipe.network_arguments() | arguments
+            channels = getattr(recipe, "channels", None)
+            built = (
+                construct(kind, name, arguments)
+                if issubclass(kind, Network)
+                else adapt(kind, name, arguments, channels)
+            )
+            assert isinstance(built, Network)
+            (network := built).initialise(getattr(recipe, "start", "published"))
+        if isinstance(network, RestorationNetwork):
+            # Unless the data says otherwise. A class's default is for the authors' checkpoints.
+            network.trained_on, network.trained_for = {"name": None}, {}
+            if isinstance(recipe, PatchRecipe):
+                require_shape(network, recipe)
+                if errors := patch_errors(recipe.shapes, network.multiple):
+                    raise UserError(DOES_NOT_FIT + listed(errors))
+        self.prepare(network)
+        return network
+
+    def prepare(self, network: Network) -> None:
+        """For a network that you have built yourself: the weights of `--init`, and this process's device."""
+        if self.recipe.init is not None and not (self.checkpoint or self.flags.resume):
+            read_model(Path(self.recipe.init), recognise=not isinstance(network, Adapter)).initialise(network)
+        if isinstance(network, RestorationNetwork):
+            if (degradation := self.data.degradation) is not None:
+                network.trained_on = degradation.description()
+                network.trained_for = degradation.trained_for
+            for loader in (self.data.validation, self.data.test):
+                if isinstance(loader, VideoLoader) and loader.window is None:
+                    loader.window = network.window
+        notes = (
+            notes_on(network, self.recipe, self.flags)
+            if isinstance(network, Adapter) and self.recipe.import_path
+            else []
+        )
+        say(*notes, f"Network: {count_parameters(network):,} parameters, {network.describe_cost()}")
+        network.to(self.device)
+
+    def training_loader(self, dataset: Any = None, batch: int | None = None) -> TrainingLoader:
+        """A phase may have its own samples and batch."""
+        return TrainingLoader(
+            self.data.train if dataset is None else dataset,
+            batch or self.recipe.batch,
+            seed=self.recipe.seed,
+            workers=self.workers,
+            device=self.device if self.device.type == "cuda" else None,
+        )
+
+    def create_trainer(self, task: Task, optimizers: Optimizer | Mapping[str, Optimizer]) -> Engine:
+        """With the recipe's precision, seed and accumulation, and no handler."""
+        recipe = self.recipe
+        return create_trainer(
+            task, optimizers, precision=recipe.precision, seed=recipe.seed, accumulate=recipe.accumulate
+        )
+
+    def create_engines(
+        self, task: Task, optimizers: Optimizer | Mapping[str, Optimizer], metrics: Mapping[str, Metric] | None = None
+    ) -> tuple[Engine, Engine]:
+        """A trainer and an evaluator that the run `manage`s. `metrics` join the recipe's."""
+        trainer = self.create_trainer(task, optimizers)
+        evaluator = create_evaluator(task, self.metrics | dict(metrics or {}), precision=self.recipe.precision)
+        self.manage(trainer, evaluator)
+        return trainer, evaluator
+
+    def manage(self, trainer: Engine, evaluator: Engine) -> None:
+        """Attach what every run has: stop signals, the NaN guard, scalar logs and a progress bar.
+
+        Also, where the recipe or the flags ask: compiling, EMA, a plateau's steps, LPIPS's weight and saved results.
+        """
+        recipe, schedule, self.evaluator = self.recipe, self.recipe.schedule, evaluator
+        if "network" not in state_of(trainer).task.modules:
+            raise UserError('A run saves its task\'s modules["network"] as the model, and this task has none.')
+        state_of(trainer).skips_validation = self.flags.dry_run
+        search_algorithms_in_steps(trainer)
+        self.is_compiled = compile_for_training(recipe, self.flags, trainer, evaluator)
+        if schedule.kind == "plateau":
+            best_is = best_of(evaluator, recipe.WATCHED)
+            plateau = handlers.ReduceOnPlateau(
+                recipe.WATCHED, best_is=best_is, factor=schedule.factor, patience=schedule.patience
+            )
+            plateau.attach(trainer)
+        if recipe.lpips.loss_weight:
+            handlers.LossWeightSchedule("lpips", lambda step: recipe.lpips.loss_weight).attach(trainer)
+        handlers.SkipBadUpdates(recipe.max_loss, final_patience=10).attach(trainer)
+        if recipe.ema:
+            handlers.EMA(recipe.ema).attach(trainer, evaluator)
+        if not self.flags.dry_run:
+            handlers.GracefulStop(self.deadline and self.deadline - time.time()).attach(trainer)
+            handlers.ScalarLogger(self.writer, self.folder / "log.jsonl").attach(trainer, every(recipe.log_every))
+            handlers.ProgressBar(hide=["psnr/"]).attach(trainer)
+            self.save_results("val", evaluator)
+
+    def save_results(self, split: str, evaluator: Engine) -> None:
+        if self.recipe.save_results != "none":
+            step = 10 if self.recipe.save_results == "tenth" else 1
+            handlers.ResultSaver(self.folder / "samples" / f"{split}-results", step).attach(evaluator)
+
+    def fit(self, trainer: Engine) -> None:
+        """Resume, and train to the end or to a stop. Keeps the latest checkpoints, and runs the test."""
+        (dry_run if self.flags.dry_run else fitting.fit)(self, trainer)
+
+    def close(self) -> None:
+        if "writer" in vars(self):
+            self.writer.close()

@@ -1,0 +1,125 @@
+"""What a run folder holds. Its checkpoints and models are the truth, and reading them changes nothing."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from acutance.console import say, shell
+from acutance.errors import UserError
+from acutance.files import atomic_write
+from acutance.models.checkpoint_folder import (
+    Newest,
+    best_checkpoints,
+    latest_checkpoints,
+    newest_whole,
+    stored_checkpoints,
+)
+from acutance.models.files import model_content, read_checkpoint, step_of_model
+from acutance.models.named import RUN_MODELS
+from acutance.recipes.base import Recipe
+from acutance.recipes.reading import Layer, build_recipe, parse_layer, read_layers
+from acutance.recipes.request import Request
+from acutance.training.folder import RunFolder
+
+R = TypeVar("R", bound=Recipe)
+_BEST, _LAST = RUN_MODELS
+
+
+@dataclass(frozen=True)
+class StoredRun(Generic[R]):
+    folder: RunFolder
+    recipe: R
+    layer: Layer
+    """The same, as its file has it."""
+    request: Request | None
+    """The first release stored none."""
+    resumed_from: str | None
+    newest: Newest | None
+    best_step: int | None
+    """As the newest checkpoint knows it."""
+
+    def is_finished(self, steps: int) -> bool:
+        """With nothing to rebuild."""
+        return not (self.newest and self.newest.damaged) and _finished_at(self.folder) >= steps
+
+    def require_way_on(self, steps: int) -> Newest:
+        path = self.folder.path
+        if self.newest is None:
+            raise _without_checkpoints(self.folder)
+        if (reached := max(step_of_model(self.folder / name) or 0 for name in RUN_MODELS)) > steps:
+            raise UserError(f"{path} holds a model of step {reached:,}, past these {steps:,} steps. Raise --steps.")
+        return self.newest
+
+    def lost_best_model(self) -> bytes | None:
+        """Made again from its checkpoint, if the folder lacks it."""
+        found = step_of_model(self.folder / _BEST)
+        if self.newest is None or self.best_step is None or (found is not None and found >= self.best_step):
+            return None
+        for kind in (best_checkpoints, latest_checkpoints):
+            with suppress(KeyError, UserError):
+                content = read_checkpoint(kind(self.folder / "checkpoints")[self.best_step])
+                modules = content.get("averaged") or content["modules"]
+                return model_content(content["network"], modules["network"], self.best_step)
+        lost = f"{self.folder.path} has lost its best model, of step {self.best_step:,}, and that step's checkpoint."
+        if self.request is None:
+            say(f"Warning: {lost}")  # The first release went on without them.
+            return None
+        raise UserError(f"{lost} Put one back, or go on with --resume {shell(self.newest.path)} and a new --out.")
+
+    def put_back(self, best_model: bytes) -> None:
+        with atomic_write(self.folder / _BEST) as partial:
+            partial.write_bytes(best_model)
+        say(f"Made {self.folder / _BEST} again from its checkpoint")
+
+
+def read_stored(kind: type[R], folder: RunFolder) -> StoredRun[R] | None:
+    """None if the folder holds no run, or one that was killed before it had learned anything."""
+    if not folder.holds_a_run():
+        return None
+    summary = folder.read_summary() or {}
+    if found := newest_whole(folder / "checkpoints", with_best=True):
+        newest, content = found
+        notes, layer = content["notes"], recipe_layer(kind, content, newest.path)
+        request = Request.from_text(notes["request"], newest.path, kind) if "request" in notes else None
+        best = content["handlers"].get("best", {}).get("best") or {}
+        source = notes.get("resumed_from", summary.get("resumed_from"))
+        return StoredRun(folder, build_recipe(kind, [layer]), layer, request, source, newest, best.get("step"))
+    if _finished_at(folder) >= 0:
+        layer = read_layers(kind, str(folder / "recipe.yaml"))[-1]
+        return StoredRun(folder, build_recipe(kind, [layer]), layer, None, summary.get("resumed_from"), None, None)
+    models = [step_of_model(folder / name) for name in RUN_MODELS if (folder / name).exists()]
+    if summary.get("step") != 0 or any(step != 0 for step in (*models, *stored_checkpoints(folder / "checkpoints"))):
+        raise _without_checkpoints(folder)
+    return None
+
+
+def recipe_layer(kind: type[Recipe], checkpoint: Mapping[str, Any], source: object) -> Layer:
+    if (text := checkpoint["notes"].get("recipe")) is None:
+        raise UserError(f"{source} was written by a custom script. To start from its weights, use --init.")
+    if (named := re.search(r"^experiment: ([\w-]+)$", text, re.MULTILINE)) and named[1] != kind.experiment:
+        raise UserError(
+            f"{source} is of a {named[1]} run, not of {kind.experiment}. Choose another --out or experiment."
+        )
+    return parse_layer(kind, text.encode(), str(source))
+
+
+def _finished_at(folder: RunFolder) -> int:
+    """The last step of a run that is finished and has all its results, or else -1."""
+    summary, checksums = folder.read_summary(), folder.checksums()
+    if not summary or not summary["finished"] or summary.get("checksums", checksums) != checksums:
+        return -1
+    wanted = {_LAST: summary["step"]} | ({_BEST: summary["best"]["step"]} if summary["best"] else {})
+    steps = {name: step_of_model(folder / name) for name in wanted}
+    has_models = all(step is not None and step >= wanted[name] for name, step in steps.items())
+    return int(summary["step"]) if has_models and checksums["recipe.yaml"] else -1
+
+
+def _without_checkpoints(folder: RunFolder) -> UserError:
+    whole = [folder / name for name in RUN_MODELS if step_of_model(folder / name) is not None]
+    weights = f"start from its weights with --init {shell(whole[0])} and another --out, or " if whole else ""
+    return UserError(
+        f"{folder.path} holds a run, but its checkpoints are gone. Put one back, or {weights}add --restart to move "
+        "the run aside and start again."
+    )

@@ -1,0 +1,1 @@
+"""Several processes: starting them, their rendezvous and heartbeat, collectives, and stop signals."""

@@ -1,0 +1,99 @@
+"""Joining the other processes, and parting from them in good order or after a failure."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from itertools import count
+
+import ignite.distributed as idist
+import torch
+import torch.distributed as dist
+
+from acutance.console import muted
+from acutance.engine.distributed.cluster import RankInfo
+from acutance.engine.distributed.collectives import barrier
+from acutance.engine.distributed.heartbeat import ContactLost, Heartbeat, is_timeout
+from acutance.engine.hardware import keep_freed_memory
+from acutance.errors import RunFailed, Stopped, UserError
+
+_STARTING_SECONDS = 600
+_meetings = count()
+
+
+@contextmanager
+def rendezvous(
+    info: RankInfo,
+    open_store: Callable[[timedelta], dist.Store],
+    backend: str,
+    timeout: float,
+    abort: Callable[[ContactLost], None],
+) -> Iterator[None]:
+    """Within the block, `ignite.distributed` spans all processes. `abort` is the `Heartbeat`'s."""
+    _prepare_process(info, backend)
+    store = _await_all(info, open_store, max(timeout, _STARTING_SECONDS))
+    limit = timedelta(seconds=timeout)
+    # With torch 2.9, Gloo announces each connection on standard output, where `--json` promises nothing else.
+    with muted(1):
+        dist.init_process_group(backend, timeout=limit, world_size=info.processes, rank=info.rank, store=store)
+        _tell_ignite()
+        heartbeat, stop = Heartbeat(timeout, abort), None
+    try:
+        try:
+            yield
+        except Stopped as agreed:
+            stop = agreed
+        barrier()
+    except BaseException as error:
+        heartbeat.end(failed=True)
+        if isinstance(error, RuntimeError) and heartbeat.loss is not None:
+            raise ContactLost(heartbeat.loss) from None
+        if is_timeout(error):
+            raise RunFailed(f"Process {info.rank} waited over {timeout:g} s for the others (--timeout).") from None
+        raise
+    heartbeat.end(failed=False)
+    dist.destroy_process_group()
+    idist.sync()
+    if stop is not None:
+        raise stop
+
+
+def _prepare_process(info: RankInfo, backend: str) -> None:
+    os.environ.update(info.as_environment())
+    if info.is_one_machine and sys.platform == "linux":
+        os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    if backend == "gloo":
+        # Ignite gives each process a GPU if it sees any.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    elif info.local_rank >= (gpus := torch.cuda.device_count()):
+        raise UserError(
+            f"This machine runs {info.local_processes} processes, which need a GPU each, and torch sees {gpus}. "
+            "Start fewer. Under SLURM, ask for --gpus-per-node and not --gpus-per-task, which hides the others."
+        )
+    else:
+        torch.cuda.set_device(info.local_rank)
+    keep_freed_memory()
+
+
+def _await_all(info: RankInfo, open_store: Callable[[timedelta], dist.Store], seconds: float) -> dist.Store:
+    """Processes start at different speeds, which a short timeout is not meant for."""
+    limit = timedelta(seconds=seconds)
+    try:
+        store = dist.PrefixStore(f"acutance-{next(_meetings)}", open_store(limit))
+        store.set(f"here-{info.rank}", "")
+        store.wait([f"here-{rank}" for rank in range(info.processes)], limit)
+    except (dist.DistError, OSError) as error:
+        raise RunFailed(
+            f"The {info.processes} processes could not meet at {info.host}:{info.port}: {error}",
+            "Check that all were started, and MASTER_ADDR and MASTER_PORT.",
+        ) from None
+    return store
+
+
+def _tell_ignite() -> None:
+    """With SLURM's job in sight, it would take the local rank from SLURM, even under torchrun."""
+    job = os.environ.pop("SLURM_JOB_ID", None)
+    idist.sync()
+    if job is not None:
+        os.environ["SLURM_JOB_ID"] = job

@@ -1,0 +1,96 @@
+"""The optimisers that a recipe can name."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def create_optimizer(name: str, parameters: Iterable[Tensor], lr: float, **options: Any) -> torch.optim.Optimizer:
+    """`adam`, `adamw` or `soap`, as a recipe's `optimizer` names them. `options` go to its constructor."""
+    if name == "soap":
+        return SOAP(
+            parameters, lr, **{key: value for key, value in options.items() if (key, value) != ("weight_decay", 0)}
+        )
+    kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[name]
+    return kind(parameters, lr=lr, **{"fused": True, **options})
+
+
+class SOAP(torch.optim.Optimizer):
+    """Adam, run in the eigenbasis of each layer's gradient covariances.
+
+    Vyas et al., "SOAP: Improving and Stabilizing Shampoo using Adam", ICLR 2025.
+
+    A small network learns more in the same time with it, which is what a run of minutes needs. A weight is taken as
+    a matrix with one row for each index of its first dimension. Vectors get plain Adam, at
+    `vector_factor` times the rate: at the high rates that suit the matrices, biases switch ReLU channels off for good.
+
+    The bases are renewed every `renew_every` updates and are the identity until then: covariances of the first few
+    gradients have arbitrary eigenvectors, which would turn rounding into whole steps.
+    """
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float,
+        betas: tuple[float, float] = (0.95, 0.99),
+        eps: float = 1e-8,
+        renew_every: int = 80,
+        vector_factor: float = 0.1,
+    ) -> None:
+        super().__init__(
+            parameters,
+            {"lr": lr, "betas": betas, "eps": eps, "renew_every": renew_every, "vector_factor": vector_factor},
+        )
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                if parameter.grad is not None:
+                    self._update(parameter, parameter.grad, group)
+
+    def _update(self, parameter: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
+        state = self.state[parameter]
+        first, second = group["betas"]
+        is_matrix = parameter.ndim > 1
+        if is_matrix:
+            gradient = gradient.flatten(1)
+        if not state:
+            state.update(updates=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
+            for side, size in zip(("left", "right"), gradient.shape, strict=True) if is_matrix else ():
+                state[f"{side}_covariance"] = gradient.new_zeros(size, size)
+                state[side] = torch.eye(size, dtype=gradient.dtype, device=gradient.device)
+        state["updates"] += 1
+        updates = state["updates"]
+
+        if is_matrix:
+            state["left_covariance"].addmm_(gradient, gradient.T, beta=second, alpha=1 - second)
+            state["right_covariance"].addmm_(gradient.T, gradient, beta=second, alpha=1 - second)
+            gradient = state["left"].T @ gradient @ state["right"]
+        state["mean"].lerp_(gradient, 1 - first)
+        state["square"].lerp_(gradient.square(), 1 - second)
+        direction = state["mean"] / (state["square"] / (1 - second**updates)).sqrt_().add_(group["eps"])
+        if is_matrix:
+            direction = state["left"] @ direction @ state["right"].T
+        rate = group["lr"] * (1 if is_matrix else group["vector_factor"])
+        parameter.add_(direction.view(parameter.shape), alpha=-rate / (1 - first**updates))
+        if is_matrix and updates % group["renew_every"] == 0:
+            _renew_bases(state)
+
+
+def _renew_bases(state: dict[str, Tensor]) -> None:
+    """Move to the covariances' present eigenvectors, and carry both moments over."""
+    left, right = _eigenvectors(state["left_covariance"]), _eigenvectors(state["right_covariance"])
+    turn_left, turn_right = left.T @ state["left"], state["right"].T @ right
+    state["mean"] = turn_left @ state["mean"] @ turn_right
+    state["square"] = turn_left.square() @ state["square"] @ turn_right.square()
+    state.update(left=left, right=right)
+
+
+def _eigenvectors(covariance: Tensor) -> Tensor:
+    # Silent channels leave many equal eigenvalues, on which the solver can fail. A faint ramp tells them apart.
+    ramp = torch.linspace(1e-10, 2e-10, len(covariance), dtype=torch.float64, device=covariance.device)
+    scaled = covariance.double() / covariance.trace().clamp(min=1e-30)
+    return torch.linalg.eigh(scaled + ramp.diag())[1].to(covariance)

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from acutance.media.image_reader import image_size, read_image
+from support import SHARED, needs_shared, panning
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
+def test_images_are_read_upright(tmp_path, suffix):
+    upright, exif = panning(1)[0], Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(upright)).save(path := tmp_path / f"a{suffix}", exif=exif)
+    assert image_size(path) == upright.shape[:2]
+    assert np.abs(read_image(path) - upright.astype(float)).mean() < 6
+
+
+def test_sixteen_bit_grey_is_scaled(tmp_path):
+    Image.fromarray(np.array([[0, 100 * 257, 65535]], np.uint16)).save(tmp_path / "a.png")
+    assert read_image(tmp_path / "a.png")[0].tolist() == [[0] * 3, [100] * 3, [255] * 3]
+
+
+@needs_shared
+def test_every_kind_of_png_is_read():
+    paths = list((SHARED / "data/pngsuite").glob("*.png"))
+    assert len(paths) == 161
+    assert all(read_image(path).shape == (*image_size(path), 3) for path in paths)
