@@ -2,14 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: quickstart test lint install
+.PHONY: quickstart check test lint install
 
 quickstart: install
 	$(BIN)/python experiments/vdblr.py
 
 # The tests' networks are too small to gain from threads, so files run side by side instead.
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+check: lint
+	$(PYTEST) -m 'not slow'
+
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .

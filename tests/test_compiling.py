@@ -37,8 +37,7 @@ def no_compiler(monkeypatch):
 
 @pytest.fixture
 def always_pays(monkeypatch):
-    monkeypatch.setitem(compiling._TO_RESTORE, "cpu", {"mtu": 1})
-    monkeypatch.setitem(compiling._TO_TRAIN, "cpu", {"mtu": 1})
+    monkeypatch.setitem(ARCHITECTURES["mtu"].compile_from, "cpu", 1)
 
 
 def test_on_a_cpu_only_long_jobs_of_restormer_are_compiled():
@@ -55,7 +54,7 @@ def test_on_a_cpu_only_long_jobs_of_restormer_are_compiled():
 
 def test_every_network_has_blocks_to_compile():
     with torch.device("meta"):
-        assert all(compiling._blocks(kind()) for kind in ARCHITECTURES.values())
+        assert all(len(kind().compiled_parts()) > 1 for kind in ARCHITECTURES.values())
     assert compiling._blocks(HyTIP(**TINY_CODEC))
 
 

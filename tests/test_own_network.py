@@ -111,7 +111,7 @@ def test_a_declared_multiple_and_start_are_honoured():
     ("experiment", "words", "message"),
     [
         ("restormer", "own_net:Tiny", "no module own_net in .* Did you mean own_nets"),
-        ("restormer", "own_nets.py:Tiny", "should be MODULE:CLASS"),
+        ("restormer", "own/nets:Tiny", "should be MODULE:CLASS"),
         ("restormer", "broken:Tiny", r"Importing broken failed with .*'absent_package' \(.*broken.py, line 1\)"),
         ("restormer", "own_nets:Tinny", "has no class Tinny. Did you mean Tiny"),
         ("restormer", "own_nets:Path", "not a subclass of torch.nn.Module"),
@@ -155,7 +155,7 @@ def test_no_file_chooses_what_is_imported(capsys):
         with pytest.raises(UserError, match=r'--network own_nets:Tiny \(in Python, network="own_nets:Tiny"\)'):
             load_model(Path(source))
         assert acutance("info", source) == 0
-        assert "own (own_nets:Tiny(width=3), scale 1, channels 3)" in capsys.readouterr().out
+        assert "own_nets:Tiny(width=3), scale 1, channels 3" in capsys.readouterr().out
     for flags in (["--init", "theirs"], ["--resume", checkpoint], ["--resume", checkpoint, "--recipe", "quick"]):
         assert train("restormer", "mine", *flags) == 2
         assert "own_nets:Tiny" in capsys.readouterr().err
@@ -216,7 +216,7 @@ def test_what_custom_scripts_save():
     torch.save(state, "bare.pt")
     torch.save({"epoch": 3, "model": torch.nn.DataParallel(module).state_dict()}, "nested.pt")
     for path in (*Path().glob("*.safetensors"), *Path().glob("*.pt")):
-        with pytest.raises(UserError, match=r"--network MODULE:(Tiny|CLASS)"):
+        with pytest.raises(UserError, match=r"--network (own_nets:Tiny|MODULE:CLASS)"):
             load_model(path)
         torch.testing.assert_close(tensors_of(load_model(path, type(module))), state, atol=0, rtol=0)
 
@@ -234,7 +234,7 @@ def test_our_own_networks_take_no_class():
     save_model(network, Path("ours.safetensors"), 0)
     torch.save({network.published_key(key): value for key, value in network.state_dict().items()}, "published.pt")
     for name in ("ours.safetensors", "published.pt"):
-        with pytest.raises(UserError, match=r"one of our own networks \(msresnet\). Leave out --network"):
+        with pytest.raises(UserError, match=r"one of our own networks \(msresnet\).* Leave out --network"):
             load_model(Path(name), "own_nets:Tiny")
 
 

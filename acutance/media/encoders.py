@@ -29,7 +29,8 @@ class _Codec:
 
 # In the order of preference. Players that take 10 bits expect HEVC, and not H.264.
 _CODECS = {
-    "h264": _Codec("libx264", (".mp4", ".mov", ".mkv"), {"preset": "fast"}, 14),
+    # With AVX-512, x264 otherwise encodes the same frames differently from one time to the next.
+    "h264": _Codec("libx264", (".mp4", ".mov", ".mkv"), {"preset": "fast", "x264-params": "cpu-independent=1"}, 14),
     "hevc": _Codec("libx265", (".mp4", ".mov", ".mkv"), {"preset": "fast", "x265-params": "log-level=none"}, 12),
     "vp9": _Codec("libvpx-vp9", (".webm", ".mkv", ".mp4"), {"b": "0", "cpu-used": "4", "row-mt": "1"}, 18, 63),
     "av1": _Codec("libsvtav1", (".webm", ".mkv", ".mp4"), {"preset": "8"}, 12, 63),

@@ -47,7 +47,8 @@ def find_class(name: str | type[Any], base: type[T] = nn.Module) -> tuple[type[T
             raise UserError(f"The module {module_name}{place} has no class {class_name}.{hint}")
         found = getattr(found, part)
     if not (isinstance(found, type) and issubclass(found, base)):
-        raise UserError(f"{name} is not a subclass of {base.__name__}. Name one, as MODULE:CLASS.")
+        wanted = "torch.nn.Module" if base is nn.Module else base.__name__
+        raise UserError(f"{name} is not a subclass of {wanted}. Name one, as MODULE:CLASS.")
     return found, f"{module_name}:{class_name}"
 
 

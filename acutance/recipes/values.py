@@ -146,6 +146,8 @@ def _read_group(value: Any, kind: Any, where: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise UserError(f"{where} takes a mapping with the keys {', '.join(fields)}.")
     for key, inner in value.items():
+        if isinstance(key, Text):
+            where = re.sub(r", line [0-9]+:", f", line {key.line}:", where)
         if (name := key.replace("-", "_")) not in fields:
             raise UserError(
                 f"{where} has no key {name}.{suggest_key(name, [*fields])} Its keys are {', '.join(fields)}."

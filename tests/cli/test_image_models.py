@@ -188,8 +188,8 @@ def test_results_are_never_saved_over_the_data(tmp_path, images, capsys, monkeyp
         (["--checkpoint", "last"], "needs a run folder"),
         (["--checkpoint", "first"], "not best, last or a step"),
         (["--again"], "goes with --backfill"),
-        (["--sigma", 5], "not for a network that enlarges"),
-        (["--pixel-range", 1], "only for an MSResNet"),
+        (["--sigma", 5], "not for a network that upscales"),
+        (["--pixel-range", 1], "not a setting of this model"),
     ],
 )
 def test_flags_that_do_not_fit(tmp_path, images, capsys, flags, message):

@@ -50,7 +50,7 @@ def test_standard_codecs_run_with_low_delay_and_without_their_signature(standard
     stream = standard.encode(frames, colour, qp=10, period=4, preset="medium")
     assert standard.name.encode() not in stream
     with av.open(io.BytesIO(stream), format=standard.standard) as container:
-        kinds = [av.video.frame.ImageType(frame.pict_type).name for frame in container.decode(video=0)]
+        kinds = [av.video.frame.PictureType(frame.pict_type).name for frame in container.decode(video=0)]
     assert "".join(kinds) == "IPPPIPPPIP"
     decoded = standard.decode(stream, colour)
     assert min(peak_signal_noise_ratio(*pair) for pair in zip(frames, decoded, strict=True)) > 35

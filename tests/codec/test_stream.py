@@ -26,7 +26,7 @@ RESTRICTED = {"OMP_NUM_THREADS": "1", "ATEN_CPU_CAPABILITY": "default", "ONEDNN_
 TWO_THREADS = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "PASSIVE"}
 DECODE = """
 import json, os, sys, pathlib, numpy, torch
-from acutance.codec import container, stream
+from acutance.systems.hytip.codec import container, stream
 from acutance.weights import load_codec
 torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
 model, file, out = map(pathlib.Path, sys.argv[1:])

@@ -9,12 +9,19 @@ from acutance.data.layouts.finding import find_data
 from acutance.data.simulator.flat import CameraPath, film
 from acutance.data.video_loader import VideoLoader, windows
 from acutance.errors import UserError
+from acutance.systems.vdblr import HandheldCamera
 from acutance.systems.vdblr.recipe import Shake
 from support import panning, save_frames, save_video
 
 
 def clips(path, split="all", patch=32, **options):
-    return ClipDataset(find_data(str(path)).splits[split], frames=3, patch=patch, shake=Shake(), **options)
+    return ClipDataset(
+        find_data(str(path)).splits[split],
+        HandheldCamera(Shake()),
+        frames=3,
+        patch=patch,
+        **{"teacher": True} | options,
+    )
 
 
 @given(st.integers(0, 2**32), st.floats(0, 30), st.integers(0, 10**5))
@@ -93,6 +100,6 @@ def test_windows_clamp_to_the_video(length, size):
 @given(st.integers(1, 20))
 def test_each_video_goes_to_one_process(processes):
     scenes = find_data("builtin").splits["train"]
-    shares = [VideoLoader(scenes, 5, 6).share(rank, processes) for rank in range(processes)]
+    shares = [VideoLoader(scenes, 5, None).share(rank, processes) for rank in range(processes)]
     assert sorted(scene.name for share in shares for scene in share) == sorted(scene.name for scene in scenes)
     assert max(map(len, shares)) - min(map(len, shares)) <= 1

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from acutance.data import CameraShake
 from acutance.data.cache.memory import FrameCache
 from acutance.data.clip_dataset import ClipDataset
 from acutance.data.degradations import GaussianNoise
@@ -47,7 +48,7 @@ def draws(dataset):
 
 
 def assert_blamed(scenes, location, damage):
-    datasets, loaders = training_sets(scenes), (VideoLoader(scenes, 3, 2), ImageLoader(scenes, NOISE))
+    datasets, loaders = training_sets(scenes), (VideoLoader(scenes, 3, CameraShake(2, 2)), ImageLoader(scenes, NOISE))
     damage()
     for samples in (*map(draws, datasets), *loaders):
         with pytest.raises(DamagedFile) as error:
@@ -96,7 +97,7 @@ def test_a_database_that_is_cut_short(tmp_path):
 def test_a_filmed_photograph(tmp_path):
     file = save_image(tmp_path / "a.png", FRAMES[0])
     filmed = FilmedFrames(find_data(str(file)).splits["all"][0].target, "a", 2)
-    loader = VideoLoader([Scene("a", filmed, filmed)], 1, 0)
+    loader = VideoLoader([Scene("a", filmed, filmed)], 1, None)
     save_image(file, FRAMES[0][:20])
     with pytest.raises(DamagedFile, match=r"a\.png is 32x20"):
         list(loader)
@@ -117,7 +118,7 @@ def test_the_cache_is_left_as_it_was(tmp_path):
 def test_validation_can_go_on_after_a_damaged_file(tmp_path):
     first, _ = (save_image(tmp_path / f"{name}.png", FRAMES[0]) for name in "ab")
     scenes = find_data(str(tmp_path)).splits["all"]
-    loaders = VideoLoader(scenes, 1, 2, max_frames=1), ImageLoader(scenes, NOISE)
+    loaders = VideoLoader(scenes, 1, CameraShake(2, 2), max_frames=1), ImageLoader(scenes, NOISE)
     first.unlink()
     for batches in map(iter, loaders):
         with pytest.raises(DamagedFile):

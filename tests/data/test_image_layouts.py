@@ -1,6 +1,9 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
+from acutance.data import Survey
 from acutance.data.degradations import Bicubic
 from acutance.data.image_loader import ImageLoader
 from acutance.data.layouts.finding import find_data
@@ -146,7 +149,7 @@ def test_videos_are_held_out_whole_and_images_one_by_one(tmp_path):
         save_frames(tmp_path / "videos/LR" / video, [downscale(frame, 2) for frame in panning(5)])
     for name, frames in (("images", 1), ("videos", 5)):
         splits = choose_splits(
-            D2csrRecipe(data=str(tmp_path / name)), lambda path: find_data(path, scale=2, stills=True)
+            D2csrRecipe(data=str(tmp_path / name)), Survey(), partial(find_data, scale=2, stills=True)
         )
         (held_out,) = splits.validation
         assert len(held_out.span) == frames

@@ -83,7 +83,7 @@ def test_the_sensor_harms_only_the_input(key):
         film_clip([PHOTOGRAPH], 1, (180, 80, 64), Shake(**RICH | {"noise": 0} | more), np.random.default_rng(1))
         for more in ({}, {key: 1})
     )
-    assert error(clean.sharp, harmed.sharp) == 0 < error(clean.blurred, harmed.blurred)
+    assert error(clean.targets, harmed.targets) == 0 < error(clean.inputs, harmed.inputs)
 
 
 @pytest.fixture
@@ -115,7 +115,12 @@ def test_a_pair_needs_no_room_for_the_margin(pairs):
 def test_sharp_clips_are_their_own_targets(pairs):
     for scenes in (pairs, find_data("builtin").splits["val"]):
         clips = ClipDataset(
-            scenes, HandheldCamera(Shake(**RICH, sharp=1, compression=1)), frames=2, patch=32, follow=True
+            scenes,
+            HandheldCamera(Shake(**RICH, sharp=1, compression=1)),
+            frames=2,
+            patch=32,
+            follow=True,
+            clean_share=1,
         )
         sample = clips.draw(0, np.random.default_rng(0))
         np.testing.assert_array_equal(sample["input"][:, 12:-12, 12:-12], sample["target"])

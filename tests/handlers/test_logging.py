@@ -59,7 +59,7 @@ def test_images_are_clamped_enlarged_and_pruned(tmp_path):
     sheet = np.asarray(Image.open(tmp_path / "train-0000003.png"))
     assert (sheet[-100:, :128] == 0).all()
     assert (sheet[-100:, -128:] == 255).all()
-    assert len(EventAccumulator(str(tmp_path / "board")).Reload().Images("train/images")) == 3
+    assert len(EventAccumulator(str(tmp_path / "board")).Reload().Images("train/pictures")) == 3
 
 
 def test_batches_that_are_not_images_log_none(tmp_path):

@@ -21,7 +21,7 @@ from acutance.inference.export.check import Mismatch, check
 from acutance.inference.export.onnx_file import export_onnx
 from acutance.inference.export.ports import Port, Ports
 from acutance.inference.export.samples import checked_sizes
-from acutance.models.adapter import construct
+from acutance.models.adapter import adapt
 from acutance.models.files import save_model
 from acutance.models.loading import load_model
 from acutance.models.network import ImageNetwork
@@ -143,7 +143,7 @@ def assert_no_paths(file):
 
 def test_the_axes_have_names(exported):
     image, video = (open_session(exported(name).file) for name in ("d2csr", "mtu"))
-    assert [(port.name, port.shape) for port in image.get_inputs()] == [("image", ["batch", 3, "height", "width"])]
+    assert [(port.name, port.shape) for port in image.get_inputs()] == [("picture", ["batch", 3, "height", "width"])]
     assert [port.shape for port in image.get_outputs()] == [["batch", 3, "3*height", "3*width"]]
     assert video.get_inputs()[0].shape == ["batch", 5, 3, "height", "width"]
     assert [port.name for port in video.get_inputs()] == ["window", "first", "state_0", "state_1", "state_2"]
@@ -273,7 +273,7 @@ def test_a_tie_may_be_settled_either_way(tmp_path):
     nn.init.ones_(network.encode_motion.bias)
     export_onnx(network, tmp_path / "tied.onnx")
     agreement = check_changed(network, tmp_path / "tied.onnx", take_the_last_of_equals)
-    assert agreement.ties.followed > 100
+    assert agreement.referee.followed > 100
     assert agreement.difference < 1e-5
     assert largest_difference(network, tmp_path / "changed.onnx", SIZES[-1:]) > 1e-4
 
@@ -313,7 +313,7 @@ def test_every_kind_of_padding(tmp_path, padding):
 
 
 def test_a_users_recurrent_network(tmp_path):
-    network = construct(Recurrent, "mine:Recurrent", {})
+    network = adapt(Recurrent, "mine:Recurrent", {})
     ports = export_onnx(network, tmp_path / "m.onnx").ports
     assert [(port.dtype, len(port.shape)) for port in ports.state] == [("int64", 0), ("float32", 4), ("float32", 2)]
     assert largest_difference(network, tmp_path / "m.onnx") < 1e-5
@@ -321,7 +321,7 @@ def test_a_users_recurrent_network(tmp_path):
 
 def test_a_users_network_that_needs_more_than_one_pixel(tmp_path, monkeypatch, capsys):
     layer = {"in_channels": 3, "out_channels": 3, "kernel_size": 3, "padding": 1, "padding_mode": "reflect"}
-    network = construct(nn.Conv2d, "torch.nn:Conv2d", layer)
+    network = adapt(nn.Conv2d, "torch.nn:Conv2d", layer)
     monkeypatch.setattr("acutance.cli.export.model_from", lambda flags: network)
     assert acutance("export", tmp_path / "model", tmp_path / "m.onnx") == 0
     out, err = capsys.readouterr()

@@ -45,7 +45,8 @@ def test_a_stored_recipe_keeps_every_value_and_its_type(value):
         ("{a: {1: 2}}", "1 is not a name"),
         ("{a: 1e999}", "not a finite number"),
         ("{a: !!python/name:os.getpid ''}", "only plain values"),
-        ("&loop {a: *loop}", "levels"),
+        ("&loop {a: *loop}", "recursive"),
+        (f"{{a: {'[' * 40}{']' * 40}}}", "30 levels"),
         ("{a: [", "not valid YAML"),
     ],
 )

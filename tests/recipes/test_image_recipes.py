@@ -1,5 +1,3 @@
-from dataclasses import fields
-
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -25,7 +23,7 @@ def stored(recipe, epoch_length=10):
 
 
 def rates(recipe, steps):
-    schedule = Run(recipe, *[None] * (len(fields(Run)) - 1)).learning_rate()
+    schedule = Run(recipe, *[None] * 7).lr_schedule
     return [recipe.lr * schedule(step) for step in steps]
 
 
@@ -95,7 +93,7 @@ def test_sigma_as_people_type_it(tmp_path, text, sigmas, is_range, scored):
         (
             RestormerRecipe,
             "phases:\n  - {length: 5, pach: 8}",
-            "line 3: an entry of phases has no key pach. Did you mean patch",
+            "line 3: phases, entry 1 has no key pach. Did you mean patch",
         ),
         (RestormerRecipe, "phases: [{length: 5}, {length: 5, batch: 0}]", "phases, entry 2, batch"),
         (RestormerRecipe, "phases: [{patch: 8}]", "phases, entry 1, length"),

@@ -58,7 +58,7 @@ def test_a_recipe_as_people_save_it(tmp_path, content):
         ("version: 2", "Upgrade"),
         ("a: [", "not valid YAML"),
         ("", "key: value"),
-        ("lr: !!python/object/apply:os.getpid []", "lr is"),
+        ("lr: !!python/object/apply:os.getpid []", "lr takes a plain value"),
         ("#" * 100_001, "larger than"),
     ],
     ids=lambda text: text[:30],

@@ -77,7 +77,7 @@ def test_tensorboard_gets_phase_bits_psnr_by_position_and_images(whole):
     tags = EventAccumulator(str(whole / "tensorboard")).Reload().Tags()
     curves = {f"{side}/{name}" for side in ("train", "val") for name in ("bpp/motion", "bpp/residual", "psnr/frame_02")}
     assert {"phase", "train/skipped", *curves} <= set(tags["scalars"])
-    assert set(tags["images"]) == {"train/images", "val/images"}
+    assert set(tags["images"]) == {"train/pictures", "val/pictures"}
 
 
 def test_a_run_stopped_inside_a_phase_resumes_to_the_same_weights(whole, tmp_path):
@@ -101,15 +101,16 @@ import sys
 import ignite.distributed as idist, torch
 from ignite.engine import Events
 from acutance.experiments import hytip
+from acutance.training import Run
 
-def fit(run, trainer, task, standard=hytip.fit_with_standard_handlers):
+def fit(run, trainer, usual=Run.fit):
     @trainer.on(Events.ITERATION_COMPLETED)
     def note():
-        weights = torch.cat([weight.detach().flatten() for weight in task.modules.parameters()])
+        weights = torch.cat([weight.detach().flatten() for weight in trainer.state.task.modules.parameters()])
         torch.save(weights, run.folder / f"{trainer.state.iteration}-{idist.get_rank()}.weights")
-    standard(run, trainer, task)
+    usual(run, trainer)
 
-hytip.fit_with_standard_handlers = fit
+Run.fit = fit
 if __name__ == "__main__":
     hytip.main()
 """

@@ -140,7 +140,7 @@ def test_going_on_with_another_rate_reaches_into_a_phase_and_a_worse_run_says_so
     assert acutance("train", "restormer", "--resume", checkpoint, "--lr", 0.5, "--out", tmp_path / "b") == 0
     assert logged(tmp_path / "b", "lr") == {4: 0.5}
     assert train_small("deepdeblur", tmp_path / "c", "--steps", 2, "--lr", 0.05) == 0
-    assert "No validation has beaten the first weights" in capsys.readouterr().out
+    assert "No validation has beaten the initial weights" in capsys.readouterr().out
     assert train_small("deepdeblur", tmp_path / "c", "--steps", 2, "--lr", 0.05, "--test-data", "builtin") == 0
     assert "To score one: acutance evaluate" in capsys.readouterr().out
 

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage.measure import block_reduce
 
+from acutance.data import Survey
 from acutance.engine import TrainingLoader
 from acutance.experiments import d2csr, deepdeblur, hytip, vdblr
 from acutance.models.loading import load_network
@@ -28,7 +29,7 @@ from support import (
     train_small,
 )
 
-LOADERS = {"vdblr": vdblr.load_data, "deepdeblur": deepdeblur.load_data, "hytip": hytip.load_clips}
+LOADERS = {"vdblr": vdblr.load_data, "deepdeblur": deepdeblur.load_data, "hytip": hytip.load_data}
 
 
 class Weighted(list):
@@ -68,7 +69,7 @@ def recipe_for(experiment, **keys):
 
 @pytest.mark.parametrize("experiment", LOADERS)
 def test_weights_decide_the_shares_whatever_the_sizes_of_the_sets(sets, experiment):
-    data = LOADERS[experiment](recipe_for(experiment, datasets=sets, patch=64), 0)
+    data = LOADERS[experiment](recipe_for(experiment, datasets=sets, patch=64), Survey())
     shares = Counter()
     for index, weight in enumerate(data.train.sample_weights):
         name = data.train.name_of(index)

@@ -126,6 +126,7 @@ def test_every_system_reads_every_layout_and_other_processes_need_no_header(syst
     assert layout in data.report[0] or layout not in ("LMDB", "Vimeo-90k", "BVI-DVC")
     for name in ("image_size", "inspect_video"):
         monkeypatch.delattr(f"acutance.data.frames.{name}")
+    data.validation.window = 1
     copy = pickle.loads(pickle.dumps(data))
     np.testing.assert_equal(samples(copy), samples(data))
     assert torch.equal(next(iter(copy.validation))["target"], next(iter(data.validation))["target"])
@@ -235,7 +236,7 @@ def test_a_users_batch_norm_and_multiple_are_checked_in_every_phase(monkeypatch)
     monkeypatch.setattr("acutance.training.named_network.find_class", lambda path: (Pooled, path))
     lay_out("photographs", "restormer")
     own = {"network": {"import_path": "nets:Pooled"}, "batch": 4}
-    assert checked("restormer", processes=2, **own).own_network is not None
+    assert checked("restormer", processes=2, **own).named_network is not None
     assert "--nproc 3 and --accumulate 1 leaves one" in refusal("restormer", processes=3, **own)
     phases = [{"length": 1, "batch": 8}, {"length": 1, "patch": 18}, {"length": 1, "patch": 68}]
     message = refusal("restormer", accumulate=3, phases=phases, **own)
@@ -339,7 +340,7 @@ def test_each_version_of_the_record_stands_in_for_its_files(monkeypatch, version
     forbid_opening(monkeypatch)
     again = checked("vdblr", validate_every=0)
     assert again.data.report[1:] == ["Training on 2 videos (7 frames) and 1 photograph"]
-    again.record(Path("again.json"))
+    again.headers.write(Path("again.json"))
     assert json.loads(Path("again.json").read_text()) == json.loads(FIXTURES[2].read_text())
 
 
