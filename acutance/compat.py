@@ -27,7 +27,7 @@ from acutance.systems.hytip.codec.sources import Source, open_source
 from acutance.training.named_network import named_network
 
 # The old `load_data` is handed no survey, so the functions that it calls find theirs here.
-_surveys: list[Survey] = []
+_surveys: list[Survey | None] = [None]
 
 
 class Run(training.Run[Any]):
@@ -104,7 +104,7 @@ def own_network(recipe: Any) -> Adapter:
 
 
 def window_of(recipe: Any) -> int:
-    with Survey.raised_together(_surveys[-1] if _surveys else None) as survey, survey.attempt():
+    with Survey.raised_together(_surveys[-1]) as survey, survey.attempt():
         return named_network(recipe).window if recipe.import_path else vdblr.MTU.window
     return vdblr.MTU.window
 
@@ -115,7 +115,7 @@ def choose_splits(recipe: Any, find: Any, find_scored: Any = None, *, val_frames
             return find  # type: ignore[no-any-return]
         return lambda path, inputs, survey: find(path) if inputs is None else find(path, inputs=inputs)
 
-    with Survey.raised_together(_surveys[-1] if _surveys else None) as survey:
+    with Survey.raised_together(_surveys[-1]) as survey:
         return splits.choose_splits(recipe, survey, adapted(find), adapted(find_scored or find), val_frames=val_frames)
 
 
@@ -131,7 +131,7 @@ def load_clips(recipe: Any, cache_bytes: int) -> data.Data:
 
 
 def _surveyed(cache_bytes: int, load: Callable[[Survey], data.Data]) -> data.Data:
-    with Survey.raised_together(_surveys[-1] if _surveys else None) as survey:
+    with Survey.raised_together(_surveys[-1]) as survey:
         survey.cache_bytes = cache_bytes
         return load(survey)
 
@@ -171,16 +171,25 @@ class ClipDataset(data.ClipDataset):
             "cache_bytes": cache_bytes,
             "clean_share": shake.sharp,
         }
-        survey = _surveys[-1] if _surveys else None
+        survey = _surveys[-1]
         super().__init__(
             scenes, vdblr.HandheldCamera(shake), frames=frames, patch=patch, follow=follow, survey=survey, **options
         )
 
 
 class VideoLoader(data.VideoLoader):
-    def __init__(self, scenes: Any, window: int, shake_speed: float, *more: Any, **options: Any) -> None:
-        self.shake_speed, options["survey"] = shake_speed, _surveys[-1] if _surveys else None
-        super().__init__(scenes, window, data.CameraShake(shake_speed, shake_speed), *more, **options)
+    def __init__(
+        self,
+        scenes: Any,
+        window: int,
+        shake_speed: float,
+        max_frames: int | None = None,
+        max_side: int | None = None,
+        as_stored: bool = False,
+        scene_cuts: bool = False,
+    ) -> None:
+        self.shake_speed, camera = shake_speed, data.CameraShake(shake_speed, shake_speed)
+        super().__init__(scenes, window, camera, max_frames, max_side, as_stored, scene_cuts, _surveys[-1])
 
 
 for _kind, _names in ((Scene, {"sharp": "target", "blurred": "input"}), (Recipe, FORMER_KEYS)):

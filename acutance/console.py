@@ -119,7 +119,7 @@ class Progress:
     """A bar on a terminal, and a line every `seconds` anywhere else."""
 
     def __init__(self, title: str, total: int | None, unit: str, done: int = 0, seconds: float = 15) -> None:
-        self._title, self._unit, self._seconds = title, unit, seconds
+        self._seconds = seconds
         self._on_terminal = sys.stderr.isatty() and is_first_process()
         self._last_line = 0.0
         self._bar = tqdm(

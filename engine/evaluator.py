@@ -1,6 +1,7 @@
-"""Running a task's predictions over a data set, with recurrent state carried from batch to batch."""
+"""Running a task's predictions over a dataset, with recurrent state carried from batch to batch."""
 
 from collections.abc import Mapping
+from inspect import getattr_static
 from typing import Any, Literal
 
 import torch
@@ -81,5 +82,6 @@ def metrics_on(evaluator: Engine) -> dict[str, Metric]:
 
 def best_of(evaluator: Engine, score: str) -> Literal["highest", "lowest"]:
     """As the metric's `higher_is_better` says. Ignite's losses and errors are known, and others count as scores."""
+    # Statically, since Ignite's metrics make up any attribute that they are asked for.
     metric = metrics_on(evaluator).get(score)
-    return "highest" if getattr(metric, "higher_is_better", not isinstance(metric, _ERRORS)) else "lowest"
+    return "highest" if getattr_static(metric, "higher_is_better", not isinstance(metric, _ERRORS)) else "lowest"

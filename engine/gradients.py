@@ -53,7 +53,7 @@ class GradientBuffer:
         self._values.add_(values, alpha=share)
         self._used = [before or now for before, now in zip(self._used, used, strict=True)]
 
-    def own_values(self) -> Tensor:
+    def local_values(self) -> Tensor:
         """Valid until `average`."""
         return self._values
 

@@ -35,7 +35,7 @@ def choose_device(device: str, nproc: int = 1) -> torch.device:
     return chosen
 
 
-def own_device(device: str) -> torch.device:
+def local_device(device: str) -> torch.device:
     """`choose_device` for one of the launched processes."""
     return idist.device() if idist.backend() == "nccl" else choose_device(device)
 

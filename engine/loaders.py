@@ -1,4 +1,4 @@
-"""Loaders that share a data set among processes, so that their number changes no result."""
+"""Loaders that share a dataset among processes, so that their number changes no result."""
 
 import itertools
 from collections.abc import Iterator
@@ -68,7 +68,7 @@ class TrainingLoader:
         return len(self._dataset)
 
     def names(self) -> list[str]:
-        """Of the samples in this process's last batch, from the data set's `name_of(index)` if it has one."""
+        """Of the samples in this process's last batch, from the dataset's `name_of(index)` if it has one."""
         name_of = getattr(self._dataset, "name_of", "sample {}".format)
         return [name_of(index) for index in self._indices] if self._batches.places else []
 

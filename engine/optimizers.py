@@ -23,8 +23,8 @@ class SOAP(torch.optim.Optimizer):
     Vyas et al., "SOAP: Improving and Stabilizing Shampoo using Adam", ICLR 2025.
 
     A small network learns more in the same time with it, which is what a run of minutes needs. A weight is taken as
-    a matrix with one row for each index of its first dimension. Vectors get plain Adam, at
-    `vector_factor` times the rate: at the high rates that suit the matrices, biases switch ReLU channels off for good.
+    a matrix with one row for each index of its first dimension. Vectors get plain Adam, at `vector_factor` times the
+    learning rate: at the high rates that suit the matrices, biases switch ReLU channels off for good.
 
     The bases are renewed every `renew_every` updates and are the identity until then: covariances of the first few
     gradients have arbitrary eigenvectors, which would turn rounding into whole steps.

@@ -75,7 +75,7 @@ class Step:
         if taken[0] is None:
             return None
         buffer, names = taken[0]
-        own_loss = buffer.own_values()[0].clone()
+        own_loss = buffer.local_values()[0].clone()
         gradients, means = buffer.average(samples, _scale(state))
         state.update = PendingUpdate(
             loss=means[0],

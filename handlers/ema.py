@@ -12,8 +12,8 @@ from acutance.models.state_dicts import tensors_of
 class EMA:
     """Keeps an exponential moving average of the weights, which `evaluators` then run with and model files then hold.
 
-    It moves once a batch. The decay is `min(decay, (1 + batches) / (10 + batches))`, so that the random first weights
-    are soon forgotten. Training itself is not changed, and checkpoints hold both sets of weights.
+    It moves once a batch. The decay is `min(decay, (1 + batches) / (10 + batches))`, so that the initialisation
+    is soon forgotten. Training itself is not changed, and checkpoints hold both sets of weights.
 
     Example:
         EMA(0.999).attach(trainer, evaluator)

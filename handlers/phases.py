@@ -31,7 +31,7 @@ class Phase:
     lr: float | Mapping[str, float] | None = None
     """For all optimisers, or by name."""
     schedule: Schedule | None = None
-    """A factor on the rate, from the batches done in this phase."""
+    """A factor on the learning rate, from the batches done in this phase."""
     loss_weights: Mapping[str, float] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     """For the task, in `context.settings`."""

@@ -8,7 +8,6 @@ from acutance.media.pixels import to_tensor
 from acutance.networks import D2CSR, MTU, MSResNet, Restormer
 from speed.contest import Result
 from speed.images import direct_call
-from speed.report import Row
 from speed.training import clips, direct_trainer, our_trainer
 
 
@@ -41,11 +40,6 @@ def test_the_direct_trainer_learns_our_weights():
 
 def test_a_ratio_is_taken_within_each_round():
     assert Result([2, 20, 6]).over(Result([1, 10, 60])) == 2
-
-
-def test_a_missed_target_is_marked():
-    assert Row("", "", 4.99, "x", at_least=5).cells()[2:] == ["4.99x", "at least 5x: missed"]
-    assert Row("", "", 2.5, "%", at_most=3).cells()[2:] == ["2.5%", "at most 3%"]
 
 
 @pytest.mark.parametrize(

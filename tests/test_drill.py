@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import pytest
 import torch
 
 from run_differences import differences
@@ -14,6 +15,7 @@ drill.main(f"{short} 2 --nproc 3 --kills 2 --stops 1 --systems vdblr".split())
 """
 
 
+@pytest.mark.slow
 def test_the_short_drill():
     printed = python("-c", SHORT, cwd=ROOT / "tools").stdout
     assert "Passed: 5 kills of 5, 2 of them while a checkpoint was written" in printed

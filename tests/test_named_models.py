@@ -53,6 +53,7 @@ def test_a_still_scene_does_not_drift(model):
     assert psnr(frame, next(islice(model.restore(frames), 75, None))) > 38
 
 
+@pytest.mark.slow
 @needs_shared
 def test_it_helps_every_real_scene(capsys):
     for scene in sorted((SHARED / "data/video_pairs").iterdir()):

@@ -1,6 +1,8 @@
 import shutil
 import zipfile
 
+import pytest
+
 from support import ROOT, TINY, panning, python, read_summary, save_video
 
 BUILD = ["-m", "build", "--no-isolation"]
@@ -14,6 +16,7 @@ def copy_of_the_source(folder):
     return folder
 
 
+@pytest.mark.slow
 def test_a_wheel_built_from_the_source_archive_trains_and_restores_outside_the_checkout(tmp_path):
     python(*BUILD, "--outdir", tmp_path, cwd=copy_of_the_source(tmp_path / "source"))
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:

@@ -1,7 +1,7 @@
 import json
 
 from acutance.cli.flags import all_commands
-from support import EXPERIMENTS, python
+from support import EXPERIMENTS, ROOT, python
 
 COMMANDS = ["train", *all_commands()]
 SCRIPT = """
@@ -42,3 +42,18 @@ def test_help_and_typing_mistakes_are_answered_without_torch(tmp_path):
     )
     for (words, status, part), answer in zip(cases, answers, strict=True):
         assert (answer[0], part in answer[1], answer[2]) == (status, True, False), f"{words}: {answer}"
+
+
+def test_an_experiments_own_help_and_the_tasks_import_no_more_than_they_need():
+    script = """
+import contextlib, runpy, sys
+for file in sys.argv[1:]:
+    sys.argv = [file, "--help"]
+    with contextlib.suppress(SystemExit):
+        runpy.run_path(file, run_name="__main__")
+assert "torch" not in sys.modules
+from acutance.tasks import *
+assert "av" not in sys.modules
+"""
+    printed = python("-c", script, *(ROOT / f"experiments/{name}.py" for name in EXPERIMENTS)).stdout
+    assert printed.count("recipe keys:") == len(EXPERIMENTS)

@@ -19,7 +19,7 @@ from acutance.console import Progress, is_first_process, say
 from acutance.data.loading import ScoredLoader
 from acutance.engine import launch
 from acutance.engine.distributed.collectives import gather
-from acutance.engine.hardware import choose_device, own_device
+from acutance.engine.hardware import choose_device, local_device
 from acutance.engine.precision import usable_precision
 from acutance.errors import UserError, memory_advice
 from acutance.handlers import ResultSaver
@@ -118,7 +118,7 @@ def _unless_pruned(flags: Namespace, file: Path) -> RestorationNetwork | None:
 
 def _score(plan: _Plan, network: RestorationNetwork, title: str) -> Report:
     flags = plan.flags
-    tiler = Tiler(network.to(own_device(flags.device)), flags.precision, tiling_from(flags), say)
+    tiler = Tiler(network.to(local_device(flags.device)), flags.precision, tiling_from(flags), say)
     restoration = TiledRestoration(tiler, stateless=flags.stateless)
     with memory_advice(LESS_MEMORY), closing(Progress(title, plan.loader.frames_here(), "frame")) as progress:
 

@@ -120,9 +120,9 @@ def _evaluate(parser: Parser) -> None:
     _running(parser)
     add = parser.add_argument
     parser.checks.append(check_evaluate)
-    add("data", metavar="DATA", type=typed_path, help="a data set (its val or test split), a list file, or builtin")
+    add("data", metavar="DATA", type=typed_path, help="a dataset (its val or test split), a list file, or builtin")
     _layout(parser)
-    _scores(parser, "y for a network that enlarges, else rgb", "the network's scale under y, else 0")
+    _scores(parser, "y for a network that upscales, else rgb", "the network's scale under y, else 0")
     add("--backfill", action="store_true", help="score every checkpoint of the run that lacks these scores")
     add("--again", action="store_true", help="with --backfill: also those that have them")
     add("--save", type=lambda text: user_path(output_path(text)), metavar="DIR", help="keep the results")

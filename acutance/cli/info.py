@@ -28,7 +28,7 @@ def run(flags: Namespace) -> None:
     if named_model(path):
         lines = _model(path, flags.network)
     elif not path.exists() and str(path) != BUILT_IN:
-        remedy = f"Name a model, a run folder, an .acv file or a data set.{offer_names(path)}"
+        remedy = f"Name a model, a run folder, an .acv file or a dataset.{offer_names(path)}"
         raise UserError(f"{path} does not exist. {remedy}")
     elif known := [line for describe in system_hooks("describe_file") for line in describe(path)]:
         lines = known
@@ -88,7 +88,7 @@ def _find(path: Path, flags: Namespace) -> DataSet:
 
 def _data_set(path: Path, flags: Namespace) -> list[str]:
     data = _find(path, flags)
-    lines = [f"Data set: {path} ({data.layout})"]
+    lines = [f"Dataset: {path} ({data.layout})"]
     for split, scenes in data.splits.items():
         sizes = sorted({scene.target.size for scene in scenes}, key=lambda size: size[0] * size[1])
         extremes = dict.fromkeys(f"{width}x{height}" for height, width in (sizes[0], sizes[-1]))

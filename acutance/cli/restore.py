@@ -134,8 +134,8 @@ def _carry_out(
                 if is_there(job):
                     runner.keep(job)
                     continue
-                with _claim_one(job, flags, settings) if is_apart else nullcontext(whole) as own:
-                    runner.run(job, own)
+                with _claim_one(job, flags, settings) if is_apart else nullcontext(whole) as work:
+                    runner.run(job, work)
                 whole.note_work()
             except UserError as error:
                 if not isinstance(job.source, VideoFile):

@@ -113,7 +113,7 @@ class ImageFrames(Frames):
         self, paths: Sequence[Path | str], names: Sequence[str] | None = None, headers: Headers = NO_MEMORY
     ) -> None:
         """`names` stand in for the stems, where those hold more than the name."""
-        # Kept as text, since a data set may have a million of them, and a Path is slow and several times as large.
+        # Kept as text, since a dataset may have a million of them, and a Path is slow and several times as large.
         self.files: Sequence[str] = [os.fspath(path) for path in paths]
         self._names, self.headers = names, headers
         self.location = self.files[0] if len(paths) == 1 else str(Path(paths[0]).parent)

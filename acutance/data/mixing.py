@@ -1,4 +1,4 @@
-"""Training on several data sets at once: each one's share of the samples, and its scenes at several sizes."""
+"""Training on several datasets at once: each one's share of the samples, and its scenes at several sizes."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -63,7 +63,7 @@ def as_part_of_a_mix(
 
 
 def sample_weights(scenes: Sequence[Scene], counts: Sequence[int] | NDArray[np.int64]) -> NDArray[np.float64] | None:
-    """For `TrainingLoader`, of a data set with `counts` samples from each scene in turn. None without a mix."""
+    """For `TrainingLoader`, of a dataset with `counts` samples from each scene in turn. None without a mix."""
     if not any(scene.source for scene in scenes):
         return None
     totals: Counter[Source | None] = Counter()

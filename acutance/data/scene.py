@@ -1,4 +1,4 @@
-"""The videos and photographs of a data set."""
+"""The videos and photographs of a dataset."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from acutance.problems import UNREADABLE, Problems
 
 
 class Source(NamedTuple):
-    """One data set of a mix, at one size."""
+    """One dataset of a mix, at one size."""
 
     number: int
     downscale: int

@@ -1,1 +1,1 @@
-"""Running a restoration network: over a stream of frames, over files, and over a data set."""
+"""Running a restoration network: over a stream of frames, over files, and over a dataset."""

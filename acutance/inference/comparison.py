@@ -34,7 +34,7 @@ class Comparison:
 def match_files(result: Path, reference: Path, crop: int, stated: RawFormat) -> list[Comparison]:
     """Everything that does not match is listed at once.
 
-    A network that enlarges `crop` times cannot make the rows and columns past a multiple of that, so a result may lack
+    A network that upscales `crop` times cannot make the rows and columns past a multiple of that, so a result may lack
     exactly those.
     """
     results, references = _files(result), _files(reference)
@@ -55,7 +55,7 @@ def match_files(result: Path, reference: Path, crop: int, stated: RawFormat) -> 
         elif mine.size not in (theirs.size, tuple(side - side % max(crop, 1) for side in theirs.size)):
             sizes = ["{1}x{0}".format(*frames.size) for frames in (mine, theirs)]
             is_near = all(0 <= large - small < 8 for small, large in zip(mine.size, theirs.size, strict=True))
-            hint = " (for an enlarged result, set --crop to the scale)" if is_near else ""
+            hint = " (for an upscaled result, set --crop to the scale)" if is_near else ""
             problems.append(f"{mine.location} is {sizes[0]}, but {theirs.location} is {sizes[1]}{hint}")
     if problems:
         raise UserError(

@@ -12,11 +12,9 @@ from acutance.data.video_loader import windows
 from acutance.engine.replicas import device_of
 from acutance.errors import UserError
 from acutance.inference.tiler import Grid, Tiler
-from acutance.inference.tiling import Tiling
 from acutance.media.cuts import scenes
 from acutance.media.decoded_image import DecodedImage
 from acutance.media.pixels import ImageArray
-from acutance.models.network import RestorationNetwork
 
 
 @dataclass(frozen=True)
@@ -86,8 +84,3 @@ class Restorer:
             result, grid = self._tiler.restore(window, grid, window[0].dtype, torch.device("cpu"), is_last)
             self.position = Position(grid, min(seen, size // 2 + 2)) if self.takes_video else None
             yield result.numpy()
-
-
-def restore_frames(network: RestorationNetwork, frames: Iterable[ImageArray], precision: str) -> Iterator[ImageArray]:
-    """One video's frames in, as many out."""
-    return Restorer(Tiler(network, precision, Tiling())).restore_levels(frames)

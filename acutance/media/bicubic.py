@@ -1,4 +1,4 @@
-"""MATLAB's bicubic `imresize`. Super-resolution data sets are made with it."""
+"""MATLAB's bicubic `imresize`. Super-resolution datasets are made with it."""
 
 import math
 from functools import lru_cache
@@ -11,7 +11,7 @@ from acutance.media.pixels import ImageArray, Pixels
 
 
 def downscale(pixels: Pixels, scale: int) -> Pixels:
-    """As the data sets were made: cut to a multiple of `scale`, and rounded after the height and after the width."""
+    """As the datasets were made: cut to a multiple of `scale`, and rounded after the height and after the width."""
     height, width = (side // scale for side in pixels.shape[:2])
     lower = _rounded(_resize_and_turn(pixels[: height * scale, : width * scale], height))
     return _rounded(_resize_and_turn(lower, width))

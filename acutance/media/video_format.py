@@ -103,7 +103,7 @@ def format_like(
     if traits.field_order:
         if size[0] != source.size[0] or source.orientation != UPRIGHT:
             losses.append(
-                "as progressive, since enlarging or turning mixes its two fields. Deinterlace the input first"
+                "as progressive, since upscaling or turning mixes its two fields. Deinterlace the input first"
             )
             traits = replace(traits, field_order=None)
         elif encoder.name not in _CODE_FIELDS or (encoder.name == "libx264" and size[0] % 4):

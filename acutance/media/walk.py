@@ -69,7 +69,7 @@ class _NamedFile(Folder):
 def walk(root: Path, *, skip_runs: bool = False) -> Iterator[Folder]:
     """Every folder, in natural order. Links are followed, hidden files passed over, and unreadable ones named.
 
-    `skip_runs` passes over what training writes, too: a run's folder may lie in its own data set, or be it.
+    `skip_runs` passes over what training writes, too: a run's folder may lie in its own dataset, or be it.
     """
     entries = 0
 
@@ -92,7 +92,7 @@ def walk(root: Path, *, skip_runs: bool = False) -> Iterator[Folder]:
             found = [entry for entry in found if entry.name not in _WRITTEN_BY_A_RUN]
         entries += len(found)
         if entries > MAX_ENTRIES:
-            raise UserError(f"{root} holds more than {MAX_ENTRIES:,} files. Name the data set's own folder.")
+            raise UserError(f"{root} holds more than {MAX_ENTRIES:,} files. Name the dataset's own folder.")
         found.sort(key=lambda entry: natural_order(entry.name))
         yield Folder(folder, [folder / entry.name for entry in found if not entry.is_dir()])
         for entry in found:

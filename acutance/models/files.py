@@ -42,7 +42,7 @@ def _plain(value: Any) -> Any:
 
 
 def save_model(network: nn.Module, path: Path, step: int, tensors: Mapping[str, Tensor] | None = None) -> None:
-    """`tensors` are stored in place of the network's own, as a moving average's are."""
+    """`tensors` are stored in place of the network's own, as an EMA's are."""
     with atomic_write(path) as unfinished:
         unfinished.write_bytes(model_content(describe(network), tensors or tensors_of(network), step))
 
@@ -97,7 +97,7 @@ def read_weights(path: Path) -> tuple[Mapping[str, Any] | None, Mapping[str, Any
     _check_checkpoint(content, path, ("network", "modules"))
     modules = content.get("averaged") or content["modules"]
     if content.get("averaged"):
-        say_once(f"Using the moving average (EMA) in {path}")
+        say_once(f"Using the EMA weights in {path}")
     if "network" not in modules:
         raise UserError(f"{path} holds a custom script's own modules. Load it in that script, with resume().")
     # The first release did not say which class a custom script's plain module had.

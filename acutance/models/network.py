@@ -36,10 +36,10 @@ class Network(nn.Module):
         cls.stored_as = NETWORKS.register(cls, vars(cls).get("architecture"))
         cls.architecture = vars(cls).get("architecture", cls.stored_as)
 
-    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         network = super().__new__(cls)
         names = list(inspect.signature(cls.__init__).parameters)[1:]
-        network._given = dict(zip(names, arguments, strict=False)) | keywords
+        network._given = dict(zip(names, args, strict=False)) | kwargs
         return network
 
     @property

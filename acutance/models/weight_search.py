@@ -54,7 +54,7 @@ def candidates(content: Mapping[Any, Any], parts: Sequence[str] = ()) -> Iterato
 
 
 def choose(found: Sequence[Candidate], path: Path, usual: Collection[str] = ()) -> Candidate:
-    """The moving average, else the one in a `usual` place. Several that differ are refused."""
+    """The EMA, else the one in a `usual` place. Several that differ are refused."""
 
     def rank(candidate: Candidate) -> tuple[int, bool]:
         return candidate.averaging, not set(candidate.wrappers).isdisjoint(usual)
@@ -65,7 +65,7 @@ def choose(found: Sequence[Candidate], path: Path, usual: Collection[str] = ()) 
         raise UserError(f"{path} holds several state dicts that fit. Save the one that you mean alone:{places}")
     if chosen.averaging:
         other = next((f", and not {one.place}" for one in found if one is not chosen and one.place), "")
-        say_once(f"Using the moving average (EMA) in {path}: {chosen.place}{other}")
+        say_once(f"Using the EMA weights in {path}: {chosen.place}{other}")
     return chosen
 
 

@@ -37,11 +37,11 @@ class Schedule(Settings):
     kind: Literal["constant", "milestones", "cosine", "polynomial", "plateau"] = "constant"
     """how the learning rate falls"""
     warmup: Position = 0
-    """the rate rises over this stretch first"""
+    """the learning rate rises over this stretch first"""
     milestones: tuple[Position, ...] = ()
-    """where the rate is multiplied by schedule.factor"""
+    """where the learning rate is multiplied by schedule.factor"""
     factor: float = Field(default=0.25, gt=0)
-    """what a milestone or a plateau does to the rate"""
+    """what a milestone or a plateau does to the learning rate"""
     hold: Position = 0
     """the cosine or the polynomial starts only here"""
     final_lr: float = Field(default=0, ge=0)
@@ -155,7 +155,7 @@ class Recipe(Settings):
     accumulate: Batch = 1
     """compute each process's share of a batch in this many parts, to save memory"""
     seed: int = Field(default=0, ge=0, lt=2**63)
-    """decides the first weights and every sample"""
+    """decides the initialisation and every sample"""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """auto is the fastest that the hardware runs well"""
     init: str | None = None
@@ -170,7 +170,7 @@ class Recipe(Settings):
     max_loss: float | None = None
     """skip updates with a larger loss; non-finite ones are always skipped"""
     ema: Annotated[float, Field(ge=0, lt=1)] | None = None
-    """validate and save a moving average of the weights, with this decay, such as 0.999"""
+    """validate and save an EMA of the weights, with this decay, such as 0.999"""
     protocol: Protocol = "rgb"
     """how scores are computed"""
     crop: Annotated[int, Field(ge=0)] | None = None
@@ -197,7 +197,7 @@ class Recipe(Settings):
     log_images_every: int = Field(default=500, ge=0)
     """in steps; 0 turns training images off"""
     image_zoom: int = Field(default=1, ge=1, le=8)
-    """enlarge logged images this many times"""
+    """magnify logged images this many times"""
     save_results: Literal["none", "tenth", "all"] = "none"
     """which results of the newest validation, and of the test, are kept whole in samples/"""
     keep_best: Keep = 3

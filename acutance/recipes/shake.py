@@ -1,4 +1,4 @@
-"""The simulated camera that blurs sharp-only data."""
+"""The simulated camera that blurs ground truth alone."""
 
 from typing import Annotated, Self
 

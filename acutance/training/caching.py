@@ -17,7 +17,7 @@ def prepare_cache(dataset: Any, flags: Flags) -> None:
     if flags.cache is None:
         return
     if not hasattr(dataset, "sources"):
-        raise UserError("--cache: this experiment's data set does not read frames through a cache. Leave it out.")
+        raise UserError("--cache: this experiment's dataset does not read frames through a cache. Leave it out.")
     dataset.cache.store = store = FrameStore(flags.cache.absolute())
     if flags.dry_run:
         say(store_filling.describe(store, dataset.sources()))

@@ -21,7 +21,7 @@ from acutance.data.loading import Data
 from acutance.data.video_loader import VideoLoader
 from acutance.engine import Task, TrainingLoader, create_evaluator, create_trainer, create_writer, every, state_of
 from acutance.engine.evaluator import best_of
-from acutance.engine.hardware import own_device
+from acutance.engine.hardware import local_device
 from acutance.errors import UserError, listed
 from acutance.handlers.schedules import Schedule
 from acutance.losses.pixel import Loss
@@ -68,7 +68,7 @@ class Run(Generic[R]):
 
     @property
     def device(self) -> torch.device:
-        return own_device(self.flags.device)
+        return local_device(self.flags.device)
 
     @cached_property
     def writer(self) -> SummaryWriter:

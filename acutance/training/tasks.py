@@ -64,4 +64,5 @@ class VideoRestoration(Restoration):
             state = state and tuple(part.detach() for part in state)
             shown = {"input": window[:, reach], "result": result.detach(), "target": target}
             terms = {name: loss(result, target) for name, loss in self._losses.items()}
-            yield Update({"image": terms}, {"gain": psnr_gain(window[:, reach], result, target)}, shown.copy)
+            values = {"gain": psnr_gain(window[:, reach], result, target)} if self.network.scale == 1 else {}
+            yield Update({"image": terms}, values, shown.copy)

@@ -135,6 +135,7 @@ def test_a_checkpoint_is_chosen_by_best_last_or_step_and_gives_its_averaged_weig
     assert "one of the steps 0, 2, 3, 4, 6" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_backfill_computes_only_what_is_lacking(finished, tmp_path, images, capsys, monkeypatch):
     run, computed, score = shutil.copytree(finished, tmp_path / "run"), [], evaluate._score
     monkeypatch.setattr(

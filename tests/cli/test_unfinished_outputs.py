@@ -110,6 +110,7 @@ def content(path):
     return path.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_video_killed_three_times_equals_one_left_alone(models, tmp_path, calls):
     command = ["restore", models[0], film(tmp_path / "in.mkv", FRAMES, sound="aac")]
     assert acutance(*command, tmp_path / "alone.mp4") == 0
@@ -189,6 +190,7 @@ def test_a_folder_of_videos_goes_on_in_the_video_that_it_was_in(models, tmp_path
     assert content(tmp_path / "out/a.mkv") == content(tmp_path / "out/b.mkv")
 
 
+@pytest.mark.slow
 def test_a_second_job_is_refused_while_the_first_runs(models, codec, tmp_path, capsys):
     source = film(tmp_path / "in.mkv", FRAMES[:6])
     for words in (["restore", models[0], source, tmp_path / "o.mp4"], ["compress", codec, source, tmp_path / "o.acv"]):
@@ -201,6 +203,7 @@ def test_a_second_job_is_refused_while_the_first_runs(models, codec, tmp_path, c
         assert acutance(*words) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["out", "out.mp4", "out.y4m"])
 def test_compress_and_decompress_go_on(codec, tmp_path, calls, output):
     command = ["compress", codec, film(tmp_path / "in.mkv", FRAMES[10:40]), "--intra-period", 4]

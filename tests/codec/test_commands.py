@@ -75,6 +75,7 @@ def test_the_printed_figures_are_those_of_the_files(here, capsys):
     assert psnr > 15
 
 
+@pytest.mark.slow
 def test_a_new_process_decodes_to_the_recon(here):
     assert acutance("compress", MODEL, "clip", "a.acv", "--recon", "recon") == 0
     shutil.rmtree("clip")

@@ -120,6 +120,7 @@ def test_protocol_crop_and_checkpoint(model, data, tmp_path, capsys):
     assert printed_json(capsys, *words, "--checkpoint", "last")["mean"] != report["mean"]
 
 
+@pytest.mark.slow
 def test_processes_share_whole_videos(model, data, capfd):
     alone, shared = (printed_json(capfd, "evaluate", model, data, "--device", "cpu", "--nproc", n) for n in (1, 2))
     assert [item["name"] for item in shared["items"]] == [item["name"] for item in alone["items"]]

@@ -246,6 +246,7 @@ def test_a_changed_unit_under_valid_crcs_is_refused_or_harmless(sample, index, d
         assert np.array_equal(decoded, [frame.picture for frame in encoded])
 
 
+@pytest.mark.slow
 def test_64_frames_decode_under_other_thread_counts_and_instruction_sets(tmp_path):
     codec = tiny_codec()
     encoded = encode(codec, panning(64, 60, 100))

@@ -131,4 +131,4 @@ def test_samples_are_named(tmp_path):
     clips, patches, coded = training_sets(find_data(str(tmp_path)).splits["all"])
     assert [clips.name_of(index) for index in (1, 2)] == [f"{video}, frame 1", f"{frames}/00000.png"]
     assert [patches.name_of(index) for index in (3, 6)] == [f"{video}, frame 3", f"{frames}/00002.png"]
-    assert (coded.name_of(0), coded.name_of(1, np.random.default_rng(0))) == (str(video), f"{frames}/00000.png")
+    assert (coded.name_of(0), coded.name_of(1)) == (str(video), str(frames))

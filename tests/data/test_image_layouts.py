@@ -49,7 +49,7 @@ def test_super_resolution_sets_as_downloaded(tmp_path, sharp, small, split):
         assert_true_pairs(tmp_path, scale, split)
     with pytest.raises(UserError, match="at x2, x3, and the network's scale is 4"):
         find_data(str(tmp_path), scale=4, stills=True)
-    assert "the sharp side only" in find_data(str(tmp_path), stills=True).layout
+    assert "its ground truth only" in find_data(str(tmp_path), stills=True).layout
 
 
 def test_the_small_copies_in_a_whole_reds_download_are_passed_over(tmp_path):

@@ -125,7 +125,7 @@ def test_what_looks_paired_is_never_taken_as_ground_truth(tmp_path, inputs, targ
 def test_sharp_data_that_only_shares_names_or_words_stays_sharp(tmp_path):
     save_frames(tmp_path / "videos/walk", panning(4))
     save_frames(tmp_path / "videos/coffee", [skimage.data.coffee()[99:147, 99 + t : 163 + t] for t in range(4)])
-    assert find_data(str(tmp_path / "videos")).layout.startswith("sharp only")
+    assert find_data(str(tmp_path / "videos")).layout.startswith("ground truth only")
     for number, name in enumerate(["high_tide", "low_tide", *"abcdefgh"]):
         save_image(tmp_path / f"photos/{name}.png", photographs()[number % 3])
     assert len(find_data(str(tmp_path / "photos")).splits["all"]) == 10

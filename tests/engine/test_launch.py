@@ -1,6 +1,9 @@
 import multiprocessing
 import os
 import select
+import subprocess
+import sys
+import threading
 
 import pytest
 import torch
@@ -57,6 +60,7 @@ def test_many_damaged_files_on_one_process_stop_all():
         launch(launched.lose_files_on_one, nproc=2, device="cpu")
 
 
+@pytest.mark.slow
 def test_long_work_on_one_process_does_not_trip_the_timeout():
     assert launch(launched.be_slow_on_one, 3.5, nproc=2, device="cpu", timeout=3) is None
 
@@ -117,3 +121,24 @@ def test_too_few_gpus(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     with pytest.raises(UserError, match="Use --nproc 2"):
         choose_device("auto", 8)
+
+
+WITHOUT_A_FILE = """
+import pathlib, ignite.distributed as idist
+from acutance.engine import launch
+def main(name):
+    pathlib.Path(f"{name}{idist.get_rank()}").touch()
+launch(main, "rank", nproc=2, device="cpu")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", [["-c", WITHOUT_A_FILE], ["-"]], ids=["-c", "piped"])
+def test_a_program_without_a_file(words, tmp_path):
+    subprocess.run([sys.executable, *words], input=WITHOUT_A_FILE, text=True, cwd=tmp_path, check=True, timeout=300)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["rank0", "rank1"]
+
+
+def test_work_that_cannot_be_sent_is_refused():
+    with pytest.raises(UserError, match="top level of the script"):
+        launch(print, threading.Lock(), nproc=2, device="cpu")

@@ -25,6 +25,7 @@ class TwoInTurn:
         yield Update({"second": {"blend": F.mse_loss(self.modules.second(guess), target)}}, {"mean": guess.mean()})
 
 
+@pytest.mark.slow
 def test_updates_in_turn_equal_a_bare_loop():
     task, bare = TwoInTurn(), TwoInTurn().modules
     optimizers = {name: torch.optim.SGD(group, 0.1) for name, group in task.parameter_groups().items()}

@@ -118,6 +118,7 @@ def test_the_clock_suspends_a_run_but_never_before_its_first_step(seconds):
     assert step == 1 if seconds == 0 else step >= 1
 
 
+@pytest.mark.slow
 def test_a_crash_at_any_rename_or_deletion_loses_nothing(tmp_path, monkeypatch):
     class Crash(BaseException):
         pass

@@ -59,7 +59,7 @@ def exported(tmp_path_factory):
         torch.manual_seed(0)
         network = ARCHITECTURES[name](**CONFIGS[name])
         if name == "mtu":
-            # With torch's own first weights, the image hardly depends on the motion.
+            # With torch's own initialisation, the image hardly depends on the motion.
             network.initialise("identity")
             network.head.reset_parameters()
         model, file = folder / f"{name}.safetensors", folder / f"{name}.onnx"
@@ -111,6 +111,7 @@ def test_the_file_equals_torch_at_any_size(exported, name):
     assert largest_difference(exported(name).network, exported(name).file) < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["bundled", "with matching"])
 def test_an_aligned_network_exports_with_its_flow(tmp_path, source):
     torch.manual_seed(0)
@@ -330,6 +331,7 @@ def test_a_users_network_that_needs_more_than_one_pixel(tmp_path, monkeypatch, c
     assert largest_difference(network, tmp_path / "m.onnx", SIZES[1:]) < 1e-5
 
 
+@pytest.mark.slow
 def test_an_operator_that_only_the_newer_exporter_knows(tmp_path, capfd):
     network = Function(lambda images: images.mT.sinh().mT, 4, "reflect")
     export_onnx(network, tmp_path / "m.onnx")

@@ -41,6 +41,7 @@ def befalling(event):
         yield
 
 
+@pytest.mark.slow
 def test_each_signal_and_the_clock_stop_a_run_that_then_ends_as_if_left_alone(alone, tmp_path, capsys):
     for step, number in {2: signal.SIGTERM, 4: signal.SIGUSR1, 5: signal.SIGINT}.items():
         with befalling(lambda now, step=step, number=number: signal.raise_signal(number) if now == step else None):

@@ -48,6 +48,7 @@ def whole(tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_each_phase_changes_only_its_own_modules(whole):
     config = load_codec(whole).config
     torch.manual_seed(0)
@@ -80,6 +81,7 @@ def test_tensorboard_gets_phase_bits_psnr_by_position_and_images(whole):
     assert set(tags["images"]) == {"train/pictures", "val/pictures"}
 
 
+@pytest.mark.slow
 def test_a_run_stopped_inside_a_phase_resumes_to_the_same_weights(whole, tmp_path):
     assert train_small("hytip", tmp_path, *FLAGS, "--stop-at", 6) == 0
     assert train_small("hytip", tmp_path, *FLAGS) == 0
@@ -116,6 +118,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_three_processes_keep_identical_weights_as_modules_are_unfrozen(tmp_path):
     (tmp_path / "script.py").write_text(REPLICAS)
     run = tmp_path / "run"
@@ -161,6 +164,7 @@ def test_ms_ssim_refuses_validation_frames_too_small_for_it(tmp_path, capsys):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_codec_is_fine_tuned_and_tested_on_ones_own_videos(whole, tmp_path):
     for name in ("a", "b"):
         save_frames(tmp_path / "videos" / name, panning(11, 64, 80), "Frame_{}.png")
@@ -187,6 +191,7 @@ def test_restore_points_a_codec_to_compress(whole, tmp_path, capsys):
     assert "acutance compress" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_quick_recipe_has_every_kind_of_phase_and_learns(tmp_path):
     def kinds(name):
         return {(phase.loss, phase.through_time) for phase in recipe(name).phases}

@@ -44,6 +44,7 @@ def test_every_published_recipe_takes_a_step(tmp_path, experiment, recipe):
         large.unlink()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("experiment", "steps", "gain"), [("restormer", 60, 4), ("d2csr", 60, 0.5), ("deepdeblur", 200, 0.05)]
 )
@@ -53,6 +54,7 @@ def test_the_quick_recipes_learn(tmp_path, experiment, steps, gain):
     assert summary["best"]["psnr"] > summary["input"]["psnr"] + gain
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("experiment", "flags"),
     [
@@ -157,6 +159,7 @@ def test_separate_validation_and_test_sets_with_every_tenth_result(tmp_path):
     assert read_summary(tmp_path / "run")["test"]["input"]["psnr"] < 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
 def test_lpips_is_a_loss_and_a_metric_and_the_average_an_option_for_every_system(tmp_path, backbone_file, experiment):
     flags = ["--steps", 2, "--patch", 64, "--batch", 1, "--ema", 0.9]

@@ -89,6 +89,7 @@ def test_both_sides_of_a_pair_are_downscaled_and_keep_their_scale(tmp_path):
         np.testing.assert_allclose(next(frames.read(span)), block_reduce(whole, (3, 3, 1), np.mean), atol=0.51)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("experiment", RECIPES)
 def test_every_system_resumes_a_mix_exactly_with_or_without_the_cache(sets, tmp_path, experiment):
     if experiment == "d2csr":

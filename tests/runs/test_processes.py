@@ -29,6 +29,7 @@ def alone(tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_three_and_eight_processes_at_once_each_equal_one(alone, tmp_path, quick_processes):
     """A batch of 5 is uneven on 3, and leaves 3 of 8 without a share. Two clips to validate leave most idle."""
     with ThreadPoolExecutor() as pool:
@@ -39,6 +40,7 @@ def test_three_and_eight_processes_at_once_each_equal_one(alone, tmp_path, quick
         assert_same_run(tmp_path / nproc, alone)
 
 
+@pytest.mark.slow
 def test_two_torchrun_nodes_stop_together_and_go_on_with_other_processes(tmp_path, quick_processes):
     flags = ["--steps", 10**6, "--batch", 2, "--log-every", 1, "--validate-every", 0, "--out", tmp_path]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes", 2, "--nproc-per-node", 1]
@@ -59,6 +61,7 @@ def test_two_torchrun_nodes_stop_together_and_go_on_with_other_processes(tmp_pat
     assert logged(tmp_path, "train/loss") == pytest.approx(logged(tmp_path / "alone", "train/loss"), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_evaluate_on_three_processes_equals_one(alone, capfd):
     command = ["evaluate", alone, "builtin", "--precision", "fp32", "--device", "cpu"]
     one, three = (printed_json(capfd, *command, "--nproc", nproc) for nproc in (1, 3))

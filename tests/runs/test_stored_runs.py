@@ -71,6 +71,7 @@ def spoil(path, how, where):
 HARM = st.tuples(st.sampled_from(["delete", "empty", "cut", "flip"]), st.integers(0, 10**6))
 
 
+@pytest.mark.slow
 @settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sampled_from(["finished", "stopped"]), st.dictionaries(st.integers(0, 30), HARM, max_size=12))
 @example("finished", dict.fromkeys(range(31), ("delete", 0)))

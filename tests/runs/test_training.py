@@ -37,6 +37,7 @@ def finished(tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_the_run_folder(finished):
     assert {path.name for path in finished.glob("[!.]*")} == {
         *("recipe.yaml", "log.jsonl", "train.log", "tensorboard", "samples", "checkpoints"),
@@ -54,6 +55,7 @@ def test_the_run_folder(finished):
     assert (finished / "train.log").read_text().count("step 4: validation") == 1
 
 
+@pytest.mark.slow
 def test_the_quick_recipe_learns(tmp_path):
     assert acutance("train", "vdblr", "--steps", 120, "--val-crop", 192, "--out", tmp_path) == 0
     summary = read_summary(tmp_path)
@@ -61,6 +63,7 @@ def test_the_quick_recipe_learns(tmp_path):
     assert yaml.safe_load((tmp_path / "recipe.yaml").read_text())["precision"] != "auto"
 
 
+@pytest.mark.slow
 def test_stopping_and_resuming_changes_nothing(finished, tmp_path):
     for stop in (5, 5, 44):
         assert train(tmp_path, "--steps", 50, *OFTEN, "--stop-at", stop, "--workers", 1) == 0
@@ -182,6 +185,7 @@ def test_other_peoples_files_are_not_replaced(tmp_path, capsys):
     assert (tmp_path / "recipe.yaml").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_two_runs_cannot_hold_one_folder(tmp_path):
     with RunFolder(tmp_path).locked():
         refused = python("-m", "acutance", "train", "vdblr", *TINY, "--out", tmp_path, status=2)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from acutance.engine import TrainingLoader, create_trainer
 from acutance.engine.distributed.spawn import spawn
-from acutance.engine.hardware import own_device
+from acutance.engine.hardware import local_device
 from acutance.networks import MTU
 from acutance.tasks import VideoDeblurring
 from checks import CheckFailed, Skipped, within
@@ -51,7 +51,7 @@ def waits_for_the_device(device: torch.device, scratch: Path) -> str:
 
 def _learn_together(device: str, scratch: Path) -> None:
     # The engine spares one process its reductions, so one is asked for here.
-    total = torch.ones(1, device=own_device(device))
+    total = torch.ones(1, device=local_device(device))
     torch.distributed.all_reduce(total)
     if total.item() != idist.get_world_size():
         raise CheckFailed(f"{idist.get_world_size()} ones add up to {total.item()}")

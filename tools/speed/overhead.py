@@ -44,7 +44,7 @@ def overhead(setting: Setting, report: Report) -> None:
 
 class _Pairs(TensorDataset):
     def draw(self, index: int, rng: object) -> tuple[torch.Tensor, ...]:
-        """As every experiment's data set has."""
+        """As every experiment's dataset has."""
         return self[index]
 
 

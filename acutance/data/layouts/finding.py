@@ -1,4 +1,4 @@
-"""Recognising a data set as it was downloaded.
+"""Recognising a dataset as it was downloaded.
 
 One rule covers DVD, GoPro, REDS, DIV2K, RealSR and sibling folders: words in a path give its split, its side and its
 scale, and the two sides are paired by what remains of the path, then by frame name. `other_layouts` has the rest.
@@ -63,7 +63,7 @@ def find_data(
         folders: what a folder of sharp images is.
         scale: how many times smaller than its target an input must be. None accepts any.
         stills: for a network that takes single images. Numbered pairs are one video only if they look like one.
-        simulated: how the layout's description says what becomes of sharp-only data.
+        simulated: how the layout's description says what becomes of ground truth alone.
         stated: what the user says of the videos. With it, raw YUV and a phone's image formats are found too.
         check_sizes: of all pairs. Training turns it off, and checks those that it uses.
         survey: takes the problems, which are otherwise raised.
@@ -81,7 +81,7 @@ def find_data(
     root = Path(path)
     for place in (root, Path(inputs or root)):
         if not place.exists():
-            raise UserError(f"{place} does not exist. Name a data set's folder, a list file, or a video.")
+            raise UserError(f"{place} does not exist. Name a dataset's folder, a list file, or a video.")
     # Without its lists, Vimeo-90k is folders of frames like any others.
     if inputs is None and (septuplets := find_septuplets(root, headers, need_lists=True)) is not None:
         splits = septuplets.splits
@@ -129,7 +129,7 @@ def _find_in_tree(
             "that holds both, or name the ground truth as the data and this side with --inputs. "
             "To restore frames that have no ground truth, use `acutance restore`."
         )
-    # To a network that keeps the size, a super-resolution set offers its sharp side.
+    # To a network that keeps the size, a super-resolution set offers its ground truth.
     if degraded and not (scale == 1 and all(place.scale for place in degraded)):
         pairs = pair_up(root, entries, blur_folder, scale, stills, survey)
         kind = "LMDB pairs" if any(entry.is_in_database for entry in entries) else "pairs"
@@ -146,7 +146,7 @@ def _find_in_tree(
             return data
         entries, degraded = as_listed, []
     _refuse_degraded_side(root.resolve())
-    kind = "the sharp side only" if degraded else "sharp only"
+    kind = "its ground truth only" if degraded else "ground truth only"
     images = (entry.frames for entry in entries if isinstance(entry.frames, ImageFrames))
     if folders == "auto" and not degraded and is_bvi(name for frames in images for name in frames.names):
         folders, kind = "videos", "frame folders as in BVI-DVC"
@@ -176,7 +176,7 @@ def _find_in_two(
 
 
 def _refuse_degraded_side(root: Path) -> None:
-    """One level too deep into a paired data set, degraded frames would pass for sharp ones."""
+    """One level too deep into a paired dataset, degraded frames would pass for sharp ones."""
     for folder in (root, root.parent):
         plain, wide = classify([folder.name]).side, read_folders([folder.name]).place
         if wide.side is None or wide.side in SHARP or not os.access(folder.parent, os.R_OK):
@@ -192,7 +192,7 @@ def _refuse_degraded_side(root: Path) -> None:
             if is_partner or (plain in DEGRADED and classify([beside.name]).side in SHARP):
                 side = {"lr": "low-resolution", "input": "degraded"}.get(wide.side, "blurred")
                 raise UserError(
-                    f"{root} is the {side} side of a data set. Name {folder.parent}, which holds both sides."
+                    f"{root} is the {side} side of a dataset. Name {folder.parent}, which holds both sides."
                 )
 
 

@@ -76,7 +76,7 @@ def read_list(path: Path, survey: Survey) -> tuple[list[Scene], bool]:
     else:
         pairs, as_listed = _inputs_first(pairs, survey.headers), pairs
         is_turned = pairs != as_listed
-    # Named by what tells the targets apart, so that moving the data set changes no name.
+    # Named by what tells the targets apart, so that moving the dataset changes no name.
     parents = {name: Path(name) for name in {target.rpartition(os.sep)[0] or os.sep for _, target in pairs}}
     common = Path(os.path.commonpath(list(parents)))
     names = {name: "/".join(parent.relative_to(common).parts) for name, parent in parents.items()}

@@ -1,4 +1,4 @@
-"""What the words in a data set's paths say: the split, the side of a pair, and the scale."""
+"""What the words in a dataset's paths say: the split, the side of a pair, and the scale."""
 
 import re
 import unicodedata

@@ -25,7 +25,7 @@ def best_reading(root: Path, plain: list[Entry], as_listed: Sequence[Entry]) -> 
         return plain
     wide = wide_reading(root, as_listed)
     more, fewer_lone = _count(wide)
-    # A `high_tide` and a `low_tide` among a hundred photographs make no data set of pairs.
+    # A `high_tide` and a `low_tide` among a hundred photographs make no dataset of pairs.
     is_much = paired or 2 * more >= _LEAST_PAIRED * sum(map(_length, wide))
     return wide if more and is_much and (more, -fewer_lone) > (paired, -lone) else plain
 

@@ -1,4 +1,4 @@
-"""Matching the two sides of a data set by name, never by position, and checking their sizes."""
+"""Matching the two sides of a dataset by name, never by position, and checking their sizes."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ class Entry:
     place: Place
     frames: Frames
     word: str = ""
-    """The data set's own for the side, where that is not one of ours."""
+    """The dataset's own for the side, where that is not one of ours."""
 
     @property
     def is_in_database(self) -> bool:
@@ -109,7 +109,7 @@ def check_pairs(scenes: Sequence[Scene], scale: int, problems: Problems) -> None
 
 
 def with_scales_from_stems(entries: Sequence[Entry]) -> list[Entry]:
-    """Name `babyx2.png` as `baby`, at scale 2, where the sharp side has a `baby` and no `babyx2`."""
+    """Name `babyx2.png` as `baby`, at scale 2, where the ground truth has a `baby` and no `babyx2`."""
     sharp_names = {
         (entry.place.split, entry.place.name, same_spelling(name))
         for entry in entries

@@ -34,7 +34,7 @@ class _Septuplet(ImageFrames):
 
 
 def find_septuplets(path: Path, headers: Headers = NO_MEMORY, *, need_lists: bool = False) -> DataSet | None:
-    """`path` is the data set's folder, the one around it, its `sequences`, or one of its lists. None for other data."""
+    """`path` is the dataset's folder, the one around it, its `sequences`, or one of its lists. None for other data."""
     is_list = path.name in _LISTS.values() and path.is_file()
     roots = [path.parent] if is_list else [path, path / "vimeo_septuplet"]
     if path.absolute().name == "sequences":

@@ -1,4 +1,4 @@
-"""The many words that the field's data sets have for a side. Unlike those in `names`, they also mean other things."""
+"""The many words that the field's datasets have for a side. Unlike those in `names`, they also mean other things."""
 
 import re
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _VIEWS = {"c", "l", "r"}
 class Reading(NamedTuple):
     place: Place
     word: str
-    """That named the side, as the data set spells it."""
+    """That named the side, as the dataset spells it."""
     is_cropped: bool
     """Such as BasicSR's sub-images."""
     view: str | None

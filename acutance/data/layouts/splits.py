@@ -87,7 +87,7 @@ def choose_splits(
 def _split(
     recipe: Recipe, survey: Survey, find: Finder, entry: TrainingSet, prefix: str
 ) -> tuple[list[Scene], list[Scene], list[str]]:
-    """One data set's scenes for training and for validation, and lines for the user."""
+    """One dataset's scenes for training and for validation, and lines for the user."""
     earlier, path = survey.count(), entry.path
     data = _found(survey, find, path, entry.inputs)
     # What is left of faulty data may be too little, which is no problem of its own.
@@ -125,7 +125,7 @@ def _found(survey: Survey, find: Finder, path: str, inputs: str | None) -> DataS
 
 
 def _hold_out(survey: Survey, scenes: list[Scene], path: str, prefix: str) -> tuple[list[Scene], list[Scene], str]:
-    """A tenth of the scenes, chosen by name and not by seed, so that runs on one data set can be compared."""
+    """A tenth of the scenes, chosen by name and not by seed, so that runs on one dataset can be compared."""
     if len(scenes) > 1:
         count = min(max(1, round(len(scenes) / 10)), _MOST_HELD_OUT)
         ranked = sorted(scenes, key=lambda scene: zlib.crc32(os.fsencode(scene.label)))

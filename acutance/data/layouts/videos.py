@@ -24,7 +24,7 @@ def find_videos(
     inputs: str | None = None,
     survey: Survey | None = None,
 ) -> DataSet:
-    """The scenes of Vimeo-90k, BVI-DVC, raw YUV, or anything that `find_data` reads, of which it takes the sharp side.
+    """The scenes of Vimeo-90k, BVI-DVC, raw YUV, or the ground truth of anything that `find_data` reads.
 
     Args:
         folders: what a folder of images is: `auto`, `videos` or `photographs`.
@@ -98,7 +98,7 @@ def _sharp_side(root: Path, folders: str, stated: RawFormat, survey: Survey) -> 
             return Scene(scene.name, VideoFrames(scene.target.path, stated, headers=survey.headers))
         return Scene(scene.label, scene.target)
 
-    layout = f"the sharp side of {data.layout}" if is_paired else "videos or images as they are"
+    layout = f"the ground truth of {data.layout}" if is_paired else "videos or images as they are"
     return DataSet(layout, {split: list(map(sharp, scenes)) for split, scenes in data.splits.items()})
 
 

@@ -45,7 +45,7 @@ def film(
 ) -> tuple[Pixels, Pixels]:
     """The blurred and the sharp view of `scene` through `box` (left, top, width, height), moved along `path`.
 
-    A `gamma` of 1 averages stored pixel values, as many data sets do. Past the scene's edge lies its mirror image.
+    A `gamma` of 1 averages stored pixel values, as many datasets do. Past the scene's edge lies its mirror image.
     """
     left, top, width, height = box
     x, y = path.offset(frame)

@@ -38,7 +38,7 @@ _THEIR_NAMES = {
 
 
 class D2CSR(ImageNetwork):
-    """`divergence` makes four guesses, and `convergence` blends them. The defaults are the published size at x4.
+    """`divergence` makes four branches, and `convergence` fuses them. The defaults are the published size at x4.
 
     Args:
         blocks: channel-attention blocks a group.
@@ -76,7 +76,7 @@ class D2CSR(ImageNetwork):
 
     @torch.no_grad()
     def start_as_identity(self) -> None:
-        """Carry the colours through, so that each guess starts as the input with its pixels repeated."""
+        """Carry the colours through, so that each branch starts as the input with its pixels repeated."""
         blocks = [block for block in self.modules() if isinstance(block, _AttentionBlock)]
         # Filters that ignore brightness see edges from the first step.
         for layer in (self.divergence.embed, *(block.first for block in blocks)):
@@ -126,11 +126,11 @@ class _Divergence(nn.Module):
         self.leaves = nn.ModuleList(_Leaf(scale, width, blocks, inner) for _ in range(4))
 
     def forward(self, images: Tensor) -> Tensor:
-        """The guesses, (4, batch, 3, height, width) at the large size."""
+        """The branches, (4, batch, 3, height, width) at the large size."""
         root = self.embed(_in_full_precision(self.subtract_mean, channels_last(images)))
         parents = [trunk(root) for trunk in self.parents]
-        guesses = (leaf(parents[index // 2], root) for index, leaf in enumerate(self.leaves))
-        return torch.stack([_in_full_precision(self.add_mean, guess) for guess in guesses])
+        branches = (leaf(parents[index // 2], root) for index, leaf in enumerate(self.leaves))
+        return torch.stack([_in_full_precision(self.add_mean, branch) for branch in branches])
 
 
 class _Leaf(nn.Module):
@@ -174,14 +174,14 @@ class _Convergence(nn.Module):
         sizes = ((12, width), (width, width), (width, 4))
         self.layers = nn.ModuleList(nn.Conv2d(inputs, outputs, 3, padding=1, bias=False) for inputs, outputs in sizes)
 
-    def forward(self, guesses: Tensor) -> tuple[Tensor, Tensor]:
-        """The blend, and each guess's weight in it, (4, batch, 1, height, width)."""
-        features = channels_last(torch.cat(guesses.unbind(), dim=1))
+    def forward(self, branches: Tensor) -> tuple[Tensor, Tensor]:
+        """The fused image, and each branch's weight in it, (4, batch, 1, height, width)."""
+        features = channels_last(torch.cat(branches.unbind(), dim=1))
         for layer in self.layers:
             features = layer(features).relu_()
         # In half precision the weights would not sum to 1, and the image's brightness would ripple.
         weights = at_least_fp32(features).softmax(1).transpose(0, 1).unsqueeze(2)
-        return (guesses * weights).sum(0), weights
+        return (branches * weights).sum(0), weights
 
 
 def _trunk(width: int, blocks: int, inner: int) -> nn.Sequential:

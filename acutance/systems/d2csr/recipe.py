@@ -32,7 +32,7 @@ class Network(NetworkSettings):
 
 
 class Divergence(Settings):
-    """The loss that pushes the four guesses' errors apart, and when it is on."""
+    """The loss that pushes the four branches' errors apart, and when it is on."""
 
     POSITIONS = ("start", "period", "active", "decay_every")
     SPANS = ("period", "active", "decay_every")
@@ -50,7 +50,7 @@ class Divergence(Settings):
     decay: float = Field(default=0.5, gt=0, le=1)
     """what such a stretch does to the weight"""
     sibling_margin: float = Field(default=2e-5, ge=0)
-    """the margin between two guesses of one parent"""
+    """the margin between two branches of one parent"""
     cousin_margin: float = Field(default=5e-5, ge=0)
     """the margin between other guesses"""
     sibling_share: float = Field(default=0.8, ge=0)
@@ -68,7 +68,7 @@ class D2csrRecipe(ImageRecipe):
 
     experiment = "d2csr"
     ARCHITECTURES = ("d2csr",)
-    EXAMPLE = "small.png enlarged.png"
+    EXAMPLE = "small.png upscaled.png"
 
     network: Network = Network()
     divergence: Divergence = Divergence()

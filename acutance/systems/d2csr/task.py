@@ -1,4 +1,4 @@
-"""Training D2C-SR: two updates a batch, first for the guesses and then for their blend."""
+"""Training D2C-SR: two updates a batch, first for the branches and then for their fusion."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -13,7 +13,7 @@ from acutance.training.tasks import ImageRestoration
 
 
 class DivergenceLoss:
-    """Pushes the errors of four guesses apart. Guesses 1 and 2 are siblings, as are 3 and 4.
+    """Pushes the errors of four branches apart. Branches 1 and 2 are siblings, as are 3 and 4.
 
     It is low when, for each ordered pair, the two errors differ by more than the first one's size plus a margin.
     """
@@ -25,7 +25,7 @@ class DivergenceLoss:
         self._shares = torch.where(siblings, sibling_share, 1.0).fill_diagonal_(0) / 12
 
     def __call__(self, guesses: Tensor, target: Tensor) -> Tensor:
-        """`guesses` is (4, batch, 3, height, width), and `target` is (batch, 3, height, width)."""
+        """`target` is (batch, 3, height, width), and `guesses` holds the four branches' results for it."""
         errors = (_standardised(guesses) - _standardised(target[None])).abs()
         apart = (errors[:, None] - errors).square().mean(2)
         margins, shares = (table.to(errors, non_blocking=True) for table in (self._margins, self._shares))
@@ -36,7 +36,7 @@ class SuperResolution(ImageRestoration):
     """The optimiser `divergence` has the terms `guesses` and `divergence`, and `convergence` has `blend`.
 
     Like any term, `divergence` has weight 1 until a handler sets it, and the paper's is 2e-5. `more_losses` are
-    averaged over the guesses.
+    averaged over the branches.
     """
 
     def __init__(
@@ -51,20 +51,20 @@ class SuperResolution(ImageRestoration):
 
     def updates(self, batch: Sequence[Tensor], context: Context) -> Iterator[Update]:
         source, target = batch
-        guesses = self.network.divergence(source)
-        targets = target.expand_as(guesses)
+        branches = self.network.divergence(source)
+        targets = target.expand_as(branches)
         terms = {
-            "guesses": len(guesses) * F.mse_loss(guesses, targets),
-            "divergence": self._divergence(guesses, target),
+            "guesses": len(branches) * F.mse_loss(branches, targets),
+            "divergence": self._divergence(branches, target),
         }
-        terms |= {name: loss(guesses.flatten(0, 1), targets.flatten(0, 1)) for name, loss in self._more_losses.items()}
+        terms |= {name: loss(branches.flatten(0, 1), targets.flatten(0, 1)) for name, loss in self._more_losses.items()}
         yield Update({"divergence": terms})
 
         with torch.no_grad():
-            guesses = self.network.divergence(source)
-        result, weights = self.network.convergence(guesses)
+            branches = self.network.divergence(source)
+        result, weights = self.network.convergence(branches)
         shown = {"input": source, "result": result.detach(), "target": target}
-        for name, four in (("guess", guesses), ("weight", weights.detach())):
+        for name, four in (("branch", branches), ("weight", weights.detach())):
             shown |= {f"{name} {number}": images for number, images in enumerate(four, start=1)}
         yield Update({"convergence": {"blend": F.mse_loss(result, target)}}, images=lambda: shown)
 

@@ -50,7 +50,7 @@ class CodecClips:
         clips = copy.copy(self)
         clips._predicted, clips._patch = predicted, patch
         sources = [self._scenes[owner].source for owner in self._owners.tolist()]
-        # Of each data set in a mix, so that a small one is not passed over.
+        # Of each dataset in a mix, so that a small one is not passed over.
         sets = np.split(self._owners, [at for at in range(1, len(self)) if sources[at] != sources[at - 1]])
         clips._owners = np.concatenate([_evenly(owners, math.ceil(share * len(owners))) for owners in sets])
         return clips
@@ -73,20 +73,12 @@ class CodecClips:
         clip = self._film(scene, rng) if len(scene.target) == 1 else self._cut(scene, rng)
         return np.ascontiguousarray(clip[:, :: rng.choice([-1, 1]), :: rng.choice([-1, 1])])
 
-    def name_of(self, index: int, rng: np.random.Generator | None = None) -> str:
-        """The photograph or the video. With a generator as `draw` got it, the clip's first frame."""
-        scene = self._scenes[self._owners[index]]
-        if rng is None or len(scene.target) == 1:
-            return scene.target.location
-        return scene.name_of(self._choose_span(scene, rng).start)
-
-    def _choose_span(self, scene: Scene, rng: np.random.Generator) -> range:
-        count = min(1 + self._predicted, len(scene.span))
-        start = scene.span.start + int(rng.integers(len(scene.span) - count + 1))
-        return range(start, start + count)
+    def name_of(self, index: int) -> str:
+        return self._scenes[self._owners[index]].target.location
 
     def _cut(self, scene: Scene, rng: np.random.Generator) -> Pixels:
-        span = self._choose_span(scene, rng)
+        count = min(1 + self._predicted, len(scene.span))
+        span = scene.span[int(rng.integers(len(scene.span) - count + 1)) :][:count]
         top, left = rng.integers(np.array(scene.target.size) - self._patch + 1)
         frames = self.cache.read(scene.target, span)
         order = np.pad(np.arange(len(span)), (0, 1 + self._predicted - len(span)), mode="reflect")

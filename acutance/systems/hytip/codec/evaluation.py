@@ -55,7 +55,7 @@ OnFrame = Callable[[Job, int, Pixels, Pixels], None]
 """Is given the frame's index in its video, the frame, and the frame as decoded."""
 
 
-def own_share(jobs: Sequence[Job]) -> list[int]:
+def local_share(jobs: Sequence[Job]) -> list[int]:
     """Which jobs this process does. They are dealt out by falling size."""
 
     def pixels(index: int) -> int:
@@ -69,7 +69,7 @@ def score_videos(
     codec: HyTIP, jobs: Sequence[Job], intra_period: int, scorer: Scorer, on_frame: OnFrame
 ) -> list[ScoredVideo]:
     """Each process does its share, and all get every result. MS-SSIM joins `scorer`'s where a video is large enough."""
-    done = [(index, *_score(codec, jobs[index], intra_period, scorer, on_frame)) for index in own_share(jobs)]
+    done = [(index, *_score(codec, jobs[index], intra_period, scorer, on_frame)) for index in local_share(jobs)]
     return [ScoredVideo(jobs[index], *rest) for index, *rest in sorted(gather(done), key=lambda row: row[0])]
 
 
@@ -111,7 +111,7 @@ def as_plain_values(videos: Sequence[ScoredVideo]) -> dict[str, Any]:
 
 
 def video_name(scene: Scene) -> str:
-    """A folder of frames that is the whole data set has no name within it."""
+    """A folder of frames that is the whole dataset has no name within it."""
     return scene.name or scene.target.location
 
 

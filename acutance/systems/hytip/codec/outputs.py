@@ -74,8 +74,8 @@ class Output:
         settings = {"--format": self.suffix, "--fps": self.header.rate, "release of FFmpeg": av.ffmpeg_version_info}
         return claim(self.path, {**made_from, **settings}, overwrite, self.is_folder)
 
-    def require_free(self, inputs: Inputs, overwrite: bool, own: Claim) -> None:
-        may_exist = overwrite or own.is_finishing
+    def require_free(self, inputs: Inputs, overwrite: bool, work: Claim) -> None:
+        may_exist = overwrite or work.is_finishing
         require_free([*self.files(), *self.leftovers()], inputs, may_exist)
         if self.is_folder and not may_exist and (others := next(walk(self.path)).images):
             raise UserError(
@@ -84,7 +84,7 @@ class Output:
             )
 
     @contextmanager
-    def open(self, own: Claim) -> Iterator[Sink]:
+    def open(self, work: Claim) -> Iterator[Sink]:
         """The frames take their names when the block ends."""
         header, size = self.header, (self.header.height, self.header.width)
         sink: Sink
@@ -93,9 +93,11 @@ class Output:
             rate, aspect = (
                 ratio.limit_denominator(_MOST_TERM // math.ceil(ratio)) for ratio in (header.rate, header.aspect)
             )
-            sink = VideoWriter(VideoFormat(self.path, encoder, size, rate, header.colour, aspect, repeatable=True), own)
+            sink = VideoWriter(
+                VideoFormat(self.path, encoder, size, rate, header.colour, aspect, repeatable=True), work
+            )
         else:
-            sink = FrameFolder([*self.files()], own) if self.suffix in IMAGE_SUFFIXES else _Uncompressed(self, own)
+            sink = FrameFolder([*self.files()], work) if self.suffix in IMAGE_SUFFIXES else _Uncompressed(self, work)
         yield sink
         for path in reversed([*self.leftovers()]):
             path.unlink()
@@ -106,8 +108,10 @@ class Output:
 
 
 class _Uncompressed:
-    def __init__(self, output: Output, own: Claim) -> None:
-        self._output, self._claim, self._frames = output, own, Journal(own.folder / "frames")
+    """Not a `VideoWriter`, since PyAV cannot give a Y4M file its pixel aspect."""
+
+    def __init__(self, output: Output, work: Claim) -> None:
+        self._output, self._claim, self._frames = output, work, Journal(work.folder / "frames")
         self.done = self._frames.keep()
 
     def add(self, index: int, pixels: Pixels) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 from acutance.data.frames import ImageFrames
@@ -31,11 +32,9 @@ class Source:
     count: int
     notes: list[str]
     """What was assumed, and what will be lost."""
-    read: Callable[[range], Iterator[Pixels]]
+    frames: Callable[..., Iterator[Pixels]]
+    """From the first, or from the index that it is given."""
     files: Sequence[Path] = ()
-
-    def frames(self, start: int = 0) -> Iterator[Pixels]:
-        return self.read(range(start, self.count))
 
 
 def open_source(path: Path, stated: RawFormat = NOTHING_STATED, thorough: bool = True) -> Source:
@@ -74,7 +73,9 @@ def _images(paths: list[Path], stated: RawFormat) -> Source:
     colour = Colour(stated.matrix or BT601, bool(stated.full_range))
     notes = [] if stated.rate or len(paths) == 1 else [assumed_rate(frames.location)]
     rate = stated.rate or USUAL_RATE
-    return Source(frames.size, rate, colour, Fraction(1), len(paths), notes, frames.checked, paths)
+    return Source(
+        frames.size, rate, colour, Fraction(1), len(paths), notes, partial(_from, frames.checked, len(paths)), paths
+    )
 
 
 def _video(path: Path, stated: RawFormat, thorough: bool) -> Source:
@@ -89,4 +90,9 @@ def _video(path: Path, stated: RawFormat, thorough: bool) -> Source:
     if not rate:
         notes.append(assumed_rate(path))
     notes += [f"{path} has {name}, which is not stored." for name in lost_in_images(video)]
-    return Source(video.size, rate or USUAL_RATE, video.colour, video.aspect, len(video), notes, video.read, [path])
+    frames = partial(_from, video.read, len(video))
+    return Source(video.size, rate or USUAL_RATE, video.colour, video.aspect, len(video), notes, frames, [path])
+
+
+def _from(read: Callable[[range], Iterator[Pixels]], count: int, start: int = 0) -> Iterator[Pixels]:
+    return read(range(start, count))

@@ -42,18 +42,18 @@ def run(flags: Namespace) -> None:
     made_from["--no-scene-cuts"] = not flags.scene_cuts
 
     with memory_advice(LESS_MEMORY), ExitStack() as stack:
-        own = stack.enter_context(claim(flags.output, made_from, flags.overwrite))
-        require_free([flags.output], inputs, flags.overwrite or own.is_finishing)
+        work = stack.enter_context(claim(flags.output, made_from, flags.overwrite))
+        require_free([flags.output], inputs, flags.overwrite or work.is_finishing)
         shown = None
         if recon is not None:
             beside = stack.enter_context(recon.claim(made_from, flags.overwrite))
-            recon.require_free(inputs, flags.overwrite or own.is_finishing, beside)
+            recon.require_free(inputs, flags.overwrite or work.is_finishing, beside)
             shown = stack.enter_context(recon.open(beside))
         for note in source.notes + (recon.notes() if recon else []):
             say(note)
-        coded = CodedSoFar(own.folder)
+        coded = CodedSoFar(work.folder)
         _code(Encoder(codec, flags.quality, flags.intra_period, flags.scene_cuts), source, frames, coded, shown)
-        own.begin_finishing()
+        work.begin_finishing()
         write_acv(flags.output, header, (unit for unit, _ in coded))
         intra, mean = sum(unit.intra for unit, _ in coded), sum(score for _, score in coded) / frames
     lines = [f"Wrote {flags.output}", *describe_coded(flags.output, header, frames, intra)]

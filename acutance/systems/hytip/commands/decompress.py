@@ -27,11 +27,11 @@ def _decompress(file: AcvFile, flags: Namespace) -> None:
     require_model(codec, file)
     header, inputs = replace(file.header, rate=flags.fps or file.header.rate), Inputs([model, flags.input])
     output = plan_output(flags.output, flags.format, header, file.frames, inputs)
-    with memory_advice(LESS_MEMORY), output.claim({"input": digest_of([file.path])}, flags.overwrite) as own:
-        output.require_free(inputs, flags.overwrite, own)
+    with memory_advice(LESS_MEMORY), output.claim({"input": digest_of([file.path])}, flags.overwrite) as work:
+        output.require_free(inputs, flags.overwrite, work)
         for note in output.notes():
             say(note)
-        with output.open(own) as sink, closing(Progress("decompressing", file.frames, "frame", sink.done)) as progress:
+        with output.open(work) as sink, closing(Progress("decompressing", file.frames, "frame", sink.done)) as progress:
             if start := sink.done:
                 say(f"Going on from frame {start:,} of {file.frames:,}")
             try:
@@ -39,6 +39,6 @@ def _decompress(file: AcvFile, flags: Namespace) -> None:
                     sink.add(index, pixels)
                     progress.advance()
             except DamagedFile:
-                own.give_up()
+                work.give_up()
                 raise
     say(f"Wrote {flags.output}: {counted(file.frames, 'frame')} of {header.width}x{header.height}")

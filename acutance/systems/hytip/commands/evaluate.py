@@ -17,7 +17,7 @@ from acutance.data.layouts.videos import find_videos
 from acutance.data.scene import Scene, summarise
 from acutance.data.video_loader import FRAMES_OF_A_PHOTOGRAPH
 from acutance.engine import launch
-from acutance.engine.hardware import own_device
+from acutance.engine.hardware import local_device
 from acutance.errors import UserError
 from acutance.handlers.result_saver import result_folders
 from acutance.inference.evaluation import mean_of
@@ -31,8 +31,8 @@ from acutance.systems.hytip.codec.evaluation import (
     ScoredVideo,
     as_plain_values,
     by_quality,
+    local_share,
     mean_over_frames,
-    own_share,
     score_videos,
 )
 from acutance.systems.hytip.footage import FilmedFrames
@@ -107,8 +107,8 @@ def _chosen_scenes(flags: Namespace, data: DataSet) -> list[Scene]:
 
 def _score(plan: _Plan, codec: HyTIP) -> None:
     flags = plan.flags
-    codec.to(own_device(flags.device))
-    frames = sum(len(plan.jobs[index].scene.span) for index in own_share(plan.jobs))
+    codec.to(local_device(flags.device))
+    frames = sum(len(plan.jobs[index].scene.span) for index in local_share(plan.jobs))
     with closing(Progress("coding", frames, "frame")) as progress:
 
         def on_frame(job: Job, index: int, original: Pixels, decoded: Pixels) -> None:

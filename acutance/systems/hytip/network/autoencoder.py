@@ -19,7 +19,7 @@ _LATENT_PACE = 0.1
 
 @dataclass(frozen=True)
 class Signal:
-    """What a codec codes, in the terms that set its first weights to work."""
+    """What a codec codes, in the terms that set its initialisation to work."""
 
     channels: int
     unit: float
