@@ -55,7 +55,7 @@ def test_on_a_cpu_only_long_jobs_of_restormer_are_compiled():
 def test_every_network_has_blocks_to_compile():
     with torch.device("meta"):
         assert all(len(kind().compiled_parts()) > 1 for kind in ARCHITECTURES.values())
-    assert compiling._blocks(HyTIP(**TINY_CODEC))
+    assert len(HyTIP(**TINY_CODEC).compiled_parts()) > 1
 
 
 @pytest.mark.parametrize(("flags", "is_compiled"), [([], True), (["--no-compile"], False)])

@@ -59,7 +59,7 @@ def test_tensors_are_found_and_the_average_is_preferred(tmp_path, capsys, build,
     good, raw = build(), build()
     torch.save(WRAPPERS[wrapper](good, raw), tmp_path / "theirs.pth")
     assert torch.equal(flat(load_model(tmp_path / "theirs.pth", Own if build is Own else None)), flat(good))
-    assert ("moving average (EMA)" in capsys.readouterr().err) == (wrapper in ("params_ema", "basicsr", "ema-pytorch"))
+    assert ("EMA weights" in capsys.readouterr().err) == (wrapper in ("params_ema", "basicsr", "ema-pytorch"))
 
 
 def test_two_networks_that_fit_equally_are_refused(tmp_path):

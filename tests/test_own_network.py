@@ -173,7 +173,7 @@ def test_no_file_chooses_what_is_imported(capsys):
     assert train("restormer", "mine", *flags, "--network", "moved:Declared") == 2
     assert not Path("mine").exists()
     assert train("restormer", "mine", *flags, "--network", "moved:Tiny") == 0
-    assert load_model(Path("theirs"), "moved:Tiny").config["import_path"] == "moved:Tiny"
+    assert load_model(Path("theirs"), "moved:Tiny").architecture == "moved:Tiny"
     assert Path("imported").exists()
     assert "own_nets" not in sys.modules
 
@@ -221,7 +221,7 @@ def test_what_custom_scripts_save():
         torch.testing.assert_close(tensors_of(load_model(path, type(module))), state, atol=0, rtol=0)
 
     save_model(video, Path("video.safetensors"), 0)
-    assert load_model(Path("video.safetensors"), "own_nets:Causal").arguments == {"width": 5}
+    assert load_model(Path("video.safetensors"), "own_nets:Causal").config == {"width": 5}
     torch.save({"teacher": state, "student": {key: value + 1 for key, value in state.items()}}, "two.pt")
     with pytest.raises(UserError, match="several state dicts"):
         load_model(Path("two.pt"), "own_nets:Tiny")

@@ -173,5 +173,5 @@ def _losses(source: VideoFile, encoder: Encoder, path: Path, rate: Fraction) -> 
     if suffix in UNCOMPRESSED_SUFFIXES:
         layout = f"{encoder.pixel_format} in {source.colour if is_yuv(source.pixel_format) else 'BT.601'}"
         yield f"as {layout}, at {float(rate):.5g} frames a second, evenly. It cannot name a matrix"
-    elif source.aspect != 1 and suffix in (".mkv", ".webm") and encoder.name not in ("libx264", "libx265"):
+    if source.aspect != 1 and suffix in (".mkv", ".webm", ".y4m") and encoder.name not in ("libx264", "libx265"):
         yield f"without the pixel aspect {source.aspect}. An .mp4 or .mov file keeps it, as do h264 and hevc"

@@ -84,7 +84,7 @@ def test_both_sides_of_a_pair_are_downscaled_and_keep_their_scale(tmp_path):
     save_image(tmp_path / "HR/a.png", large)
     save_image(tmp_path / "LR/a.png", small)
     keys = {"datasets": [{"path": str(tmp_path), "downscale": [3]}], "validate_every": 0, "patch": 16, "augment": False}
-    patches = d2csr.load_data(recipe_for("d2csr", **keys), 0).train
+    patches = d2csr.load_data(recipe_for("d2csr", **keys), Survey()).train
     for (frames, span), whole in zip(patches.sources(), (small[:48, :66], large[:96, :132]), strict=True):
         np.testing.assert_allclose(next(frames.read(span)), block_reduce(whole, (3, 3, 1), np.mean), atol=0.51)
 

@@ -76,7 +76,7 @@ def test_two_updates_equal_a_bare_loop(small_pair):
     assert trainer.state.output["loss/blend"] == pytest.approx(blend.item())
 
     images = trainer.state.images()
-    shown = sum(images[f"guess {number}"] * images[f"weight {number}"] for number in range(1, 5))
+    shown = sum(images[f"branch {number}"] * images[f"weight {number}"] for number in range(1, 5))
     torch.testing.assert_close(shown, images["result"])
 
 
