@@ -1,78 +1,151 @@
+"""The manual's examples run, its links lead somewhere, and its index is complete."""
+
 import re
 import subprocess
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 import torch
-from torch.nn import functional as F
 
-from support import ROOT, acutance, flat, panning, python, read_log, save_image
+from acutance import engine, handlers, losses, training
+from acutance.media.image_reader import read_image
+from acutance.registry import modules_of
+from support import (
+    ROOT,
+    TINY,
+    acutance,
+    flat,
+    logged,
+    pairs,
+    panning,
+    photographs,
+    python,
+    read_log,
+    read_summary,
+    save_frames,
+    save_image,
+    small_network,
+)
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PACKAGES = ["engine", "handlers", "metrics", "losses", "data", "models", "training", "networks", "tasks"]
+PACKAGES += [f"systems.{name}" for name in modules_of("acutance.systems")]
 
 
 def examples(page, language="python"):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-SCRIPT, SEVERAL_PROCESSES, PHASES, OWN_HANDLER = examples("handlers.md")
+ADDITIONS, SCRIPT, PHASES = examples("scripts.md")
+IMAGE_SYSTEM, VIDEO_NETWORK, TASK = examples("adding-a-system.md")
+(INFERENCE,) = examples("inference.md")
+RECIPES = {
+    "training.md": ("restormer", "name: large patches\n"),
+    "data.md": ("vdblr", "weight: 3\n"),
+    "codec.md": ("hytip", "name: all\n"),
+}
 
 
-def test_the_script_gives_the_weights_of_a_bare_loop(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    torch.manual_seed(0)
-    exec(SCRIPT, script := {})
-
-    torch.manual_seed(0)
-    network = torch.nn.Conv2d(3, 3, 3, padding=1)
-    optimizer = torch.optim.Adam(network.parameters())
-    for step, (source, target) in enumerate(script["train_loader"] * 10):
-        optimizer.param_groups[0]["lr"] = 1e-3 * 0.5 ** (step // 200)
-        optimizer.zero_grad()
-        result = network(source)
-        (F.l1_loss(result, target) + (0.1 if step >= 300 else 0) * script["edge_loss"](result, target)).backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimizer.step()
-    assert torch.equal(flat(script["network"]), flat(network))
-    assert len(list((tmp_path / "out/checkpoints").iterdir())) == 3
 
 
-def test_the_launched_script_learns_and_does_not_repeat_itself(tmp_path):
-    (tmp_path / "script.py").write_text(SEVERAL_PROCESSES)
-    python("script.py", cwd=tmp_path)
-    log = read_log(tmp_path / "out/launched")
+def replaced(text, old, new):
+    assert old in text
+    return text.replace(old, new)
+
+
+def test_no_page_has_examples_that_are_not_run():
+    def pages_with(language):
+        return {page.name for page in PAGES if f"```{language}\n" in page.read_text()}
+
+    # test_own_network.py and inference/test_export.py run these two.
+    assert pages_with("python") == {"own-network.md", "export.md", "scripts.md", "adding-a-system.md", "inference.md"}
+    assert pages_with("yaml") == {"own-network.md", *RECIPES}
+
+
+def test_the_pretrained_model_from_python():
+    save_image(Path("blurred.png"), panning(1)[0])
+    exec(INFERENCE, {})
+    assert read_image(Path("restored.png")).shape == (48, 64, 3)
+
+
+@pytest.mark.slow
+def test_a_loss_a_key_and_a_handler_in_a_copy_of_vdblr():
+    script = replaced((ROOT / "experiments/vdblr.py").read_text(), "def load_data", f"{ADDITIONS}\n\ndef load_data")
+    for hunk in examples("scripts.md", "diff")[0].split("@@\n"):
+        old, new = ("\n".join(line[1:] for line in hunk.splitlines() if line[0] != sign) for sign in "+-")
+        script = replaced(script, old, new)
+    Path("my_vdblr.py").write_text(script)
+    python("my_vdblr.py", *TINY, "--steps", 2, "--log-every", 1, "--edge-weight", 0.2, "--out", "run")
+    assert logged(Path("run"), "weight/edges") == {1: 0.2, 2: 0.2}
+    assert logged(Path("run"), "train/loss/edges")[2] > 0
+    assert logged(Path("run"), "train/largest_gradient")[2] > 0
+
+
+@pytest.mark.slow
+def test_the_launched_script_learns_and_does_not_repeat_itself():
+    Path("script.py").write_text(SCRIPT)
+    python("script.py")
+    log = read_log(Path("out"))
     assert log[-1]["val/psnr"] > log[0]["val/psnr"] + 5
-    python("script.py", cwd=tmp_path)
-    assert read_log(tmp_path / "out/launched") == log
+    assert len(list(Path("out/checkpoints").glob("best-*"))) == 3
+    python("script.py")
+    assert read_log(Path("out")) == log
 
 
-@pytest.mark.parametrize(
-    "example", [PHASES, OWN_HANDLER, *examples("adding-a-system.md")], ids=["phases", "handler", "task"]
-)
+def test_a_script_gives_the_weights_of_a_bare_loop():
+    batches, ours, bare = pairs(12), small_network(), small_network()
+    task = engine.Supervised(ours, {"l1": losses.l1, "mse": losses.mse})
+    trainer = engine.create_trainer(task, torch.optim.Adam(ours.parameters(), lr=1e-3))
+    handlers.GradientClipping(max_norm=1.0).attach(trainer)
+    handlers.LearningRateSchedule(lambda step: 0.5 ** (step // 4)).attach(trainer)
+    handlers.LossWeightSchedule("mse", lambda step: 0.1 * (step >= 6)).attach(trainer)
+    trainer.run(batches)
+
+    optimizer = torch.optim.Adam(bare.parameters())
+    for step, (source, target) in enumerate(batches):
+        optimizer.param_groups[0]["lr"] = 1e-3 * 0.5 ** (step // 4)
+        optimizer.zero_grad()
+        result = bare(source)
+        (losses.l1(result, target) + 0.1 * (step >= 6) * losses.mse(result, target)).backward()
+        torch.nn.utils.clip_grad_norm_(bare.parameters(), 1.0)
+        optimizer.step()
+    assert torch.equal(flat(ours), flat(bare))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_video", [False, True], ids=["images", "video"])
+def test_the_super_resolution_system(is_video):
+    script = IMAGE_SYSTEM
+    if is_video:
+        script = replaced(script, script[script.index("class Upscaler") : script.index("@dataclass")], VIDEO_NETWORK)
+        for old, new in re.findall(r"`(\w+)` by `(\w+)`", (ROOT / "docs/adding-a-system.md").read_text()):
+            script = replaced(script, old, new)
+    Path("upscaler.py").write_text(script)
+    save_frames(Path("photos"), photographs(96, 96))
+    python("upscaler.py", "--data", "photos", "--steps", 2, "--batch", 2, "--device", "cpu")
+    assert read_summary(Path("runs/upscale-quick"))["finished"]
+    words = ["runs/upscale-quick", "photos/00000.png", "large.png", "--network", "upscaler.py:Upscaler"]
+    python("-m", "acutance", "restore", *words)
+    assert read_image(Path("large.png")).shape == (192, 192, 3)
+
+
+@pytest.mark.parametrize("example", [PHASES, TASK], ids=["phases", "task"])
 def test_examples_that_check_themselves(example):
     assert "\nassert " in example
     torch.manual_seed(0)
     exec(example, {})
 
 
-@pytest.mark.parametrize(
-    ("page", "index", "experiment", "line"),
-    [
-        ("training.md", 0, "vdblr", "warmup: 500\n"),
-        ("training.md", 1, "restormer", "name: large patches\n"),
-        ("hytip.md", 0, "hytip", "name: all\n"),
-    ],
-)
-def test_the_example_recipes(tmp_path, capsys, page, index, experiment, line):
-    (tmp_path / "r.yaml").write_text(examples(page, "yaml")[index])
-    assert acutance("train", experiment, "--recipe", tmp_path / "r.yaml", "--print-config") == 0
+@pytest.mark.parametrize("page", RECIPES)
+def test_the_example_recipes(page, capsys):
+    (experiment, line), (recipe,) = RECIPES[page], examples(page, "yaml")
+    Path("r.yaml").write_text(recipe)
+    assert acutance("train", experiment, "--recipe", "r.yaml", "--print-config") == 0
     assert line in capsys.readouterr().out
-
-
-def test_the_python_page(identity_model, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "runs/vdblr-quick").mkdir(parents=True)
-    identity_model.rename("runs/vdblr-quick/best.safetensors")
-    save_image(tmp_path / "blurred.png", panning(1)[0])
-    exec(*examples("python.md"), {})
-    assert (tmp_path / "restored.png").read_bytes() == (tmp_path / "blurred.png").read_bytes()
 
 
 @pytest.mark.parametrize(("status", "requeued"), [(138, "requeue 7\n"), (0, ""), (1, "")])
@@ -82,7 +155,33 @@ def test_the_job_script_requeues_only_when_its_time_is_up(status, requeued):
     assert (done.returncode, done.stdout) == (status, requeued)
 
 
-def test_links_lead_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+def anchors(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"(?m)^#+ (.+)", prose)}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    table = PAGES[0].read_text().partition("## Manual")[2]
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in table] == []
+
+
+def indexed(package):
+    section = (ROOT / "docs/api.md").read_text().partition(f"\n## {package}\n")[2].partition("\n## ")[0]
+    return set(re.findall(r"`(\w+)[`(]", section))
+
+
+@pytest.mark.parametrize("package", ["acutance", *(f"acutance.{name}" for name in PACKAGES)])
+def test_the_index_names_every_public_name(package):
+    assert set(import_module(package).__all__) - indexed(package) == set()
+
+
+def test_the_index_names_every_class_variable_of_a_recipe():
+    assert training.Recipe.__class_vars__ - indexed("acutance.training") <= {"SPANS", "model_config"}
