@@ -19,7 +19,6 @@ from acutance.data.layouts import splits
 from acutance.data.scene import Scene
 from acutance.data.survey import Survey
 from acutance.media.raw_format import RawFormat
-from acutance.models.adapter import Adapter
 from acutance.recipes.base import FORMER_KEYS, Recipe
 from acutance.recipes.reading import DOES_NOT_FIT
 from acutance.systems import d2csr, deepdeblur, hytip, restormer, vdblr
@@ -96,7 +95,7 @@ def prepare_network(run: Run, network: models.ImageNetwork) -> None:
     run.prepare(network)
 
 
-def own_network(recipe: Any) -> Adapter:
+def own_network(recipe: Any) -> models.RestorationNetwork:
     network = named_network(recipe)
     if isinstance(recipe, vdblr.VdblrRecipe):
         network.trained_for = network.trained_for or {"shake": recipe.shake.val_speed}
@@ -225,7 +224,7 @@ _FORMER: dict[str, Mapping[str, object]] = {
     "runs.run": {"Data": data.Data, "Run": Run},
     "runs.standard": {
         "fit_with_standard_handlers": fit_with_standard_handlers,
-        "perceptual_loss": lambda run: run.perceptual_loss,
+        "perceptual_loss": lambda run: {name: loss for name, loss in run.losses.items() if name != "gan"},
     },
     "runs.start": {"start": start},
     "tasks.distances": {"frame_distance": losses.mse_plus_l1, "log_mse": losses.log_mse},

@@ -24,17 +24,14 @@ def train(run: training.Run[d2csr.D2csrRecipe]) -> None:
     """Runs on every process."""
     recipe, divergence, network = run.recipe, run.recipe.divergence, run.build_network(d2csr.D2CSR)
     if recipe.import_path:  # --network has put another in its place, with no branches
-        task = training.ImageRestoration(network, {"mse": losses.mse, **run.perceptual_loss})
+        task: engine.Task = training.ImageRestoration(network, {"mse": losses.mse, **run.losses})
     else:
         loss = d2csr.DivergenceLoss(divergence.sibling_margin, divergence.cousin_margin, divergence.sibling_share)
-        task = d2csr.SuperResolution(network, loss, run.perceptual_loss)
-    optimizers = {
-        name: engine.create_optimizer(recipe.optimizer, group, recipe.lr, weight_decay=recipe.weight_decay)
-        for name, group in task.parameter_groups().items()
-    }
+        task = d2csr.SuperResolution(network, loss, run.losses)
+    task = run.adversarial(task)  # with a discriminator, if the recipe's losses have a gan
 
     # With stop signals, the NaN guard, EMA, scalar logs and a progress bar.
-    trainer, evaluator = run.create_engines(task, optimizers)
+    trainer, evaluator = run.create_engines(task, run.create_optimizers(task))
     if recipe.phases:
         handlers.Phases(run.phases).attach(trainer)
     if not recipe.import_path:

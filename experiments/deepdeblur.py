@@ -22,15 +22,13 @@ def train(run: training.Run[deepdeblur.DeepDeblurRecipe]) -> None:
     network = run.build_network(deepdeblur.SRN if recipe.network.architecture == "srn" else deepdeblur.MSResNet)
     loss = losses.mse if recipe.loss == "mse" else losses.l1
     if recipe.import_path:  # --network has put another in its place, with one scale
-        task = training.ImageRestoration(network, {recipe.loss: loss, **run.perceptual_loss})
+        task: engine.Task = training.ImageRestoration(network, {recipe.loss: loss, **run.losses})
     else:
-        task = deepdeblur.MultiScaleDeblurring(network, loss, run.perceptual_loss)
-    optimizer = engine.create_optimizer(
-        recipe.optimizer, network.parameters(), recipe.lr, weight_decay=recipe.weight_decay
-    )
+        task = deepdeblur.MultiScaleDeblurring(network, loss, run.losses)
+    task = run.adversarial(task)  # with a discriminator, if the recipe's losses have a gan
 
     # With stop signals, the NaN guard, EMA, scalar logs and a progress bar.
-    trainer, evaluator = run.create_engines(task, optimizer)
+    trainer, evaluator = run.create_engines(task, run.create_optimizers(task))
     if recipe.phases:
         handlers.Phases(run.phases).attach(trainer)
     handlers.LearningRateSchedule(run.lr_schedule).attach(trainer)

@@ -16,7 +16,7 @@ def load_data(recipe: hytip.HytipRecipe, survey: data.Survey) -> data.Data:
 def train(run: training.Run[hytip.HytipRecipe]) -> None:
     """Runs on every process."""
     recipe, network = run.recipe, run.build_network(hytip.HyTIP)
-    task = hytip.VideoCoding.from_recipe(network, recipe, run.perceptual_loss)
+    task = hytip.VideoCoding.from_recipe(network, recipe, run.losses)
     optimizer = hytip.optimizer_of(recipe, network.parameters())
 
     # With stop signals, the NaN guard, EMA, scalar logs and a progress bar.

@@ -17,13 +17,11 @@ def load_data(recipe: restormer.RestormerRecipe, survey: data.Survey) -> data.Da
 def train(run: training.Run[restormer.RestormerRecipe]) -> None:
     """Runs on every process."""
     recipe, network = run.recipe, run.build_network(restormer.Restormer)
-    task = training.ImageRestoration(network, {"l1": losses.l1, **run.perceptual_loss})
-    optimizer = engine.create_optimizer(
-        recipe.optimizer, network.parameters(), recipe.lr, weight_decay=recipe.weight_decay
-    )
+    task: engine.Task = training.ImageRestoration(network, {"l1": losses.l1, **run.losses})
+    task = run.adversarial(task)  # with a discriminator, if the recipe's losses have a gan
 
     # With stop signals, the NaN guard, EMA, scalar logs and a progress bar.
-    trainer, evaluator = run.create_engines(task, optimizer)
+    trainer, evaluator = run.create_engines(task, run.create_optimizers(task))
     if recipe.phases:
         handlers.Phases(run.phases).attach(trainer)
     handlers.Mixup(recipe.mixup.alpha, recipe.mixup.probability, seed=recipe.seed).attach(trainer)

@@ -22,7 +22,7 @@ def train(run: training.Run[vdblr.VdblrRecipe]) -> None:
     """Runs on every process."""
     recipe, network = run.recipe, run.build_network(vdblr.MTU)
     distance = losses.log_mse if recipe.loss == "log-mse" else losses.mse_plus_l1
-    more_losses = {**run.perceptual_loss}  # by name, functions of (result, target)
+    more_losses = {**run.losses}  # by name, functions of (result, target)
     if recipe.import_path:  # --network has put another in MTU's place
         task: engine.Task = training.VideoRestoration(network, {"image": distance, **more_losses})
     else:
@@ -33,10 +33,11 @@ def train(run: training.Run[vdblr.VdblrRecipe]) -> None:
             more_losses=more_losses,
             distance=distance,
         )
-    groups = task.parameter_groups()
-    optimizers = {"image": engine.create_optimizer(recipe.optimizer, groups["image"], recipe.lr)}
+    groups, options = task.parameter_groups(), recipe.optimizer_options()
+    optimizers = {"image": engine.create_optimizer(recipe.optimizer, groups["image"], recipe.lr, **options)}
     if recipe.has_teacher:
-        optimizers["motion"] = engine.create_optimizer("adam", groups["motion"], recipe.lr * recipe.motion_lr_factor)
+        motion_lr = recipe.lr * recipe.motion_lr_factor
+        optimizers["motion"] = engine.create_optimizer("adam", groups["motion"], motion_lr, **options)
 
     # With stop signals, the NaN guard, EMA, scalar logs and a progress bar.
     trainer, evaluator = run.create_engines(task, optimizers)

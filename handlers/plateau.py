@@ -12,7 +12,7 @@ class ReduceOnPlateau:
     """Multiplies every rate by `factor` once more than `patience` validations in a row have not bettered `score`.
 
     To count as better, a score must pass the best one by the share `threshold`. It decides as torch's
-    `ReduceLROnPlateau` does, and survives a resume.
+    `ReduceLROnPlateau` does, and survives a resume. Without `best_is`, PSNR and SSIM are to rise, and others to fall.
 
     Example:
         ReduceOnPlateau("psnr", best_is="highest", factor=0.5, patience=10).attach(trainer)
@@ -22,7 +22,7 @@ class ReduceOnPlateau:
         self,
         score: str = "loss",
         *,
-        best_is: Literal["highest", "lowest"] = "lowest",
+        best_is: Literal["highest", "lowest"] | None = None,
         factor: float = 0.5,
         patience: int = 10,
         threshold: float = 1e-4,
@@ -30,7 +30,9 @@ class ReduceOnPlateau:
         if not 0 < factor < 1 or patience < 0:
             raise ValueError("ReduceOnPlateau needs a factor between 0 and 1, and a patience of 0 or more")
         self._score, self._factor, self._patience, self._threshold = score, factor, patience, threshold
-        self._sign = {"highest": 1.0, "lowest": -1.0}[best_is]
+        self._sign = {"highest": 1.0, "lowest": -1.0}[
+            best_is or ("highest" if score in ("psnr", "ssim", "ms-ssim") else "lowest")
+        ]
         self._best: float | None = None
         self._waited = self._reductions = 0
 

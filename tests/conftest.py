@@ -71,6 +71,7 @@ def no_download(monkeypatch):
         raise OSError("no network")
 
     monkeypatch.setattr(WeightsEnum, "get_state_dict", offline)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,8 @@ from torch import nn
 
 import acutance as package
 from acutance import data, engine, handlers, losses, models, training
-from acutance.data.degradations import DEGRADATIONS, Box, degradation_from
+from acutance.data.chains import degradation_from
+from acutance.data.degradations import DEGRADATIONS, Box
 from acutance.models.network import NETWORKS
 from acutance.networks import MSResNet
 from acutance.systems.restormer import RestormerRecipe

@@ -1,7 +1,7 @@
 """Our rate-distortion curve beside x264's and x265's: python tools/rate_distortion.py MODEL VIDEO... --out DIR
 
 Every codec gets the same RGB frames and intra period, and is scored by its real bytes and RGB PSNR. DIR gets
-curves.png and curves.json. Needs the extra `curves`. docs/codec-scores.md gives the method.
+curves.png and curves.json. Needs the extra `curves`. docs/performance.md gives the method.
 """
 
 import json

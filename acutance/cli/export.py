@@ -1,4 +1,4 @@
-"""acutance export MODEL OUT.onnx"""
+"""acutance export MODEL OUT"""
 
 import time
 from argparse import Namespace
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from acutance.cli.model import model_from
 from acutance.console import say
 from acutance.errors import UserError
+from acutance.inference.export.weights import SUFFIXES, export_weights
 from acutance.media.claims import claim
 from acutance.media.output_files import Inputs, require_free
 
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
 
 def run(flags: Namespace) -> None:
     _check_output(flags.output, flags.model, flags.overwrite)
+    if flags.output.suffix.lower() in SUFFIXES:
+        network = model_from(flags)
+        with claim(flags.output, {}, flags.overwrite):
+            finding = export_weights(network, flags.output)
+        say(f"Wrote {flags.output}: {flags.output.stat().st_size / 1e6:.2f} MB", finding, result=True)
+        return
     _require_onnx()
     from acutance.inference.export.onnx_file import export_onnx
 
@@ -40,8 +47,8 @@ def run(flags: Namespace) -> None:
 def _check_output(output: Path, model: Path, overwrite: bool) -> None:
     if output.exists() and model.exists() and output.samefile(model):
         raise UserError(f"{output} is the model itself. Choose another output.")
-    if output.suffix.lower() != ".onnx":
-        raise UserError(f"{output} does not end in .onnx. Name a file such as model.onnx.")
+    if output.suffix.lower() not in (".onnx", *SUFFIXES):
+        raise UserError(f"{output} does not end in .onnx, .pth or .safetensors. Name a file such as model.onnx.")
     require_free([output], Inputs([model]), overwrite)
 
 

@@ -41,7 +41,7 @@ def all_commands() -> dict[str, Command]:
         "restore": ("restore an image, a video or a folder", _restore),
         "evaluate": ("score a model on a dataset, beside the input's own score", _evaluate),
         "score": ("score images, folders or videos against their references", _score),
-        "export": ("write a model as ONNX, and check the file in ONNX Runtime", _export),
+        "export": ("write a model as ONNX, or as weights that spandrel loads, and check the file", _export),
         "info": ("describe a model, a run, an .acv file or a dataset", _info),
         "models": ("list the pretrained models, which any command takes by name", _models),
     }
@@ -75,7 +75,12 @@ def _info(parser: Parser) -> None:
 def _export(parser: Parser) -> None:
     _model(parser)
     add = parser.add_argument
-    add("output", metavar="OUT.onnx", type=user_path)
+    add(
+        "output",
+        metavar="OUT",
+        type=user_path,
+        help="an .onnx file, or weights in their authors' layout as .pth or .safetensors",
+    )
     add("--precision", choices=("auto", "fp32"), default="auto", help="the file computes in fp32")
     add("--device", choices=("auto", "cpu"), default="auto", help="exporting runs on the CPU")
 
@@ -200,6 +205,7 @@ def _scores(parser: Parser, protocol: str, crop: str) -> None:
         metavar="FILE",
         help="the backbone's (default: downloaded)",
     )
+    add("--vgg-weights", type=typed_path, metavar="FILE", help="VGG16's, for DISTS and LPIPS (default: downloaded)")
     add("--json", action="store_true", help="print every image's scores as JSON")
 
 

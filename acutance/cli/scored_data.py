@@ -10,7 +10,8 @@ from typing import Any
 from acutance.cli.saved_results import older_results
 from acutance.cli.scores import say_assumptions
 from acutance.console import say
-from acutance.data.degradations import Bicubic, CameraShake, Degradation, GaussianNoise, degradation_from
+from acutance.data.chains import degradation_from
+from acutance.data.degradations import Bicubic, CameraShake, Degradation, GaussianNoise
 from acutance.data.image_loader import ImageLoader
 from acutance.data.layouts.finding import BUILT_IN, find_data
 from acutance.data.layouts.splits import SCORED_SPLITS

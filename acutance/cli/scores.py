@@ -5,13 +5,17 @@ from collections.abc import Iterable, Mapping
 
 from acutance.console import say_some
 from acutance.data.frames import Frames, VideoFrames
+from acutance.metrics.dists import DISTSDistance
 from acutance.metrics.perceptual import PerceptualDistance
 from acutance.metrics.scorer import Scorer, describe_protocol
 
 
 def scorer_from(flags: Namespace, protocol: str, crop: int) -> Scorer:
-    perceptual = PerceptualDistance(flags.backbone, flags.backbone_weights) if "lpips" in flags.metrics else None
-    return Scorer(protocol, list(dict.fromkeys(flags.metrics)), crop, perceptual)
+    vgg = flags.vgg_weights or (flags.backbone_weights if flags.backbone == "vgg" else None)
+    weights = vgg if flags.backbone == "vgg" else flags.backbone_weights
+    perceptual = PerceptualDistance(flags.backbone, weights) if "lpips" in flags.metrics else None
+    dists = DISTSDistance(vgg) if "dists" in flags.metrics else None
+    return Scorer(protocol, list(dict.fromkeys(flags.metrics)), crop, perceptual, dists)
 
 
 def say_assumptions(sides: Iterable[Frames | None]) -> None:

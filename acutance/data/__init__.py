@@ -6,8 +6,11 @@ from acutance.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from acutance.data.augment import NoisyInput, ScaleSaturation, Transform, flip_and_turn, shuffle_colours
+    from acutance.data.chains import Chain, OneOf, Shuffled, Sometimes
     from acutance.data.clip_dataset import ClipDataset
-    from acutance.data.degradations import Bicubic, CameraShake, Chain, Degradation, GaussianNoise
+    from acutance.data.compression import H264, HEVC, Jpeg, WebP
+    from acutance.data.degradations import Bicubic, CameraShake, Degradation, GaussianNoise
+    from acutance.data.effects import Blur, CameraNoise, MotionBlur, Noise, Resize, ShotNoise, Sinc
     from acutance.data.image_loader import ImageLoader
     from acutance.data.layouts.finding import find_data
     from acutance.data.loading import Data, load_clips, load_images
@@ -18,7 +21,11 @@ else:
     __getattr__, __dir__ = lazy_imports(__name__)
 
 __all__ = [
+    "H264",
+    "HEVC",
     "Bicubic",
+    "Blur",
+    "CameraNoise",
     "CameraShake",
     "Chain",
     "ClipDataset",
@@ -26,12 +33,22 @@ __all__ = [
     "Degradation",
     "GaussianNoise",
     "ImageLoader",
+    "Jpeg",
+    "MotionBlur",
+    "Noise",
     "NoisyInput",
+    "OneOf",
     "PatchDataset",
+    "Resize",
     "ScaleSaturation",
+    "ShotNoise",
+    "Shuffled",
+    "Sinc",
+    "Sometimes",
     "Survey",
     "Transform",
     "VideoLoader",
+    "WebP",
     "find_data",
     "flip_and_turn",
     "load_clips",

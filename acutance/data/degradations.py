@@ -1,7 +1,8 @@
 """Making an input from its target: noise, camera shake, a smaller size, or a degradation of the user's."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import tee
 from statistics import median
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,6 +14,9 @@ from acutance.media.bicubic import downscale
 from acutance.media.pixels import ImageArray, Pixels
 from acutance.registry import Registry
 
+Frames = Iterable[ImageArray]
+Size = tuple[int, int]
+"""(height, width)"""
 _CLIP_EXPOSURE, _REACH = 0.8, 24
 
 
@@ -72,14 +76,22 @@ class Degradation:
         """The input for the part `box` of an image, both in 0..255. What lies around the box may bleed in."""
         target = (box.of(picture) / 255).astype(np.float32)
         degraded = np.atleast_3d(np.asarray(self.apply(target, rng), np.float32))
-        if degraded.shape != (wanted := (box.height // self.scale, box.width // self.scale, target.shape[2])):
+        if degraded.shape != (wanted := (*self.size_for(box), target.shape[2])):
             raise ValueError(f"{self.name} made {degraded.shape} of {target.shape}. Its scale asks for {wanted}")
         return 255 * degraded
 
+    def stream(self, frames: Frames, box: Box | None, size: Size, rng: np.random.Generator) -> Iterator[ImageArray]:
+        """As a step of a chain, which is to end at `size`. Only the first step has a `box`."""
+        settled = self.for_clip(rng)
+        return (settled(frame, box or Box(0, 0, frame.shape[1], frame.shape[0]), rng) for frame in frames)
+
+    def size_for(self, box: Box) -> Size:
+        return box.height // self.scale, box.width // self.scale
+
     def clip(self, frames: Iterable[Pixels], box: Box, rng: np.random.Generator) -> Iterator[tuple[Pixels, Pixels]]:
         """Each frame's input and target, in 8 bits as a video has them."""
-        settled = self.for_clip(rng)
-        return ((_as_bytes(settled(frame, box, rng)), box.of(frame)) for frame in frames)
+        sources, targets = tee(frames)
+        return zip(map(as_bytes, self.stream(sources, box, self.size_for(box), rng)), map(box.of, targets), strict=True)
 
     def training_clip(
         self, scene: Sequence[Pixels], count: int, box: Box, rng: np.random.Generator, follow: bool, with_flows: bool
@@ -108,41 +120,6 @@ class Degradation:
 DEGRADATIONS = Registry[Degradation]()
 
 
-def degradation_from(description: Any) -> Degradation:
-    """Raises `KeyError` with the name of a class that has not been imported."""
-    if not isinstance(description, Mapping):
-        return Chain(*map(degradation_from, description))
-    return DEGRADATIONS[description["name"]](**description.get("arguments", {}))
-
-
-class Chain(Degradation):
-    """Each degradation works on what the one before has made.
-
-    Example:
-        Chain(Bicubic(2), GaussianNoise([5]))
-    """
-
-    name = "chain"
-
-    def __init__(self, *steps: Degradation) -> None:
-        self.steps, self.scale = steps, int(np.prod([step.scale for step in steps]))
-
-    def for_clip(self, rng: np.random.Generator) -> Degradation:
-        return Chain(*(step.for_clip(rng) for step in self.steps))
-
-    def __call__(self, picture: ImageArray, box: Box, rng: np.random.Generator) -> ImageArray:
-        for step in self.steps:
-            picture = step(picture, box, rng)
-            box = Box(0, 0, picture.shape[1], picture.shape[0])
-        return box.of(picture)
-
-    def description(self) -> Any:
-        return [step.description() for step in self.steps]
-
-    def __str__(self) -> str:
-        return ", then ".join(map(str, self.steps))
-
-
 @dataclass(frozen=True)
 class GaussianNoise(Degradation):
     """Noise that is neither clipped nor rounded. Sigma is in levels of 255.
@@ -150,7 +127,7 @@ class GaussianNoise(Degradation):
     Each sample's sigma is one of `sigmas`, or with `between` anywhere from the least of them to the most.
     """
 
-    name = "gaussian-noise"
+    name = "benchmark-noise"
     sigmas: Sequence[float]
     between: bool = False
 
@@ -183,7 +160,7 @@ class CameraShake(Degradation):
     clip the view moves, and the targets with it.
     """
 
-    name = "camera-shake"
+    name = "camera_shake"
     min_speed: float
     max_speed: float
 
@@ -195,7 +172,7 @@ class CameraShake(Degradation):
         # A single frame could otherwise catch a fast camera at rest.
         path.set_speed_at(0, rng.uniform(self.min_speed, self.max_speed))
         x, y = map(int, path.offset(0))
-        blurred, _ = film(_as_bytes(picture), path, 0, (box.left - x, box.top - y, box.width, box.height))
+        blurred, _ = film(as_bytes(picture), path, 0, (box.left - x, box.top - y, box.width, box.height))
         return blurred.reshape(box.height, box.width, -1)
 
     def clip(self, frames: Iterable[Pixels], box: Box, rng: np.random.Generator) -> Iterator[tuple[Pixels, Pixels]]:
@@ -223,13 +200,13 @@ class Bicubic(Degradation):
         height, width = (side - side % self.scale for side in picture.shape[:2])
         reach = 2 * self.scale
         around = Box(box.left - reach, box.top - reach, box.width + 2 * reach, box.height + 2 * reach)
-        return downscale(mirrored_crop(_as_bytes(picture)[:height, :width], *around), self.scale)[2:-2, 2:-2]
+        return downscale(mirrored_crop(as_bytes(picture)[:height, :width], *around), self.scale)[2:-2, 2:-2]
 
     def __str__(self) -> str:
         return f"downscaled {self.scale} times by MATLAB's bicubic"
 
 
-def _as_bytes(levels: ImageArray) -> Pixels:
+def as_bytes(levels: ImageArray) -> Pixels:
     return levels if levels.dtype == np.uint8 else np.rint(levels).clip(0, 255).astype(np.uint8)
 
 

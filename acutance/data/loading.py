@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from acutance.data.augment import Transform, flip_and_turn, shuffle_colours
+from acutance.data.chains import Chain, chain_of
 from acutance.data.clip_dataset import ClipDataset
 from acutance.data.degradations import Degradation
 from acutance.data.image_loader import ImageLoader
@@ -46,15 +47,16 @@ class Data:
 def load_images(
     recipe: ImageRecipe,
     survey: Survey,
-    degradation: Degradation,
+    degradation: Degradation | None = None,
     val_degradation: Degradation | None = None,
     transforms: Sequence[Transform] = (flip_and_turn,),
 ) -> Data:
     """Patches to train on, and whole images to score. Pairs are used as they are, and ground truth alone is degraded.
 
-    `val_degradation` stands in for `degradation` in validation, the test and `acutance evaluate`.
+    `val_degradation` stands in for `degradation` in validation, the test and `acutance evaluate`. The steps
+    of the recipe's own `degradation` follow either.
     """
-    scoring = val_degradation or degradation
+    degradation, scoring = _with_recipes(recipe, degradation, val_degradation)
     splits = _splits(recipe, survey, degradation, scoring, None)
     if recipe.augment and shuffle_colours not in transforms:
         transforms = (*transforms, shuffle_colours)
@@ -72,7 +74,11 @@ def load_images(
     )
     validation = ImageLoader(splits.validation, scoring, max_side=recipe.val_crop, **shape)
     data = Data.of(splits, patches, validation, ImageLoader(splits.test, scoring, **shape), scoring)
-    if str(scoring) != str(degradation) and recipe.val_data is None and any(s.input is None for s in splits.validation):
+    if (
+        scoring.description() != degradation.description()
+        and recipe.val_data is None
+        and any(s.input is None for s in splits.validation)
+    ):
         data.report.append(f"Validation inputs are {scoring}")
     return data
 
@@ -80,17 +86,26 @@ def load_images(
 def load_clips(
     recipe: VideoRecipe,
     survey: Survey,
-    degradation: Degradation,
+    degradation: Degradation | None = None,
     val_degradation: Degradation | None = None,
     **options: Any,
 ) -> Data:
     """The same for video: clips to train on, and whole videos to score. `options` are those of `ClipDataset`."""
-    scoring = val_degradation or degradation
+    degradation, scoring = _with_recipes(recipe, degradation, val_degradation)
     splits = _splits(recipe, survey, degradation, scoring, recipe.val_frames)
     options |= {"augment": recipe.augment, "cache_bytes": survey.cache_bytes, "survey": survey}
     clips = ClipDataset(splits.train, degradation, frames=recipe.frames, patch=recipe.patch, **options)
     validation = VideoLoader(splits.validation, None, scoring, recipe.val_frames, recipe.val_crop, survey=survey)
     return Data.of(splits, clips, validation, VideoLoader(splits.test, None, scoring, survey=survey), scoring)
+
+
+def _with_recipes(
+    recipe: PatchRecipe, training: Degradation | None, scoring: Degradation | None
+) -> tuple[Degradation, Degradation]:
+    scored_steps = recipe.val_degradation or recipe.degradation
+    return chain_of(recipe.degradation, recipe.scale, training), chain_of(
+        scored_steps, recipe.scale, scoring or training
+    )
 
 
 def _splits(
@@ -111,4 +126,12 @@ def _splits(
         check_sizes=False,
     )
     finders = (partial(find, simulated=str(degradation)) for degradation in (training, scoring))
-    return choose_splits(recipe, survey, *finders, val_frames=val_frames)
+    splits = choose_splits(recipe, survey, *finders, val_frames=val_frames)
+    is_degraded = not isinstance(training, Chain) or training.steps
+    if (recipe.pairs_only or not is_degraded) and any(scene.input is None for scene in splits.train):
+        remedy = "" if recipe.pairs_only else " Or say how to make inputs, such as --degradation '[jpeg]'."
+        raise UserError(
+            "This recipe trains on pairs, and the data is only ground truth. Name a dataset of pairs with --data, or "
+            f"its inputs with --inputs.{remedy}"
+        )
+    return splits

@@ -41,6 +41,7 @@ class Tiler:
     ) -> None:
         self.network, self._tiling, self._note, self._noted = network, tiling, note, False
         self._precision = usable_precision(precision, device_of(network))
+        self._precision = "fp32" if self._precision in network.unsafe_precisions else self._precision
         self._deep_precision = "fp32" if precision == "auto" else precision
         self._footprints: dict[str, Footprint] = {}
         self._side_that_fits: int | None = None

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import pytorch_msssim
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -28,3 +30,25 @@ def log_mse(result: Tensor, target: Tensor) -> Tensor:
 def psnr_gain(source: Tensor, result: Tensor, target: Tensor) -> Tensor:
     """In dB over `source`. Unlike a loss, it hardly depends on how hard the batch is, and so shows learning."""
     return (log_mse(source, target) - log_mse(result.detach(), target)) * (10 / math.log(10))
+
+
+def charbonnier(result: Tensor, target: Tensor, epsilon: float = 1e-3) -> Tensor:
+    """L1, rounded off near zero (Lai et al., "Deep Laplacian Pyramid Networks", CVPR 2017)."""
+    return ((result - target).square() + epsilon**2).sqrt().mean()
+
+
+def fft(result: Tensor, target: Tensor) -> Tensor:
+    """L1 between real and imaginary parts of the unnormalised spectra, as in MIMO-UNet (Cho et al., ICCV 2021)."""
+    return torch.view_as_real(torch.fft.fft2((result - target).float())).abs().mean()
+
+
+def ssim(result: Tensor, target: Tensor) -> Tensor:
+    """1 - SSIM."""
+    with torch.autocast(result.device.type, enabled=False):
+        return 1 - pytorch_msssim.ssim(result.float(), target.float(), data_range=1)
+
+
+def ms_ssim(result: Tensor, target: Tensor) -> Tensor:
+    """1 - MS-SSIM, for 161 pixels a side or more."""
+    with torch.autocast(result.device.type, enabled=False):
+        return 1 - pytorch_msssim.ms_ssim(result.float(), target.float(), data_range=1)

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 from acutance.lazy import lazy_imports
 
 if TYPE_CHECKING:
-    from acutance.metrics.per_image import LPIPS, MSSSIM, PSNR, SSIM, MeanLoss
+    from acutance.metrics.dists import DISTSDistance
+    from acutance.metrics.per_image import DISTS, LPIPS, MSSSIM, PSNR, SSIM, MeanLoss
     from acutance.metrics.perceptual import PerceptualDistance
 else:
     __getattr__, __dir__ = lazy_imports(__name__)
 
-__all__ = ["LPIPS", "MSSSIM", "PSNR", "SSIM", "MeanLoss", "PerceptualDistance"]
+__all__ = ["DISTS", "LPIPS", "MSSSIM", "PSNR", "SSIM", "DISTSDistance", "MeanLoss", "PerceptualDistance"]

@@ -13,6 +13,7 @@ from ignite.metrics import Metric
 from torch import Tensor
 
 from acutance.engine.distributed.collectives import barrier, gather
+from acutance.metrics.dists import DISTSDistance
 from acutance.metrics.perceptual import PerceptualDistance
 from acutance.metrics.protocols import PROTOCOLS
 from acutance.metrics.scorer import Scorer
@@ -86,6 +87,16 @@ class LPIPS(_Score):
         self._scorer = replace(self._scorer, perceptual=distance or PerceptualDistance())
 
 
+class DISTS(_Score):
+    """The mean of each image's DISTS, for pixels in 0..1. Lower is better."""
+
+    _name, higher_is_better = "dists", False
+
+    def __init__(self, protocol: str = "rgb", *, distance: DISTSDistance | None = None, **options: Any) -> None:
+        super().__init__(protocol, **options)
+        self._scorer = replace(self._scorer, dists=distance or DISTSDistance())
+
+
 class MeanLoss(_Mean):
     """The validation loss: the sum of the terms in the task's `Prediction`, each times its entry in `weights`, or 1."""
 
@@ -134,4 +145,5 @@ class ImageCount(_Mean):
 
 def metrics_of(scorer: Scorer) -> dict[str, Metric]:
     kinds = {"psnr": PSNR, "ssim": SSIM, "ms-ssim": MSSSIM, "lpips": partial(LPIPS, distance=scorer.perceptual)}
+    kinds["dists"] = partial(DISTS, distance=scorer.dists)
     return {name: kinds[name](scorer.protocol, crop=scorer.crop) for name in scorer.metrics}  # type: ignore[operator]

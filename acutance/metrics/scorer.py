@@ -9,12 +9,13 @@ from torch import Tensor
 from acutance.errors import UserError, listed
 from acutance.media.pixels import bits_of
 from acutance.metrics import strips
+from acutance.metrics.dists import DISTSDistance
 from acutance.metrics.perceptual import SMALLEST_SIDES, PerceptualDistance
 from acutance.metrics.protocols import prepare
 from acutance.metrics.scores import MS_SSIM_SIDE, SCORES, SSIM_WINDOW
 
 _SMALLEST_SIDES = {"psnr": 1, "ssim": SSIM_WINDOW, "ms-ssim": MS_SSIM_SIDE}
-METRICS = (*_SMALLEST_SIDES, "lpips")
+METRICS = (*_SMALLEST_SIDES, "lpips", "dists")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Scorer:
     crop: int = 0
     """Pixels cut from each border."""
     perceptual: PerceptualDistance | None = None
+    dists: DISTSDistance | None = None
 
     def __call__(self, result: Tensor, reference: Tensor, bits: int = 8) -> dict[str, Tensor]:
         """Each metric's value for each image of a batch."""
@@ -31,10 +33,11 @@ class Scorer:
         in_strips = self.protocol != "aligned" and result.shape[-2] * result.shape[-1] > strips.STRIP_PIXELS
         scores = {}
         for name in self.metrics:
-            if name == "lpips":
-                assert self.perceptual is not None
-                # LPIPS is calibrated on colour, and papers that score luma report it in colour too.
-                scores[name] = self.perceptual.each(*pair("rgb" if self.protocol in ("y", "gray") else self.protocol))
+            if name in ("lpips", "dists"):
+                distance = self.perceptual if name == "lpips" else self.dists
+                assert distance is not None
+                # Both are calibrated on colour, and papers that score luma report them in colour too.
+                scores[name] = distance.each(*pair("rgb" if self.protocol in ("y", "gray") else self.protocol))
             elif in_strips and name != "ms-ssim":
                 scores[name] = strips.score_in_strips(name, result, reference, self.protocol, bits, self.crop)
             else:
@@ -49,7 +52,11 @@ class Scorer:
 
     def require_sizes(self, sizes: Mapping[str, tuple[int, int]], other_remedy: str = "") -> None:
         """Refuse, before any work, the images that a metric cannot score."""
-        least = {**_SMALLEST_SIDES, "lpips": SMALLEST_SIDES[self.perceptual.backbone] if self.perceptual else 1}
+        least = {
+            **_SMALLEST_SIDES,
+            "dists": 1,
+            "lpips": SMALLEST_SIDES[self.perceptual.backbone] if self.perceptual else 1,
+        }
         name = max(self.metrics, key=least.__getitem__)
         side = least[name] + 2 * self.crop
         if small := [

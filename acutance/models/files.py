@@ -87,6 +87,11 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return content
 
 
+def read_file(path: Path) -> Mapping[str, Any]:
+    """All that any file of weights holds."""
+    return _read_model_file(path)[1] if path.suffix == ".safetensors" else _read_torch_file(path)
+
+
 def read_weights(path: Path) -> tuple[Mapping[str, Any] | None, Mapping[str, Any]]:
     """The network's description and its tensors. Another program's file gives None and all that it holds."""
     if path.suffix == ".safetensors":

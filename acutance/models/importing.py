@@ -27,6 +27,14 @@ def find_class(name: str | type[Any], base: type[T] = nn.Module) -> tuple[type[T
     if not isinstance(name, str):
         given = f"the class {name.__name__}" if isinstance(name, type) else f"an object of type {type(name).__name__}"
         raise UserError(f"network= takes a subclass of nn.Module or its import path, and was given {given}.")
+    found, path = find_object(name)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        wanted = "torch.nn.Module" if base is nn.Module else base.__name__
+        raise UserError(f"{name} is not a subclass of {wanted}. Name one, as MODULE:CLASS.")
+    return found, path
+
+
+def find_object(name: str) -> tuple[Any, str]:
     try:
         module_name, class_name = split_import_path(name)
     except ValueError as error:
@@ -39,16 +47,11 @@ def find_class(name: str | type[Any], base: type[T] = nn.Module) -> tuple[type[T
     found: Any = module
     for part in class_name.split("."):
         if not hasattr(found, part):
-            classes = [
-                key for key, value in vars(module).items() if isinstance(value, type) and issubclass(value, base)
-            ]
+            classes = [key for key, value in vars(module).items() if callable(value)]
             place = f" ({source})" if (source := getattr(module, "__file__", None)) else ""
             hint = suggest(class_name, classes) or " Check the name."
             raise UserError(f"The module {module_name}{place} has no class {class_name}.{hint}")
         found = getattr(found, part)
-    if not (isinstance(found, type) and issubclass(found, base)):
-        wanted = "torch.nn.Module" if base is nn.Module else base.__name__
-        raise UserError(f"{name} is not a subclass of {wanted}. Name one, as MODULE:CLASS.")
     return found, f"{module_name}:{class_name}"
 
 

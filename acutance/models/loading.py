@@ -12,7 +12,9 @@ from pydantic import TypeAdapter, ValidationError
 from torch import Tensor, nn
 
 from acutance.errors import UserError, listed
+from acutance.models import community
 from acutance.models.adapter import Adapter, adapt, construct
+from acutance.models.community import CommunityNetwork
 from acutance.models.files import model_file, read_weights
 from acutance.models.importing import NetworkName, find_class
 from acutance.models.network import NETWORKS, Network, RestorationNetwork, built_in_networks
@@ -47,7 +49,7 @@ class StoredModel:
     def unnamed(self) -> UserError:
         if self.architecture is None:
             return UserError(
-                f"{self.path} holds none of the known networks ({', '.join(built_in_networks())}). For a network of "
+                f"{self.path} holds no network that we or spandrel know. For a network of "
                 f"your own, add --network MODULE:CLASS (in Python, network=). Its keys are:{_keys(self.tensors)}"
             )
         newer = " If a newer release wrote the file, upgrade acutance." * self.architecture.startswith("MODULE:")
@@ -57,6 +59,8 @@ class StoredModel:
         )
 
     def build(self, name: NetworkName | None = None) -> Network:
+        if self.kind is CommunityNetwork and name is None:
+            return self._community()
         if name is None and self.kind is None:
             raise self.unnamed()
         kind, shown = (
@@ -83,6 +87,14 @@ class StoredModel:
             assumed = {"shake": 5} if self.is_shaken_if_video and network.window > 1 else network.trained_for
             network.trained_for, network.trained_on = self.trained_for or assumed, self.degradation
         self.load_into(network)
+        return network.eval()
+
+    def _community(self) -> CommunityNetwork:
+        try:
+            network = CommunityNetwork(self.tensors)
+        except UserError as error:
+            raise UserError(f"{self.path}: {error}.") from None
+        network.trained_for, network.trained_on = self.trained_for, self.degradation
         return network.eval()
 
     def require_room_for(self, kind: type[nn.Module]) -> None:
@@ -139,11 +151,25 @@ def read_model(source: Path, *, recognise: bool = True) -> StoredModel:
             if reason := kind.published_obstacle(tensors):
                 raise UserError(f"{path} {reason}")
             return StoredModel(path, tensors, name, kind.published_config(tensors) or {}, spell=kind.published_key)
+    known = [one for one in (candidates(content) if recognise else ()) if community.recognise(one.tensors)]
+    # A part of a network may pass for another, smaller one.
+    if whole := [
+        one
+        for one in known
+        if not any(
+            one.place.startswith(f"{other.place}.".lstrip(".")) and one.wrappers == other.wrappers
+            for other in known
+            if other is not one
+        )
+    ]:
+        tensors = choose(whole, path, usual=("params", "state_dict", "model")).tensors
+        return StoredModel(path, tensors, CommunityNetwork.architecture, {"name": community.recognise(tensors)})
     return StoredModel(path, content)
 
 
 def load_network(source: Path, network: NetworkName | None = None) -> Network:
     """A class that has not been imported needs `network`: itself, or its import path."""
+    network = None if isinstance(network, str) and network.isidentifier() else network  # A file tells its architecture.
     stored = read_model(source, recognise=network is None)
     try:
         return stored.build(network)

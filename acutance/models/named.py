@@ -14,17 +14,13 @@ class NamedModel:
     name: str
     task: str
     licence: str
-    fine_tuning: str
-    """The recipe that `--init` with this name takes, unless another is asked for."""
 
     @property
     def file(self) -> Path:
         return Path(__file__).parents[1] / "pretrained" / f"{self.name}.safetensors"
 
 
-NAMED_MODELS = {
-    model.name: model for model in [NamedModel("deblur-video", "video deblurring", "CC BY 4.0", "finetune")]
-}
+NAMED_MODELS = {model.name: model for model in [NamedModel("deblur-video", "video deblurring", "CC BY 4.0")]}
 
 
 def named_model(source: Path | str) -> NamedModel | None:

@@ -3,6 +3,7 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any, ClassVar, Self
 
 import torch
@@ -11,6 +12,7 @@ from torch.nn import functional as F
 
 from acutance.errors import UserError
 from acutance.models.cost import count_macs
+from acutance.models.state_dicts import tensors_of
 from acutance.registry import Registry, from_each_system
 
 State = tuple[Tensor, ...]
@@ -29,6 +31,8 @@ class Network(nn.Module):
     """The keys under which the authors' checkpoints hold state dicts. With none, the file is one."""
     compile_from: ClassVar[Mapping[str, float]] = {}
     """The multiply-accumulates from which `torch.compile` pays, under `cuda`, `cpu` and `cpu training`."""
+    unsafe_precisions: tuple[str, ...] = ()
+    """`auto` chooses fp32 in their place."""
     _given: dict[str, Any]
 
     def __init_subclass__(cls) -> None:
@@ -71,6 +75,10 @@ class Network(nn.Module):
     def describe_cost(self) -> str:
         return "compute not counted"
 
+    def published_tensors(self) -> dict[str, Tensor]:
+        """The weights, in the layout of the authors' checkpoints."""
+        return {self.published_key(key): value for key, value in tensors_of(self).items()}
+
     def compiled_parts(self) -> list[nn.Module]:
         return [module for module in self.modules() if isinstance(module, RepeatedBlock)] or [self]
 
@@ -92,6 +100,7 @@ class Network(nn.Module):
 
 def built_in_networks() -> dict[str, type[Network]]:
     from_each_system("network")
+    import_module("acutance.models.community")
     return {name: kind for name, kind in NETWORKS.items() if ":" not in name and issubclass(kind, Network)}
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from acutance.recipes.network import NetworkSettings
+from acutance.recipes.network import IMPORT_PATH, NetworkSettings
 from acutance.recipes.settings import Count, Position, Settings, Span, keys_of
 
 RECIPE_VERSION = 1
@@ -16,7 +16,7 @@ Keep = Count | Literal["all"]
 Batch = Annotated[int, Field(ge=1, le=65536)]
 Epochs = Annotated[float, Field(gt=0, le=10**7)]
 Protocol = Literal["rgb", "y", "gray", "aligned"]
-Metric = Literal["psnr", "ssim", "ms-ssim", "lpips"]
+Metric = Literal["psnr", "ssim", "ms-ssim", "lpips", "dists"]
 Backbone = Literal["alex", "vgg"]
 INPUTS = {"inputs": "data", "val_inputs": "val_data", "test_inputs": "test_data"}
 FORMER_KEYS = {"pictures_every": "log_images_every", "picture_zoom": "image_zoom"}
@@ -60,7 +60,7 @@ class Perceptual(Settings):
     backbone: Backbone = "alex"
     """the network that LPIPS compares features of"""
     weights: str | None = None
-    """a file with the backbone's ImageNet weights (default: torchvision downloads them)"""
+    """a file with the backbone's ImageNet weights (default: downloaded on first use)"""
 
 
 class TrainingSet(Settings):
@@ -86,6 +86,8 @@ class Recipe(Settings):
     """Names the run folder, and the folder `recipes/<experiment>/` of YAML files."""
     ARCHITECTURES: ClassVar[tuple[str, ...]] = ()
     """The networks that the experiment trains. With none named, `init` may be any."""
+    NETWORK_FROM_INIT: ClassVar[bool] = False
+    """Whether the network that a recipe file names gives way to that of `init`."""
     COMMAND: ClassVar[str] = "restore"
     """The command that puts the trained model to use."""
     EXAMPLE: ClassVar[str] = "blurred.mp4 restored.mp4"
@@ -94,7 +96,15 @@ class Recipe(Settings):
     """The validation score that a plateau is seen in: `loss`, where the task's predictions have one."""
     BEST_BY: ClassVar[tuple[str, ...]] = ("psnr",)
     """The default of `best_by`, then any scores that the summary notes beside it."""
-    PATHS: ClassVar[tuple[str, ...]] = ("data", "val_data", "test_data", *INPUTS, "init", "lpips.weights")
+    PATHS: ClassVar[tuple[str, ...]] = (
+        "data",
+        "val_data",
+        "test_data",
+        *INPUTS,
+        "init",
+        "lpips.weights",
+        "vgg_weights",
+    )
     FREE_ON_RESUME: ClassVar[frozenset[str]] = frozenset(
         [
             "test_data",
@@ -112,6 +122,7 @@ class Recipe(Settings):
             "keep_samples",
             "metrics",
             "lpips.weights",
+            "vgg_weights",
             "save_results",
             "workers",
             "frame_memory",
@@ -176,10 +187,12 @@ class Recipe(Settings):
     crop: Annotated[int, Field(ge=0)] | None = None
     """pixels cut from each border before scoring (default: the network's scale under y, else none)"""
     metrics: tuple[Metric, ...] = ("psnr", "ssim")
-    """of psnr, ssim, ms-ssim and lpips; psnr is always scored"""
+    """of psnr, ssim, ms-ssim, lpips and dists; psnr is always scored"""
     best_by: str = Field(default="psnr", min_length=1)
     """the validation score that picks the best model: one of the metrics, or loss"""
     lpips: Perceptual = Perceptual()
+    vgg_weights: str | None = None
+    """a file with VGG16's ImageNet weights (default: downloaded on first use)"""
     validate_every: int = Field(default=1000, ge=0)
     """in steps; 0 turns validation off"""
     validate_every_epochs: Epochs | None = None
@@ -251,6 +264,14 @@ class Recipe(Settings):
             and getattr(self.schedule, key) not in (getattr(Schedule(), key), self.steps)
         }
 
+    def imports(self) -> list[str]:
+        """The import paths that it names. Only the user may ask for these, and no stored run."""
+        return [self.import_path] if self.import_path and ":" in self.import_path else []
+
+    def loss_weights(self) -> dict[str, float]:
+        """By term, for those that the recipe sets."""
+        return {"lpips": self.lpips.loss_weight} if self.lpips.loss_weight else {}
+
     def network_arguments(self) -> dict[str, Any]:
         """For the constructor of the experiment's network: the keys under `network`."""
         group = getattr(self, "network", Settings())
@@ -298,7 +319,7 @@ class Recipe(Settings):
 
     @classmethod
     def present_name(cls, key: str) -> str:
-        return key if key in cls.model_fields else FORMER_KEYS.get(key, key)
+        return key if key in keys_of(cls) else (FORMER_KEYS | {"network.name": IMPORT_PATH}).get(key, key)
 
     @model_validator(mode="before")
     @classmethod
@@ -310,6 +331,12 @@ class Recipe(Settings):
     def _one_kind_of_data(self) -> Self:
         if self.datasets and self.data != "builtin":
             raise ValueError("both data and datasets are set. Make the data an entry of datasets")
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_validation_loss(self) -> Self:
+        if self.best_by == "loss" != self.WATCHED:
+            raise ValueError(f"{self.experiment} has no validation loss. Set best_by to one of the metrics")
         return self
 
     @model_validator(mode="after")

@@ -1,24 +1,28 @@
 """The training command's flags: one for each recipe key, and a few that only steer this invocation."""
 
 import argparse
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from acutance.command_line import Parser, add_compile_flag, add_process_flags, duration, positive, user_path
-from acutance.models.named import named_model
 from acutance.recipes.base import FORMER_KEYS, Recipe
 from acutance.recipes.network import ARGUMENTS, IMPORT_PATH
-from acutance.recipes.reading import DEFAULT_RECIPE, Layer, named_recipes
+from acutance.recipes.reading import DEFAULT_RECIPE, FINE_TUNING, Layer, named_recipes
 from acutance.recipes.settings import keys_of
+from acutance.recipes.values import NOTHING
 
 _METAVARS = {
-    IMPORT_PATH: "MODULE:CLASS",
+    IMPORT_PATH: "NAME|MODULE:CLASS",
     ARGUMENTS: "YAML",
     "datasets": "YAML",
     "init": "MODEL",
     "phases": "YAML",
+    "losses": "YAML",
+    "degradation": "YAML",
+    "val_degradation": "YAML",
     "best_by": "SCORE",
 }
 
@@ -39,14 +43,24 @@ class Flags:
     dry_run: bool
     compile: bool | None = None
     cache: Path | None = None
+    samples: Path | None = None
     command: tuple[str, ...] = ()
     """What stands before the flags, for hints."""
 
 
-def default_recipe(kind: type[Recipe], overrides: Layer) -> str:
+def default_recipe(overrides: Layer) -> str:
     """The quick recipe's learning rate would wreck a pretrained model."""
-    model = named_model(overrides.get("init", ""))
-    return model.fine_tuning if model and model.fine_tuning in named_recipes(kind) else DEFAULT_RECIPE
+    return DEFAULT_RECIPE if overrides.get("init", "") in NOTHING else FINE_TUNING
+
+
+def _default_out(kind: type[Recipe], recipe: str | None, overrides: Layer) -> Path:
+    out = Path("runs", f"{kind.experiment}-{Path(recipe or default_recipe(overrides)).stem}")
+    # The first release took the quick recipe, and its folder, for --init too.
+    former = out.with_name(f"{kind.experiment}-{DEFAULT_RECIPE}") / "recipe.yaml"
+    if recipe is None and not out.exists() and former.is_file():
+        began_from = f"\ninit: {os.path.realpath(Path(overrides.get('init', '')).expanduser())}\n"
+        return former.parent if os.fsencode(began_from) in former.read_bytes() else out
+    return out
 
 
 def _folder(text: str) -> Path:
@@ -57,11 +71,11 @@ def _folder(text: str) -> Path:
 
 def parse_flags(kind: type[Recipe], argv: Sequence[str] | None, command: tuple[str, ...]) -> Flags:
     parser = Parser(prog=" ".join(command).replace("%", "%%"), description=kind.__doc__, usage="%(prog)s [flags]")
-    add = parser.add_argument
+    add, names = parser.add_argument, ", ".join(named_recipes(kind) or [DEFAULT_RECIPE])
     add(
         "--recipe",
         metavar="NAME_OR_FILE",
-        help=f"{', '.join(named_recipes(kind) or [DEFAULT_RECIPE])} or a YAML file (default: quick)",
+        help=f"{names} or a YAML file (default: quick, or finetune with --init)",
     )
     add("--out", type=_folder, metavar="DIR", help=f"the run folder (default: runs/{kind.experiment}-<recipe>)")
     add_process_flags(parser)
@@ -74,6 +88,7 @@ def parse_flags(kind: type[Recipe], argv: Sequence[str] | None, command: tuple[s
     add("--print-config", action="store_true", help="print the resolved recipe and stop")
     add("--dry-run", action="store_true", help="check all, try each phase, and print the memory and time needed")
 
+    add("--samples", type=user_path, metavar="FILE.png", help="with --dry-run: save a sheet of training samples")
     keys, group = keys_of(kind), parser.add_argument_group("recipe keys")
     for key, field in keys.items():
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
@@ -94,7 +109,7 @@ def parse_flags(kind: type[Recipe], argv: Sequence[str] | None, command: tuple[s
     given = vars(parser.parse_args(argv))
     overrides = {key: given.pop(key) for key in keys if key in given}
     overrides = {key: " ".join(value) if isinstance(value, list) else value for key, value in overrides.items()}
-    out = given.pop("out") or Path(
-        "runs", f"{kind.experiment}-{Path(given['recipe'] or default_recipe(kind, overrides)).stem}"
-    )
+    out = given.pop("out") or _default_out(kind, given["recipe"], overrides)
+    if given["samples"] and not (given["dry_run"] and given["samples"].suffix.lower() == ".png"):
+        parser.error("--samples names a .png file, and goes with --dry-run")
     return Flags(overrides=overrides, out=out, command=command, **given)

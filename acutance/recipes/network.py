@@ -14,7 +14,7 @@ class NetworkSettings(Settings):
     """A recipe's `network` group. Subclass it with the arguments of your network's constructor."""
 
     import_path: str | None = None
-    """train your own nn.Module in place of the experiment's, such as my_nets:Tiny"""
+    """another network in place of the experiment's: an architecture, such as SPAN, or a class, such as my_nets:Tiny"""
     arguments: dict[str, Any] = Field(default={})
     """for its constructor, as YAML: '{width: 16}'"""
 
@@ -25,4 +25,4 @@ class NetworkSettings(Settings):
     @field_validator("import_path")
     @classmethod
     def _one_spelling(cls, path: str | None) -> str | None:
-        return path if path is None else ":".join(split_import_path(path))
+        return path if path is None or path.isidentifier() else ":".join(split_import_path(path))

@@ -1,17 +1,22 @@
 """The settings of systems that learn to restore patches of images or of video."""
 
+import json
+import re
 from statistics import fmean
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from acutance.console import counted
+from acutance.errors import suggest
 from acutance.recipes.base import Batch, Recipe
 from acutance.recipes.network import NetworkSettings
 from acutance.recipes.settings import Count, Settings, Span
 from acutance.recipes.shapes import Shape, patch_errors
 
 Patch = Annotated[int, Field(ge=4, le=4096)]
+
+LOSSES = ("l1", "mse", "charbonnier", "fft", "ssim", "ms-ssim", "perceptual", "lpips", "dists", "gan")
 
 
 class Phase(Settings):
@@ -26,6 +31,15 @@ class Phase(Settings):
     lr: Annotated[float, Field(gt=0)] | None = None
 
 
+class Discriminator(Settings):
+    width: int = Field(default=64, ge=1, le=512)
+    """channels of the U-Net that the gan loss trains"""
+    lr: Annotated[float, Field(gt=0)] | None = None
+    """its learning rate (default: lr)"""
+    init: str | None = None
+    """a run, a checkpoint or a Real-ESRGAN discriminator, to start it from"""
+
+
 class PatchRecipe(Recipe):
     network: NetworkSettings = NetworkSettings()
     start: Literal["published", "identity"] = "published"
@@ -34,6 +48,16 @@ class PatchRecipe(Recipe):
     """the side of a training input, in every phase"""
     augment: bool = False
     """beyond flips and turns: prefer crops with detail, and vary colours, scale and contrast"""
+    degradation: tuple[Any, ...] = Field(default=(), max_length=100)
+    """steps that make inputs of ground truth, after the experiment's own, as YAML: '[blur, jpeg: {quality: 40..90}]'"""
+    val_degradation: tuple[Any, ...] = Field(default=(), max_length=100)
+    """the same for validation, the test and evaluate (default: degradation)"""
+    pairs_only: bool = False
+    """refuse data that is only ground truth"""
+    weight_decay: float = Field(default=0, ge=0)
+    """for adam and adamw"""
+    betas: tuple[Annotated[float, Field(ge=0, lt=1)], ...] = Field(default=(), max_length=2)
+    """the optimiser's two (default: 0.9 0.999, and 0.95 0.99 for soap)"""
     blur_folder: Literal["blur_gamma", "blur"] = "blur_gamma"
     """which to use where a video has both"""
     folders: Literal["auto", "videos", "photographs"] = "auto"
@@ -70,11 +94,27 @@ class PatchRecipe(Recipe):
         # What a user's own network needs is known only once it is imported.
         return [] if self.import_path else patch_errors(self.shapes, self.multiple)
 
+    def imports(self) -> list[str]:
+        texts = re.findall(r'"([^"\s]+:[^\W\d][\w.]*)"', json.dumps([self.degradation, self.val_degradation]))
+        return [*super().imports(), *texts]
+
+    def optimizer_options(self) -> dict[str, Any]:
+        """For `create_optimizer`."""
+        return {"weight_decay": self.weight_decay} | ({"betas": self.betas} if self.betas else {})
+
+    @model_validator(mode="after")
+    def _fits_the_optimizer(self) -> Self:
+        if self.weight_decay and getattr(self, "optimizer", None) == "soap":
+            raise ValueError("soap has no weight decay. Set weight_decay to 0, or choose another optimizer")
+        if len(self.betas) == 1:
+            raise ValueError("betas is two numbers, such as 0.9 0.99")
+        return self
+
 
 class VideoRecipe(PatchRecipe):
     """For a network that takes video, and `data.load_clips`."""
 
-    SHAPE_OPTIMIZERS: ClassVar[tuple[str, ...]] = ("optimizer",)
+    SHAPE_OPTIMIZERS: ClassVar[tuple[str, ...]] = ("optimizer", "betas")
 
     optimizer: Literal["adam", "soap"] = "adam"
     """soap learns more in a short run"""
@@ -96,12 +136,16 @@ class ImageRecipe(PatchRecipe):
     EXAMPLE = "input.png restored.png"
     WATCHED = "loss"
     PHASE_KEYS = ("patch", "batch", "lr")
-    SHAPE_OPTIMIZERS = ("optimizer",)
+    SHAPE_OPTIMIZERS = ("optimizer", "betas", "discriminator.width")
+    PATHS = (*Recipe.PATHS, "discriminator.init")
+    PIXEL_TERMS: ClassVar[tuple[str, ...]] = ("l1", "mse")
+    """The task's own terms that `losses` take the place of."""
 
     optimizer: Literal["adam", "adamw", "soap"] = "adam"
     """soap learns more in a short run"""
-    weight_decay: float = Field(default=0, ge=0)
-    """for adam and adamw"""
+    losses: dict[str, Annotated[float, Field(ge=0)]] = Field(default={}, max_length=50)
+    """weights by name, in place of the experiment's pixel loss, as YAML: '{l1: 1, perceptual: 1, gan: 0.1}'"""
+    discriminator: Discriminator = Discriminator()
     phases: tuple[Phase, ...] = ()
     """stages in order, as YAML: '[{length: 500, patch: 64, batch: 8}, ...]'; the last goes on to the end"""
 
@@ -119,8 +163,23 @@ class ImageRecipe(PatchRecipe):
             else super().outline()
         )
 
-    @model_validator(mode="after")
-    def _fits_together(self) -> Self:
-        if self.weight_decay and self.optimizer == "soap":
-            raise ValueError("soap has no weight decay. Set weight_decay to 0, or optimizer to adamw")
-        return self
+    def imports(self) -> list[str]:
+        return [*super().imports(), *(name for name in self.losses if ":" in name)]
+
+    def loss_weights(self) -> dict[str, float]:
+        replaced = dict.fromkeys(self.PIXEL_TERMS, 0.0) if self.losses else {}
+        return super().loss_weights() | replaced | {name.rpartition(":")[2]: w for name, w in self.losses.items()}
+
+    @field_validator("losses")
+    @classmethod
+    def _known_losses(cls, weights: dict[str, float]) -> dict[str, float]:
+        spelled = {name if ":" in name else name.lower().replace("_", "-"): weight for name, weight in weights.items()}
+        spelled = {"gan" if name == "adversarial" else name: weight for name, weight in spelled.items()}
+        for name in spelled:
+            if name not in LOSSES and ":" not in name:
+                raise ValueError(
+                    f"there is no loss {name}.{suggest(name, LOSSES)} Use {', '.join(LOSSES)} or MODULE:NAME"
+                )
+        if weights and not any(weights.values()):
+            raise ValueError("all weights are 0")
+        return spelled

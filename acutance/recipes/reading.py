@@ -25,7 +25,8 @@ Layer = dict[str, Any]
 """Values by dotted key. Later layers override earlier ones."""
 
 DOES_NOT_FIT = "The recipe does not fit the network:"
-DEFAULT_RECIPE = "quick"
+DEFAULT_RECIPE, FINE_TUNING = "quick", "finetune"
+_SAFE_STEPS = {"optimizer": "adam", "lr": "2e-5"}
 _OURS = Path(str(resources.files("acutance"))) / "experiments"
 
 
@@ -57,6 +58,9 @@ def read_layers(
         path = editions.get(f"{name}.{edition}", path)
     if name == DEFAULT_RECIPE and not path.is_file():
         return [{}]  # A recipe's class may have defaults enough.
+    if name == FINE_TUNING and not path.is_file():
+        safe = {key: value for key, value in _SAFE_STEPS.items() if key in keys_of(kind) and not users_only}
+        return [*read_layers(kind, DEFAULT_RECIPE, users_only=users_only), safe]
     if not path.is_file():
         raise UserError(
             f"There is no recipe or file {name}.{suggest(name, named)} The recipes: {', '.join(named) or 'none'}."

@@ -96,8 +96,13 @@ def read_value(value: Any, annotation: Any, where: str) -> Any:
     if isinstance(value, str):
         if value in NOTHING and (NoneType in kinds or is_list or origin is dict):
             return None if NoneType in kinds else [] if is_list else {}
-        if is_table or is_group(kind) or origin is dict:
+        if is_table or is_group(kind) or origin is dict or (is_list and item is Any):
             value = load_yaml(value.encode(), where)
+            value = (
+                {str(value): 1}
+                if origin is dict and item is not Any and isinstance(value, str) and value.isidentifier()
+                else value
+            )
         elif is_list:
             value = value.strip("[]").replace(",", " ").split()
         else:
@@ -105,11 +110,13 @@ def read_value(value: Any, annotation: Any, where: str) -> Any:
     if value is None:
         return None
     if is_list:
-        return _read_list(value, item, is_table, where)
+        return _read_list(
+            [value] if item is Any and not isinstance(value, list | tuple) else value, item, is_table, where
+        )
     if is_group(kind):
         return _read_group(value, kind, where)
     if origin is dict and isinstance(value, dict):
-        return {_name(key, where, True): read_value(inner, item, where) for key, inner in value.items()}
+        return {_name(key, where, inner == ""): read_value(inner, item, where) for key, inner in value.items()}
     if origin is dict or isinstance(value, list | dict):
         raise UserError(f"{where} takes {'a mapping, such as {width: 16}' if origin is dict else 'a plain value'}.")
     return value
@@ -166,8 +173,8 @@ def _alternatives(annotation: Any) -> list[Any]:
     return [annotation]
 
 
-def _name(key: Any, where: str, is_outermost: bool = False) -> str:
-    if not isinstance(name := _by_spelling(key, where), str) or (is_outermost and re.search("[:=]", name)):
+def _name(key: Any, where: str, lacks_value: bool = False) -> str:
+    if not isinstance(name := _by_spelling(key, where), str) or (lacks_value and re.search("[:=]", name)):
         raise UserError(f"{where}: {name!r} is not a name. Write each as in {{width: 16}}, with the space.")
     return name
 

@@ -7,23 +7,30 @@ import resource
 import shutil
 import sys
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
+import ignite.distributed as idist
 import torch
 from ignite.engine import Engine
 
 from acutance import handlers
-from acutance.console import counted, say, spelled_duration
-from acutance.engine import TrainerEvents, state_of
+from acutance.console import counted, is_first_process, say, spelled_duration
+from acutance.engine import TrainerEvents, TrainingLoader, state_of
 from acutance.engine.distributed.collectives import all_reduce_max
 from acutance.files import nearest_existing
 from acutance.handlers.checkpoint import snapshot
+from acutance.media.image_writer import write_image
+from acutance.media.pixels import to_tensor
+from acutance.media.sheet import contact_sheet, tiles_of
 
 if TYPE_CHECKING:
     from acutance.training.run import Run
 
+_SHEET_SAMPLES, _SHEET_COLUMNS = 18, 3
 _QUICK_STEP_SECONDS, _TIMED_SECONDS, _MOST_STEPS = 20, 1, 10
 
 
@@ -69,7 +76,28 @@ def dry_run(run: Run[Any], trainer: Engine) -> None:
         lines.append(f"  Warning: {counted(skipped, 'update')} had to be skipped.")
     lines += [_memory(run.device), _disk(run, trainer)]
     lines.append(f"Expected duration: about {spelled_duration(total)}{f', from step {done:,} on' * (done > 0)}")
-    say("Dry run, which wrote nothing:", *lines, result=True)
+    if run.flags.samples is not None and is_first_process():
+        _save_samples(run, run.flags.samples)
+    wrote = f"only {run.flags.samples}" if run.flags.samples else "nothing"
+    say(f"Dry run, which wrote {wrote}:", *lines, result=True)
+
+
+def _save_samples(run: Run[Any], file: Path) -> None:
+    """The first that training would see, as inputs beside their targets. Of a clip, the first frame."""
+    loader, shown = TrainingLoader(run.data.train, _SHEET_SAMPLES * idist.get_world_size(), seed=run.recipe.seed), {}
+    batch = next(iter(loader))
+    sides = (
+        batch
+        if isinstance(batch, Mapping)
+        else dict(zip(("input", "target"), batch, strict=False))
+        if isinstance(batch, list | tuple)
+        else {"target": batch}
+    )
+    for column in range(_SHEET_COLUMNS):
+        for side in ("input", "target") if "input" in sides else ("target",):
+            images = to_tensor(sides[side][column::_SHEET_COLUMNS])
+            shown[side + " " * column] = images[:, 0] if images.ndim == 5 else images
+    write_image(contact_sheet(tiles_of(shown, _SHEET_SAMPLES, 256)), file)
 
 
 def _try_phases(run: Run[Any], trainer: Engine, done: int) -> list[_Trial]:

@@ -25,6 +25,7 @@ from acutance.models.files import describe, step_of_model
 from acutance.models.loading import read_model
 from acutance.models.named import RUN_MODELS
 from acutance.models.network import RestorationNetwork
+from acutance.recipes.base import Recipe
 
 if TYPE_CHECKING:
     from acutance.training.run import Run
@@ -72,6 +73,26 @@ def fit(run: Run[Any], trainer: Engine) -> None:
         if run.data.test is not None:
             summarise(test=_score_best(run, state.task, run.data.test))
         summarise(finished=True, ended=datetime.now(UTC).isoformat(timespec="seconds"), checksums=folder.checksums())
+
+
+def unused_keys(recipe: Recipe, trainer: Engine) -> list[str]:
+    """Warnings of keys that are set, and act only through a handler that the experiment has not attached."""
+    attached = {
+        type(getattr(call, "__self__", None)) for calls in trainer._event_handlers.values() for call, *_ in calls
+    }
+    needs = {
+        "clip_norm or clip_value": (recipe.clip_norm or recipe.clip_value, handlers.GradientClipping),
+        "phases": (getattr(recipe, "phases", None), handlers.Phases),
+        "schedule": (
+            recipe.schedule.warmup or recipe.schedule.kind not in ("constant", "plateau"),
+            handlers.LearningRateSchedule,
+        ),
+    }
+    return [
+        f"Warning: the recipe's {key} has no effect, since the experiment attaches no {kind.__name__}."
+        for key, (is_set, kind) in needs.items()
+        if is_set and not any(issubclass(one, kind) for one in attached)
+    ]
 
 
 def _score_best(run: Run[Any], task: Task, loader: Iterable[Any]) -> dict[str, Any]:

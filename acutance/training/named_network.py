@@ -1,15 +1,19 @@
 """Building the network that a recipe names by its import path, and refusing one that the run could not train."""
 
 from contextlib import suppress
+from inspect import signature
+from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from acutance.errors import UserError
-from acutance.models.adapter import Adapter, adapt, try_on
+from acutance.errors import UserError, suggest
+from acutance.models.adapter import Adapter, adapt, construct, try_on
+from acutance.models.community import CommunityNetwork, community_names
 from acutance.models.importing import find_class
-from acutance.models.network import ImageNetwork, RestorationNetwork, can_start_as_identity
+from acutance.models.loading import load_model
+from acutance.models.network import ImageNetwork, Network, RestorationNetwork, built_in_networks, can_start_as_identity
 from acutance.models.state_dicts import tensors_of
 from acutance.problems import Problems
 from acutance.recipes.base import Recipe
@@ -21,17 +25,50 @@ from acutance.recipes.shapes import Shape, patch_errors
 _MORE_SAMPLES = "Raise --batch, or lower --nproc or --accumulate"
 
 
-def named_network(recipe: PatchRecipe) -> Adapter:
-    assert recipe.import_path is not None
-    network = adapt(*find_class(recipe.import_path), recipe.network.arguments, recipe.channels)
+def named_network(recipe: PatchRecipe, weights: Path | None = None) -> RestorationNetwork:
+    """`weights` are those that it will be given. spandrel builds a network from them."""
+    name = str(recipe.import_path)
+    network: RestorationNetwork
+    if ":" in name:
+        network = adapt(*find_class(name), recipe.network.arguments, recipe.channels)
+    else:
+        network = _architecture(name, recipe, weights)
     if isinstance(recipe, ImageRecipe) and not isinstance(network, ImageNetwork):
         raise UserError(
             f"{network.architecture} takes a window of frames, and {recipe.experiment} trains on single images. "
             "Train it with vdblr, or derive it from nn.Module."
         )
     require_shape(network, recipe)
-    network.initialise(recipe.start)
+    if ":" in name or weights is None:
+        network.initialise(recipe.start)
     return network
+
+
+def _architecture(name: str, recipe: PatchRecipe, weights: Path | None) -> RestorationNetwork:
+    if weights is not None:
+        network = load_model(weights)
+        if name.lower().removeprefix("real") != (found := name_of(network)).lower().removeprefix("real"):
+            raise UserError(f"{weights} holds a {found}, and the network is to be {name}. Leave out --network.")
+        return network
+    ours = {key: kind for key, kind in built_in_networks().items() if issubclass(kind, RestorationNetwork)}
+    del ours[CommunityNetwork.architecture]
+    if kind := ours.get(name.lower()):
+        shape = {
+            key: getattr(recipe, key) for key in {"scale", "channels"} & signature(kind.__init__).parameters.keys()
+        }
+        return construct(kind, name, shape | recipe.network.arguments)  # type: ignore[return-value]
+    theirs = {known.lower(): known for known in community_names()}
+    if name.lower() not in theirs:
+        known = [*ours, *theirs.values()]
+        raise UserError(
+            f"There is no architecture {name}.{suggest(name, known)} A class of your own is MODULE:CLASS. "
+            f"The architectures: {', '.join(known)}."
+        )
+    return CommunityNetwork.named(theirs[name.lower()], recipe.network.arguments, recipe.scale, recipe.channels)
+
+
+def name_of(network: Network) -> str:
+    return network.name if isinstance(network, CommunityNetwork) else network.architecture
 
 
 def require_shape(network: RestorationNetwork, recipe: PatchRecipe) -> None:
@@ -39,16 +76,18 @@ def require_shape(network: RestorationNetwork, recipe: PatchRecipe) -> None:
         if found != wanted:
             flag = f", or set --network.{key} {found}" if f"network.{key}" in recipe.flat() else ""
             raise UserError(
-                f"{network.architecture} has {key} {found}, and this {recipe.experiment} recipe has {key} {wanted}. "
+                f"{name_of(network)} has {key} {found}, and this {recipe.experiment} recipe has {key} {wanted}. "
                 f"Change the network or its arguments{flag * ((key, found) != ('scale', 1))}."
             )
 
 
-def tried_network(recipe: Recipe, processes: int, problems: Problems) -> Adapter | None:
+def tried_network(
+    recipe: Recipe, processes: int, weights: Path | None, problems: Problems
+) -> RestorationNetwork | None:
     """A copy to throw away, that has run as training will run it. None where the recipe names none."""
     if recipe.import_path is None or not isinstance(recipe, PatchRecipe):
         return None
-    network, name = named_network(recipe).train(), recipe.import_path
+    network, name = named_network(recipe, weights).train(), recipe.import_path
     problems.report(f"{name} cannot be trained. Set --patch:", patch_errors(recipe.shapes, network.multiple))
     problems.report(
         f"A model file holds only tensors, and these of {name} are none. Make them buffers:",
@@ -67,7 +106,7 @@ def tried_network(recipe: Recipe, processes: int, problems: Problems) -> Adapter
     return network
 
 
-def notes_on_batch_norm(network: Adapter | None, recipe: Recipe, processes: int) -> list[str]:
+def notes_on_batch_norm(network: RestorationNetwork | None, recipe: Recipe, processes: int) -> list[str]:
     """Over whole feature maps, it does run on one sample, but as an instance norm."""
     if network is None or not isinstance(recipe, PatchRecipe):
         return []
@@ -83,7 +122,7 @@ def _fewest(shape: Shape, recipe: Recipe, processes: int) -> int:
 
 
 def _try_training(
-    network: Adapter, shape: Shape, samples: int, recipe: Recipe, processes: int, problems: Problems
+    network: RestorationNetwork, shape: Shape, samples: int, recipe: Recipe, processes: int, problems: Problems
 ) -> Tensor | None:
     try:
         return try_on(network, shape.patch, shape.patch, batch=samples)

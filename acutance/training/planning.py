@@ -19,11 +19,14 @@ from acutance.engine.loaders import steps_per_epoch
 from acutance.engine.precision import usable_precision
 from acutance.errors import UserError, listed
 from acutance.files import write_text
+from acutance.losses.adversarial import new_discriminator
 from acutance.metrics.scorer import Scorer
+from acutance.models.adapter import Adapter
 from acutance.models.checkpoint_folder import Newest
 from acutance.models.loading import read_model
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags
+from acutance.recipes.patches import ImageRecipe
 from acutance.recipes.reading import ignored_keys, to_yaml
 from acutance.training.caching import prepare_cache
 from acutance.training.folder import RunFolder
@@ -61,7 +64,14 @@ def plan_run(
     frame_memory = min(recipe.frame_memory * 1e9 / processes, usable_memory() / 2 / (flags.nproc or 1))
     cache_bytes = int(frame_memory / max(1, workers))
     headers = folder / "headers.json"
-    checked = check(recipe, load_data, processes, headers if stored else None, cache_bytes)
+    weights = (
+        stored.newest.path
+        if stored and stored.newest
+        else folder.path
+        if stored
+        else flags.resume or (recipe.init and Path(recipe.init)) or None
+    )
+    checked = check(recipe, load_data, processes, headers if stored else None, cache_bytes, weights)
     recipe = recipe.in_steps(steps_per_epoch(len(checked.data.train), recipe.batch))
     newest, lost_best = None, None
     if stored is None:
@@ -96,6 +106,8 @@ def plan_run(
     settled = {"precision": precision if recipe.precision == "auto" else recipe.precision}
     recipe = recipe.model_copy(update=settled).scaled(1, digits=0)
 
+    if stored is None and flags.resume is None and isinstance(recipe, ImageRecipe) and recipe.losses.get("gan"):
+        new_discriminator(recipe.discriminator.width, recipe.discriminator.init)  # Refuses a file that does not fit.
     folder.require_writable()
     prepare_cache(checked.data.train, flags)
     source = stored.resumed_from if stored else str(flags.resume.resolve()) if flags.resume else None
@@ -127,7 +139,7 @@ def plan_run(
 
 def _require_fit(checked: Checked, source: Path | str | None) -> None:
     """Unlike ours, a user's class can change while its recipe stays the same."""
-    if checked.named_network is not None and source is not None:
+    if isinstance(checked.named_network, Adapter) and source is not None:
         read_model(Path(source), recognise=False).initialise(checked.named_network)
 
 

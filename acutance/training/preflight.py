@@ -10,12 +10,14 @@ from acutance.console import counted
 from acutance.data.header_record import HeaderRecord
 from acutance.data.loading import Data, ScoredLoader
 from acutance.data.survey import Survey
-from acutance.metrics.perceptual import SMALLEST_SIDES, PerceptualDistance
+from acutance.metrics.dists import DISTSDistance
+from acutance.metrics.perceptual import PerceptualDistance
 from acutance.metrics.scorer import METRICS, Scorer, usual_crop
-from acutance.models.adapter import Adapter
+from acutance.models.network import RestorationNetwork
 from acutance.problems import Problems
 from acutance.recipes.base import Recipe
 from acutance.recipes.reading import DOES_NOT_FIT
+from acutance.training.named_losses import named_losses, smallest_sides, vgg_file
 from acutance.training.named_network import notes_on_batch_norm, tried_network
 
 R = TypeVar("R", bound=Recipe)
@@ -25,7 +27,7 @@ R = TypeVar("R", bound=Recipe)
 class Checked:
     data: Data
     scorer: Scorer
-    named_network: Adapter | None
+    named_network: RestorationNetwork | None
     """A copy to throw away, where the recipe names a user's network."""
     headers: HeaderRecord
     """For the next `check`."""
@@ -34,19 +36,27 @@ class Checked:
 
 
 def check(
-    recipe: R, load_data: Callable[[R, Survey], Data], processes: int, record: Path | None, cache_bytes: int = 0
+    recipe: R,
+    load_data: Callable[[R, Survey], Data],
+    processes: int,
+    record: Path | None,
+    cache_bytes: int = 0,
+    weights: Path | None = None,
 ) -> Checked:
     """Raise one `UserError` with every problem.
 
     `record` is that of the run that is being resumed, and need not exist. Files that it knows are forgiven damage.
     """
     survey, network, data = Survey(HeaderRecord.read(record), cache_bytes), None, None
-    survey.report(DOES_NOT_FIT, recipe.validation_errors() + _lpips_errors(recipe))
+    survey.report(DOES_NOT_FIT, recipe.validation_errors() + _small_target_errors(recipe))
     with survey.attempt():
-        network = tried_network(recipe, processes, survey)
+        network = tried_network(recipe, processes, weights, survey)
     with survey.attempt():
         data = load_data(recipe, survey)
     scorer = _checked_scorer(recipe, data, survey)
+    if not survey.count():
+        with survey.attempt():
+            named_losses(recipe, scorer)
     headers = survey.finish()
     assert data is not None, "load_data must return a Data"
     notes = _large_batches(recipe, len(data.train)) + notes_on_batch_norm(network, recipe, processes)
@@ -54,20 +64,26 @@ def check(
     return Checked(replace(data, report=report), scorer, network, headers, survey.validation_changes())
 
 
-def _lpips_errors(recipe: Recipe) -> list[str]:
-    lpips = recipe.lpips
-    if lpips.loss_weight and (recipe.smallest_target or math.inf) < (side := SMALLEST_SIDES[lpips.backbone]):
-        return [f"LPIPS with {lpips.backbone} needs targets of {side} pixels a side or more. Raise --patch"]
-    return []
+def _small_target_errors(recipe: Recipe) -> list[str]:
+    return [
+        f"{name} needs targets of {side} pixels a side or more. Raise --patch"
+        for name, side in smallest_sides(recipe).items()
+        if (recipe.smallest_target or math.inf) < side
+    ]
 
 
 def _checked_scorer(recipe: Recipe, data: Data | None, problems: Problems) -> Scorer:
-    lpips, perceptual = recipe.lpips, None
+    lpips, perceptual, dists = recipe.lpips, None, None
     metrics = [name for name in dict.fromkeys(("psnr", *recipe.metrics, recipe.best_by)) if name in METRICS]
-    if (lpips.loss_weight or "lpips" in metrics) and not _lpips_errors(recipe):
-        with problems.attempt():
-            perceptual = PerceptualDistance(lpips.backbone, lpips.weights)
-    scorer = Scorer(recipe.protocol, metrics, usual_crop(recipe.protocol, recipe.scale, recipe.crop), perceptual)
+    wanted = {*metrics, *(name for name, weight in recipe.loss_weights().items() if weight)}
+    with problems.attempt():
+        if "lpips" in wanted and not _small_target_errors(recipe):
+            perceptual = PerceptualDistance(
+                lpips.backbone, lpips.weights or (vgg_file(recipe) if lpips.backbone == "vgg" else None)
+            )
+        if "dists" in wanted:
+            dists = DISTSDistance(vgg_file(recipe))
+    scorer = Scorer(recipe.protocol, metrics, usual_crop(recipe.protocol, recipe.scale, recipe.crop), perceptual, dists)
     for loader in (data.validation, data.test) if data else ():
         if isinstance(loader, ScoredLoader):
             with problems.attempt():

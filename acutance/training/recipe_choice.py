@@ -7,14 +7,18 @@ from typing import TypeVar
 
 from acutance.console import shell
 from acutance.errors import UserError, listed
+from acutance.models.community import CommunityNetwork
 from acutance.models.files import read_checkpoint
-from acutance.models.loading import read_model
+from acutance.models.loading import read_model, restoring
 from acutance.models.network import built_in_networks
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags, default_recipe
 from acutance.recipes.network import ARGUMENTS, IMPORT_PATH
 from acutance.recipes.reading import Layer, anchored, build_recipe, named_recipes, read_layers
 from acutance.recipes.request import Request
+from acutance.recipes.settings import keys_of
+from acutance.recipes.values import read_value
+from acutance.training.named_network import name_of
 from acutance.training.resuming import continued, differences
 from acutance.training.stored import StoredRun, recipe_layer
 
@@ -28,18 +32,25 @@ def asked_request(kind: type[R], flags: Flags, stored: StoredRun[R] | None) -> R
     """
     overrides, layers = anchored(kind, flags.overrides), None
     if flags.recipe is not None or not (stored or flags.resume):
-        name = flags.recipe or default_recipe(kind, overrides)
+        name = flags.recipe or default_recipe(overrides)
         layers = [anchored(kind, layer) for layer in read_layers(kind, name, edition=_edition(kind, flags, stored))]
     if stored is not None:
         request = _stored_request(kind, stored, flags, layers).amended(layers, overrides, kind.FREE_ON_RESUME)
     else:
         request = Request(layers or [_checkpoint_layer(kind, flags)], overrides)
     recipe = request.build(kind)
-    if recipe.import_path and not any(IMPORT_PATH in layer for layer in (*(layers or ()), overrides)):
-        raise UserError(
-            f"{flags.out if stored else flags.resume} holds a network that is not one of ours, and a file never "
-            f"chooses what is imported. If you trust that code, add --network {recipe.import_path}"
-        )
+    said = [*(layers or ()), overrides]
+    for path in recipe.imports():
+        if path == recipe.import_path and not any(IMPORT_PATH in layer for layer in said):
+            raise UserError(
+                f"{flags.out if stored else flags.resume} holds a network that is not one of ours, and a file never "
+                f"chooses what is imported. If you trust that code, add --network {path}"
+            )
+        if path != recipe.import_path and json.dumps(path) not in json.dumps([*said, _read_flags(kind, overrides)]):
+            raise UserError(
+                f"{flags.out if stored else flags.resume} names {path}, and a file never chooses what is imported. "
+                "If you trust that code, repeat the --recipe or the flag that names it."
+            )
     if recipe.init is None or flags.resume is not None or (stored and layers is None):
         return request
     return _with_sizes_of_init(recipe, request, flags, stored)
@@ -56,6 +67,8 @@ def _stored_request(kind: type[R], stored: StoredRun[R], flags: Flags, layers: l
 
 def _with_sizes_of_init(recipe: R, request: Request, flags: Flags, stored: StoredRun[R] | None) -> Request:
     kind, layers = type(recipe), list(request.layers)
+    if (named := _architecture_of_init(recipe, request, stored, flags.recipe is None)) is not None:
+        return named
     if stored is not None:
         # The run has its own weights by now, and the model that it started from may be gone.
         sizes = {key: value for key, value in stored.recipe.flat().items() if key.startswith("network.")}
@@ -77,6 +90,34 @@ def _with_sizes_of_init(recipe: R, request: Request, flags: Flags, stored: Store
     if conflicts:
         raise UserError(f"--init {recipe.init} does not fit the recipe. Set these keys to match:{listed(conflicts)}")
     return request
+
+
+def _architecture_of_init(recipe: R, request: Request, stored: StoredRun[R] | None, is_default: bool) -> Request | None:
+    """With the network of an `--init` model that is not the experiment's own, where the recipe can name another."""
+    keys, is_class = recipe.flat(), ":" in (recipe.import_path or "")
+    if IMPORT_PATH not in keys or is_class:
+        return None
+    if stored is not None:
+        found = stored.recipe.flat()
+    else:
+        model = read_model(Path(recipe.init or ""))
+        if not (recipe.import_path or recipe.NETWORK_FROM_INIT or model.kind is CommunityNetwork):
+            return None
+        if model.architecture not in built_in_networks():
+            raise model.unnamed()
+        network = restoring(model.build(), model.path)
+        found = {IMPORT_PATH: name_of(network), "network.scale": network.scale, "network.channels": network.channels}
+    if found[IMPORT_PATH] is None:
+        return None
+    shape = {key: found[key] for key in ("network.scale", "network.channels") if key in keys}
+    # A default recipe's shape gives way, and one that the user chose must fit.
+    chosen = request.flags.keys() | {key for layer in request.layers if not is_default for key in layer}
+    taken: Layer = {key: value for key, value in shape.items() if key not in chosen}
+    return Request([*request.layers, {IMPORT_PATH: found[IMPORT_PATH], ARGUMENTS: {}, **taken}], request.flags)
+
+
+def _read_flags(kind: type[Recipe], overrides: Layer) -> Layer:
+    return {key: read_value(value, keys_of(kind)[key].annotation, key) for key, value in overrides.items()}
 
 
 def _edition(kind: type[R], flags: Flags, stored: StoredRun[R] | None) -> object:
@@ -127,7 +168,7 @@ def forked_recipe(recipe: R, flags: Flags) -> R:
     stored = build_recipe(type(recipe), [_checkpoint_layer(type(recipe), flags)])
     recipe = continued(recipe, stored)
     fixed = [line for key, line in differences(recipe, stored).items() if recipe.shapes_state(key)]
-    if recipe.import_path and stored.import_path:
+    if ":" in (recipe.import_path or "") and stored.import_path:
         # The user's code may have moved. Whether the weights fit is tried on the network itself.
         fixed = [line for line in fixed if not line.startswith("network.")]
     if fixed:
@@ -148,7 +189,7 @@ def resumed_recipe(recipe: R, request: Request, flags: Flags, stored: StoredRun[
         recipe = recipe.from_flat(recipe.flat() | {key: before[key] for key in same})
     recipe = continued(recipe, stored.recipe)
     if changed := differences(recipe, stored.recipe):
-        network = ["--network", stored.recipe.import_path] if stored.recipe.import_path else []
+        network = ["--network", path] if ":" in (path := stored.recipe.import_path or "") else []
         raise UserError(
             f"{flags.out} holds a run with another recipe. Choose another --out, or add --restart to move that run "
             f"aside. These differ:{listed([*changed.values()])}",

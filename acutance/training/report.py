@@ -48,7 +48,7 @@ def network_flag(recipe: Recipe, folder: RunFolder) -> list[str]:
     """What a command needs in order to load this run's model. A class beside the script is named by its file."""
     module, _, name = str((folder.read_summary() or {}).get("network", "")).partition(":")
     if recipe.import_path or not name:
-        return ["--network", recipe.import_path] if recipe.import_path else []
+        return ["--network", str(recipe.import_path)] if ":" in (recipe.import_path or "") else []
     file = Path(sys.argv[0]).parent / f"{module}.py"
     return ["--network", f"{file if file.is_file() else module}:{name}"]
 

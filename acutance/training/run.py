@@ -19,11 +19,21 @@ from acutance import handlers
 from acutance.console import say
 from acutance.data.loading import Data
 from acutance.data.video_loader import VideoLoader
-from acutance.engine import Task, TrainingLoader, create_evaluator, create_trainer, create_writer, every, state_of
+from acutance.engine import (
+    Task,
+    TrainingLoader,
+    create_evaluator,
+    create_optimizer,
+    create_trainer,
+    create_writer,
+    every,
+    state_of,
+)
 from acutance.engine.evaluator import best_of
 from acutance.engine.hardware import local_device
 from acutance.errors import UserError, listed
 from acutance.handlers.schedules import Schedule
+from acutance.losses.adversarial import Adversarial, AdversarialLoss, new_discriminator
 from acutance.losses.pixel import Loss
 from acutance.metrics.per_image import ImageCount, MeanLoss, MeanValues, metrics_of
 from acutance.metrics.scorer import Scorer
@@ -41,6 +51,7 @@ from acutance.training import fitting
 from acutance.training.dry_run import dry_run
 from acutance.training.folder import RunFolder
 from acutance.training.kernels import compile_for_training, search_algorithms_in_steps
+from acutance.training.named_losses import named_losses
 from acutance.training.named_network import named_network, notes_on, require_shape
 
 R = TypeVar("R", bound=Recipe)
@@ -106,37 +117,61 @@ class Run(Generic[R]):
             for phase, shape in zip(self.recipe.phases, self.recipe.shapes, strict=False)
         ]
 
-    @property
-    def perceptual_loss(self) -> dict[str, Loss]:
-        """The term `lpips`, if the recipe gives it a weight."""
-        return {"lpips": self.scorer.perceptual} if self.scorer.perceptual and self.recipe.lpips.loss_weight else {}
+    @cached_property
+    def losses(self) -> dict[str, Loss]:
+        """The terms that the recipe names, for a task. `manage` sets their weights, and a `gan` needs `adversarial`."""
+        terms = named_losses(self.recipe, self.scorer)
+        if isinstance(recipe := self.recipe, ImageRecipe) and recipe.losses.get("gan"):
+            source = None if self.checkpoint or self.flags.resume else recipe.discriminator.init
+            terms["gan"] = AdversarialLoss(new_discriminator(recipe.discriminator.width, source).to(self.device))
+        return terms
+
+    def adversarial(self, task: Task) -> Task:
+        """`task`, with the discriminator's updates if `losses` has a `gan`."""
+        return Adversarial(task, gan) if isinstance(gan := self.losses.get("gan"), AdversarialLoss) else task
+
+    def create_optimizers(self, task: Task) -> dict[str, Optimizer]:
+        """The recipe's, for each of the task's parameter groups."""
+        recipe = self.recipe
+        assert isinstance(recipe, ImageRecipe)
+        rates = {"discriminator": recipe.discriminator.lr}
+        return {
+            name: create_optimizer(recipe.optimizer, group, rates.get(name) or recipe.lr, **recipe.optimizer_options())
+            for name, group in task.parameter_groups().items()
+        }
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         """The recipe's, under its protocol."""
         metrics = {**metrics_of(self.scorer), "frames": ImageCount(), "values": MeanValues()}
         if self.recipe.WATCHED == "loss":
-            metrics["loss"] = MeanLoss({"lpips": self.recipe.lpips.loss_weight})
+            metrics["loss"] = MeanLoss(self.recipe.loss_weights())
         return metrics
 
     @overload
     def build_network(self, kind: type[N], **arguments: Any) -> N: ...
 
     @overload
-    def build_network(self, kind: type[nn.Module], **arguments: Any) -> RestorationNetwork: ...
+    def build_network(self, kind: type[nn.Module] | None = None, **arguments: Any) -> RestorationNetwork: ...
 
-    def build_network(self, kind: type[nn.Module], **arguments: Any) -> Network:
+    def build_network(self, kind: type[nn.Module] | None = None, **arguments: Any) -> Network:
         """`kind`, from the recipe's `network` keys and `arguments`: seeded, initialised, and on its device.
 
         A class that the recipe names (`--network`) takes its place. That, and a plain module, come in an adapter.
         """
-        recipe, name = self.recipe, NETWORKS.register(kind)
+        recipe = self.recipe
         torch.manual_seed(recipe.seed)
         if isinstance(recipe, PatchRecipe) and recipe.import_path:
-            network: Network = named_network(recipe)
-            say(f"Your own network: {call_of(network.architecture, network.config)}")
+            weights = (
+                self.checkpoint.path if self.checkpoint else self.flags.resume or (recipe.init and Path(recipe.init))
+            )
+            network: Network = named_network(recipe, weights or None)
+            title = "Your own network" if ":" in recipe.import_path else "Architecture"
+            say(f"{title}: {call_of(recipe.import_path, recipe.network.arguments)}")
         else:
-            arguments = recipe.network_arguments() | arguments
+            if kind is None:
+                raise UserError("The recipe names no network. Add --network, such as --network SPAN.")
+            name, arguments = NETWORKS.register(kind), recipe.network_arguments() | arguments
             channels = getattr(recipe, "channels", None)
             built = (
                 construct(kind, name, arguments)
@@ -203,7 +238,7 @@ class Run(Generic[R]):
     def manage(self, trainer: Engine, evaluator: Engine) -> None:
         """Attach what every run has: stop signals, the NaN guard, scalar logs and a progress bar.
 
-        Also, where the recipe or the flags ask: compiling, EMA, a plateau's steps, LPIPS's weight and saved results.
+        Also, where the recipe or the flags ask: compiling, EMA, a plateau's steps, loss weights and saved results.
         """
         recipe, schedule, self.evaluator = self.recipe, self.recipe.schedule, evaluator
         if "network" not in state_of(trainer).task.modules:
@@ -217,8 +252,8 @@ class Run(Generic[R]):
                 recipe.WATCHED, best_is=best_is, factor=schedule.factor, patience=schedule.patience
             )
             plateau.attach(trainer)
-        if recipe.lpips.loss_weight:
-            handlers.LossWeightSchedule("lpips", lambda step: recipe.lpips.loss_weight).attach(trainer)
+        for term, weight in recipe.loss_weights().items():
+            handlers.LossWeightSchedule(term, lambda step, weight=weight: weight).attach(trainer)  # type: ignore[misc]
         handlers.SkipBadUpdates(recipe.max_loss, final_patience=10).attach(trainer)
         if recipe.ema:
             handlers.EMA(recipe.ema).attach(trainer, evaluator)
@@ -235,6 +270,8 @@ class Run(Generic[R]):
 
     def fit(self, trainer: Engine) -> None:
         """Resume, and train to the end or to a stop. Keeps the latest checkpoints, and runs the test."""
+        for warning in fitting.unused_keys(self.recipe, trainer):
+            say(warning)
         (dry_run if self.flags.dry_run else fitting.fit)(self, trainer)
 
     def close(self) -> None:

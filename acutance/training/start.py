@@ -50,7 +50,7 @@ def _refuse_mistakes(kind: type[Recipe], flags: Flags) -> None:
     is_new = flags.restart or not (flags.out / "checkpoints").exists()
     # Only torch can read the recipe in a checkpoint.
     if is_new and (flags.resume is None or flags.recipe is not None):
-        name = flags.recipe or default_recipe(kind, flags.overrides)
+        name = flags.recipe or default_recipe(flags.overrides)
         recipe = Request(read_layers(kind, name), flags.overrides).build(kind)
         # A user's own data and phases may have more problems, and the run's check lists them all together.
         brings_more = name not in named_recipes(kind) or flags.overrides.keys() & {*kind.PATHS, "phases", "datasets"}

@@ -94,7 +94,7 @@ def _engine(setting: Setting, batch: int, clock: Clock) -> None:
     class Timed(Run[RestormerRecipe]):
         """An experiment's own handlers, around the bare loop's network."""
 
-        def build_network(self, kind: Any, **arguments: Any) -> Any:
+        def build_network(self, kind: Any = None, **arguments: Any) -> Any:
             return _network(setting)
 
         def fit(self, trainer: Engine) -> None:

@@ -68,6 +68,7 @@ class D2csrRecipe(ImageRecipe):
 
     experiment = "d2csr"
     ARCHITECTURES = ("d2csr",)
+    PIXEL_TERMS = ("mse", "guesses")
     EXAMPLE = "small.png upscaled.png"
 
     network: Network = Network()

@@ -39,6 +39,7 @@ class DeepDeblurRecipe(ImageRecipe):
     experiment = "deepdeblur"
     ARCHITECTURES = ("msresnet", "srn")
     ASSUMED = ("network.pixel_range",)
+    PIXEL_TERMS = ("l1", "mse", "scale0")
     EXAMPLE = "blurred.png restored.png"
 
     network: Network = Network()

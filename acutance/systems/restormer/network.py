@@ -119,6 +119,13 @@ class Restormer(ImageNetwork):
     def start_as_identity(self) -> None:
         self.head.weight.zero_()
 
+    def published_tensors(self) -> dict[str, Tensor]:
+        """spandrel knows a Restormer by a refinement block. One whose weights are zero changes nothing."""
+        tensors = super().published_tensors()
+        like = {key: value for key, value in tensors.items() if key.startswith("decoder_level1.0.")}
+        idle = {key.replace("decoder_level1", "refinement"): torch.zeros_like(value) for key, value in like.items()}
+        return idle | tensors
+
     @classmethod
     def published_config(cls, tensors: Mapping[str, Tensor]) -> dict[str, Any] | None:
         if not any(key.startswith(("encoder_level1.0.attn.", "latent.0.attn.")) for key in tensors):

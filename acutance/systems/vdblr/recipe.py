@@ -76,7 +76,7 @@ class VdblrRecipe(VideoRecipe):
     experiment = "vdblr"
     ARCHITECTURES = ("mtu",)
     WITHOUT_WEIGHTS = ("network.radius",)
-    SHAPE_OPTIMIZERS = ("optimizer", "motion_loss")
+    SHAPE_OPTIMIZERS = ("optimizer", "betas", "motion_loss")
 
     network: Network = Network()
     optimizer: Literal["adam", "soap"] = "adam"

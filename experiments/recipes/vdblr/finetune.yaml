@@ -1,4 +1,4 @@
-# The default with --init deblur-video: small steps, so that the model keeps what it knows.
+# The default with --init: small steps, so that the model keeps what it knows.
 base: deblur-video
 init: deblur-video
 data: builtin

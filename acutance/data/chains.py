@@ -1,0 +1,197 @@
+"""Degradations that are made of others, and reading them from a recipe or a model file."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import tee
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from acutance.data import compression, effects
+from acutance.data.degradations import (
+    DEGRADATIONS,
+    Bicubic,
+    Box,
+    CameraShake,
+    Clip,
+    Degradation,
+    Frames,
+    Size,
+    as_bytes,
+)
+from acutance.errors import UserError, suggest
+from acutance.media.pixels import ImageArray, Pixels
+from acutance.models.importing import find_class
+
+_ = compression  # Importing it registers its degradations.
+_LAST_RESIZE = effects.Resize(methods=("area",))
+
+
+class _Group(Degradation):
+    def __init__(self, *steps: Degradation) -> None:
+        self.steps = steps
+
+    def chosen(self, rng: np.random.Generator) -> Sequence[Degradation]:
+        return self.steps
+
+    def stream(self, frames: Frames, box: Box | None, size: Size, rng: np.random.Generator) -> Iterator[ImageArray]:
+        for step in self.chosen(rng):
+            frames, box = step.stream(frames, box, size, rng), None
+        return iter(frames) if box is None else map(box.of, frames)
+
+    def __call__(self, picture: ImageArray, box: Box, rng: np.random.Generator) -> ImageArray:
+        return next(self.stream([picture], box, self.size_for(box), rng))
+
+    def description(self) -> Any:
+        return {"name": self.name, "arguments": {"steps": [step.description() for step in self.steps]}}
+
+    def brief(self) -> str:
+        return f"({f' {self.name} '.join(map(_brief, self.steps))})".replace("one_of", "or").replace("shuffled", "and")
+
+
+class Chain(_Group):
+    """Each degradation works on what the one before has made. It ends at 1/`scale` of the target's size.
+
+    Example:
+        Chain(Blur(sigma=(0.5, 2)), Bicubic(2), Sometimes(Jpeg(quality=(40, 95)), probability=0.5))
+    """
+
+    name = "chain"
+
+    def __init__(self, *steps: Degradation, scale: int | None = None) -> None:
+        self.steps, self.scale = steps, scale or math.prod(step.scale for step in steps)
+
+    def stream(self, frames: Frames, box: Box | None, size: Size, rng: np.random.Generator) -> Iterator[ImageArray]:
+        for frame in super().stream(frames, box, size, rng):
+            yield frame if frame.shape[:2] == size else next(_LAST_RESIZE.stream([frame], None, size, rng))
+
+    def clip(self, frames: Iterable[Pixels], box: Box, rng: np.random.Generator) -> Iterator[tuple[Pixels, Pixels]]:
+        if not self._moves:
+            return super().clip(frames, box, rng)
+        inputs, targets = tee(self.steps[0].clip(frames, box, rng))
+        return zip(
+            self._after_first((pair[0] for pair in inputs), box, rng), (pair[1] for pair in targets), strict=True
+        )
+
+    def training_clip(
+        self, scene: Sequence[Pixels], count: int, box: Box, rng: np.random.Generator, follow: bool, with_flows: bool
+    ) -> Clip:
+        if not self._moves:
+            return super().training_clip(scene, count, box, rng, follow, with_flows)
+        clip = self.steps[0].training_clip(scene, count, box, rng, follow, with_flows)
+        return replace(clip, inputs=list(self._after_first(clip.inputs, box, rng)))
+
+    def description(self) -> Any:
+        described = super().description()
+        return described | {"arguments": described["arguments"] | {"scale": self.scale}}
+
+    def __str__(self) -> str:
+        return f"degraded by {', '.join(map(_brief, self.steps)) or 'nothing'}"
+
+    @property
+    def _moves(self) -> bool:
+        return bool(self.steps) and isinstance(self.steps[0], CameraShake)
+
+    def _after_first(self, frames: Frames, box: Box, rng: np.random.Generator) -> Iterator[Pixels]:
+        return map(as_bytes, Chain(*self.steps[1:]).stream(frames, None, self.size_for(box), rng))
+
+
+class Sometimes(_Group):
+    name = "sometimes"
+
+    def __init__(self, *steps: Degradation, probability: float = 0.5) -> None:
+        if not (isinstance(probability, int | float) and 0 <= probability <= 1):
+            raise ValueError(f"probability is {probability!r}, but must be from 0 to 1")
+        self.steps, self.probability = steps, probability
+
+    def chosen(self, rng: np.random.Generator) -> Sequence[Degradation]:
+        return self.steps if rng.random() < self.probability else ()
+
+    def description(self) -> Any:
+        described = super().description()
+        return described | {"arguments": described["arguments"] | {"probability": self.probability}}
+
+    def brief(self) -> str:
+        return ", ".join(map(_brief, self.steps))
+
+
+class OneOf(_Group):
+    """Each step is as likely as its share of the probabilities. One that is no `Sometimes` has 1."""
+
+    name = "one_of"
+
+    def chosen(self, rng: np.random.Generator) -> Sequence[Degradation]:
+        weights = np.array([step.probability if isinstance(step, Sometimes) else 1 for step in self.steps], float)
+        step = self.steps[rng.choice(len(weights), p=weights / weights.sum())] if weights.any() else Sometimes()
+        return step.steps if isinstance(step, Sometimes) else [step]
+
+
+class Shuffled(_Group):
+    """All steps, in a random order."""
+
+    name = "shuffled"
+
+    def chosen(self, rng: np.random.Generator) -> Sequence[Degradation]:
+        return [self.steps[index] for index in rng.permutation(len(self.steps))]
+
+
+def degradation_from(description: Mapping[str, Any]) -> Degradation:
+    """The inverse of `description`. Raises `KeyError` with the name of a class that has not been imported."""
+    kind, arguments = DEGRADATIONS[description["name"]], dict(description.get("arguments", {}))
+    steps = map(degradation_from, arguments.pop("steps")) if issubclass(kind, _Group) else ()
+    return kind(*steps, **arguments)
+
+
+def chain_of(entries: Sequence[Any], scale: int, first: Degradation | None = None) -> Degradation:
+    """A recipe's list, after the experiment's own degradation `first`. Without a resize, bicubic comes first."""
+    steps = [_step(entry, scale) for entry in entries]
+    if first is None and scale > 1 and not any(map(_resizes, steps)):
+        first = Bicubic(scale)
+    steps = [first, *steps] if first else steps
+    return first if first and len(steps) == 1 else Chain(*steps, scale=scale)
+
+
+def _step(entry: Any, scale: int) -> Degradation:
+    """`jpeg`, `jpeg: {quality: 50}`, `{name: jpeg, quality: 50}`, or a list of such."""
+    if isinstance(entry, list):
+        return Sometimes(*(_step(inner, scale) for inner in entry), probability=1)
+    keys = dict(entry) if isinstance(entry, Mapping) else {entry: None}
+    name = keys.pop("name") if "name" in keys else next((key for key in keys if key != "probability"), None)
+    inner = keys.pop(name, None)
+    kind, steps = _kind(str(name)), inner if isinstance(inner, list) else []
+    try:
+        if issubclass(kind, _Group) != bool(steps) or not isinstance(inner, Mapping | list | None):
+            raise ValueError(
+                f"it takes {'a list of degradations' if issubclass(kind, _Group) else 'a mapping of keys'}"
+            )
+        keys = ({"scale": scale} if kind is Bicubic else {}) | keys | ({} if steps else dict(inner or {}))
+        probability = keys.pop("probability", None)
+        step = kind(*(_step(one, scale) for one in steps), **keys)
+        return step if probability is None else Sometimes(step, probability=probability)
+    except ValidationError as error:
+        cause = "; ".join(f"{'.'.join(map(str, one['loc'][:1]))}: {one['msg']}".strip(": ") for one in error.errors())
+    except (TypeError, ValueError) as error:
+        cause = str(error)
+    known = [*getattr(kind, "__dataclass_fields__", {}).keys() - {"name", "_ENCODER"}, "probability"]
+    raise UserError(
+        f"degradation, {name}: {cause.replace('Value error, ', '')}. Its keys are {', '.join(sorted(known))}."
+    )
+
+
+def _kind(name: str) -> type[Degradation]:
+    if ":" in name and " " not in name and name not in DEGRADATIONS:
+        return find_class(name, Degradation)[0]
+    if (spelled := name if ":" in name else name.lower().replace("-", "_")) not in DEGRADATIONS:
+        known = sorted(known for known in DEGRADATIONS if known.isidentifier() and known not in ("chain", "sometimes"))
+        raise UserError(f"There is no degradation {name}.{suggest(spelled, known)} They are: {', '.join(known)}.")
+    return DEGRADATIONS[spelled]
+
+
+def _resizes(step: Degradation) -> bool:
+    return step.scale > 1 or isinstance(step, effects.Resize) or any(map(_resizes, getattr(step, "steps", ())))
+
+
+def _brief(step: Degradation) -> str:
+    return step.brief() if isinstance(step, _Group) else step.name.rpartition(":")[2]

@@ -1,0 +1,27 @@
+"""The settings of training any image network."""
+
+from pydantic import Field
+
+from acutance.recipes.network import NetworkSettings
+from acutance.recipes.patches import ImageRecipe
+
+
+class Network(NetworkSettings):
+    scale: int = Field(default=4, ge=1, le=16)
+    """how many times larger than its input the result is (default: that of --init, else 4)"""
+    channels: int = Field(default=3, ge=1, le=3)
+    """3 for colour, 1 for grey"""
+
+
+class AnyImageRecipe(ImageRecipe):
+    """Train any image network, on any degradation, with any losses."""
+
+    experiment = "image"
+    NETWORK_FROM_INIT = True
+
+    network: Network = Network()
+
+    def validation_errors(self) -> list[str]:
+        if self.import_path or self.init:
+            return []
+        return ["it has none. Add --network, such as --network SPAN, or --init with a model"]

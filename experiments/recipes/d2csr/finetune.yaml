@@ -1,0 +1,11 @@
+# The default with --init: small steps, so that the model keeps what it knows.
+base: quick
+steps: 300
+patch: 32
+batch: 4
+augment: false
+divergence: {weight: 0}
+optimizer: adam
+lr: 1e-5
+schedule: {kind: cosine, warmup: 50}
+validate_every: 100

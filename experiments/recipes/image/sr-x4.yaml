@@ -1,0 +1,2 @@
+base: sr-x2
+network: {scale: 4}
