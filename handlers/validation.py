@@ -5,6 +5,7 @@ from typing import Any
 import ignite.distributed as idist
 from ignite.engine import Engine, Events
 
+from acutance.console import say
 from acutance.engine import TrainerEvents, TrainerState, state_of
 from acutance.engine.distributed.collectives import gather
 from acutance.engine.random_state import random_state, set_random_state
@@ -70,6 +71,7 @@ class Validation:
             return
         self._unfinished = None
         state.validation = {name: float(value) for name, value in metrics.items() if isinstance(value, Real)}
+        _warn_of_shares(state.validation)
         trainer.fire_event(TrainerEvents.VALIDATION_COMPLETED)
 
     def _batches(self, state: TrainerState) -> Iterator[Any]:
@@ -89,6 +91,16 @@ class Validation:
         if reasons := gather([] if is_whole else [state.stop_request]):
             state.stopped_by = reasons[0]
             raise _Dropped
+
+
+def _warn_of_shares(scores: dict[str, float]) -> None:
+    first, *others = gather([scores])
+    for name, value in first.items():
+        if any(abs(other.get(name, value) - value) > 1e-4 * abs(value) for other in others):
+            say(
+                f"Warning: the metric {name} differs between processes, so it covers only a share of the validation "
+                "set. Use metrics.MeanOf, or put Ignite's @sync_all_reduce on its compute."
+            )
 
 
 class _Dropped(BaseException):

@@ -130,6 +130,7 @@ TINY_CODEC = {
     "transformer_heads": 2,
 }
 SMALL = {
+    "image": ["--network.arguments", "{num_feat: 4, num_conv: 1}"],
     "restormer": ["--network.width", 4, "--network.blocks", 1, 1, 1, 1, "--network.refinement", 0],
     "deepdeblur": ["--network.width", 4, "--network.blocks", 1, "--patch", 16],
     "d2csr": ["--network.width", 4, "--network.blocks", 1, "--network.reduction", 2, "--network.blend-width", 4],

@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 from acutance.models.files import step_of_model
-from support import EXPERIMENTS, ROOT, TINY, acutance, read_summary, small_flags, untimed
+from support import ROOT, TINY, acutance, read_summary, small_flags, untimed
 
 RELEASE = ROOT / "tests/fixtures/release-0.1"
 
@@ -50,7 +50,7 @@ def test_every_flag_is_there(line, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("experiment", EXPERIMENTS)
+@pytest.mark.parametrize("experiment", sorted(file.stem for file in RELEASE.glob("*.py")))
 def test_a_copied_experiment_learns_what_todays_does(experiment, tmp_path, monkeypatch):
     flags = [*TINY, "--edition", 1] if experiment == "vdblr" else small_flags(experiment)
     flags += ["--steps", 3, "--pictures-every", 2, "--test-data", "builtin"][: 4 + 2 * (experiment == "restormer")]

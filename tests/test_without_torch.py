@@ -30,7 +30,7 @@ def test_help_and_typing_mistakes_are_answered_without_torch(tmp_path):
         ("restore a b c --overwrite --skip-existing", 2, "Choose one"),
         ("evaluate a b --again", 2, "--backfill"),
         ("score a b --device gpu", 2, "--device is 'gpu'"),
-        ("train d2csr --network Tiny", 2, "MODULE:CLASS"),
+        ("train d2csr --network nets/Tiny", 2, "MODULE:CLASS"),
         *((f"{command} --help", 0, f"usage: acutance {command}") for command in COMMANDS),
         *((f"{command} --hlep a b c", 2, "Did you mean --help?") for command in COMMANDS if command != "train"),
         *((f"train {name} --help", 0, "recipe keys") for name in EXPERIMENTS),

@@ -19,7 +19,7 @@ from acutance.engine.precision import usable_precision
 from acutance.files import write_text
 from acutance.media.output_files import Inputs, require_free
 from acutance.systems.hytip.commands.codec_model import load_codec
-from speed import coding, images, loading, overhead, training, video
+from speed import coding, community, images, loading, overhead, training, video
 from speed.report import Report
 from speed.setting import Setting
 
@@ -30,6 +30,8 @@ PARTS: dict[str, Callable[[Setting, Report], None]] = {
     "bundled": video.bundled,
     "update": training.update,
     "images": images.restoring,
+    "community": community.restoring,
+    "degrading": community.degrading,
     "engine": overhead.overhead,
     "cache": loading.cache,
     "waiting": loading.waiting,
@@ -39,6 +41,7 @@ PARTS: dict[str, Callable[[Setting, Report], None]] = {
 }
 _PARTS_IN_WORDS = (
     "restore (mtu2), bundled (deblur-video beside mtu2), update (mtu2's training), images (the image networks), "
+    "community (beside spandrel alone), degrading (real-world samples), "
     "engine (beside a bare loop), cache, waiting (for data), processes (two beside one), coding (the range coder's "
     "share), growth (from 360p to 4K)"
 )

@@ -97,6 +97,23 @@ class DISTS(_Score):
         self._scorer = replace(self._scorer, dists=distance or DISTSDistance())
 
 
+class MeanOf(_Mean):
+    """A metric of your own: `score(result, target)`, given one image at a time as a batch of one, averaged.
+
+    Example:
+        MeanOf(lambda result, target: (result - target).abs().max(), higher_is_better=False)
+    """
+
+    def __init__(self, score: Callable[[Tensor, Tensor], Tensor | float], *, higher_is_better: bool) -> None:
+        self._score, self.higher_is_better = score, higher_is_better
+        super().__init__()
+
+    def update(self, output: Sequence[Tensor]) -> None:
+        results, targets = (images.flatten(0, -4).split(1) for images in output)
+        self._total += sum(float(self._score(*pair)) for pair in zip(results, targets, strict=True))
+        self._images += len(results)
+
+
 class MeanLoss(_Mean):
     """The validation loss: the sum of the terms in the task's `Prediction`, each times its entry in `weights`, or 1."""
 

@@ -41,7 +41,6 @@ class CommunityNetwork(ImageNetwork):
         for layer in self.module.modules():
             if callable(fold := getattr(layer, "update_params", None)):
                 layer.update_params = partial(_fold_exactly, fold)  # type: ignore[assignment]
-        speed_up(self.name, self.module)
 
     @classmethod
     def named(cls, name: str, arguments: Mapping[str, Any], scale: int, channels: int) -> Self:
@@ -119,8 +118,9 @@ def community_names() -> list[str]:
     return sorted(_classes(), key=str.lower)
 
 
-def as_spandrel_loads(tensors: Mapping[str, Tensor]) -> Callable[[Tensor], Tensor]:
-    return _describe(tensors)[1]  # type: ignore[no-any-return]
+def as_spandrel_loads(tensors: Mapping[str, Tensor]) -> Any:
+    """Its descriptor, which can be called on a batch."""
+    return _describe(tensors)[1]
 
 
 def _rebuilt(tensors: Mapping[str, Tensor], is_training: bool) -> CommunityNetwork:
@@ -173,7 +173,3 @@ def _fold_exactly(fold: Callable[[], None]) -> None:
             torch.autocast("cuda", enabled=False),
         ):
             fold()
-
-
-def speed_up(name: str, module: nn.Module) -> None:
-    pass

@@ -55,7 +55,8 @@ class StoredModel:
         newer = " If a newer release wrote the file, upgrade acutance." * self.architecture.startswith("MODULE:")
         return UserError(
             f"{self.path} holds a network that is not one of ours, and a file never chooses what is imported. If you "
-            f'trust that code, add --network {self.architecture} (in Python, network="{self.architecture}").{newer}'
+            f'trust that code, add --network {self.architecture} (in Python, network="{self.architecture}").{newer} '
+            "From another folder than the module's, name its file: path/to/file.py:CLASS."
         )
 
     def build(self, name: NetworkName | None = None) -> Network:

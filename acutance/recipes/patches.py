@@ -52,6 +52,8 @@ class PatchRecipe(Recipe):
     """steps that make inputs of ground truth, after the experiment's own, as YAML: '[blur, jpeg: {quality: 40..90}]'"""
     val_degradation: tuple[Any, ...] = Field(default=(), max_length=100)
     """the same for validation, the test and evaluate (default: degradation)"""
+    freeze_batch_norm: bool = False
+    """batch norms keep the statistics of --init, which small batches would spoil"""
     pairs_only: bool = False
     """refuse data that is only ground truth"""
     weight_decay: float = Field(default=0, ge=0)

@@ -5,7 +5,7 @@ from inspect import signature
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from acutance.errors import UserError, suggest
@@ -106,9 +106,20 @@ def tried_network(
     return network
 
 
+def freeze_batch_norm(network: nn.Module) -> None:
+    """By a hook, since trainers and phases set every module's mode. Scales and offsets still learn."""
+    for module in network.modules():
+        if isinstance(module, _BatchNorm):
+            module.register_forward_pre_hook(_keep_statistics)
+
+
+def _keep_statistics(module: nn.Module, _: object) -> None:
+    module.training = False
+
+
 def notes_on_batch_norm(network: RestorationNetwork | None, recipe: Recipe, processes: int) -> list[str]:
     """Over whole feature maps, it does run on one sample, but as an instance norm."""
-    if network is None or not isinstance(recipe, PatchRecipe):
+    if network is None or not isinstance(recipe, PatchRecipe) or recipe.freeze_batch_norm:
         return []
     is_alone = any(_fewest(shape, recipe, processes) == 1 for shape in recipe.shapes)
     if is_alone and any(isinstance(module, _BatchNorm) for module in network.modules()):

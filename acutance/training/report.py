@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from acutance.console import shell
 from acutance.errors import Diverged, Explained
 from acutance.metrics.scorer import describe_protocol
 from acutance.models.checkpoint_folder import latest_checkpoints, stored_checkpoints
-from acutance.recipes.base import Recipe
+from acutance.recipes.base import Metric, Recipe
 from acutance.recipes.flags import Flags
 from acutance.training.folder import RunFolder
 
@@ -37,6 +37,8 @@ def describe_run(summary: Mapping[str, Any]) -> list[str]:
             lines.append(
                 "No validation has beaten the initial weights, which stay the best. Train longer, or lower --lr."
             )
+            if chosen_by not in (*get_args(Metric), "loss"):
+                lines.append(f"If {chosen_by} has improved, check its metric's higher_is_better.")
     if skipped := summary.get("skipped_updates"):
         lines.append(f"Skipped updates: {skipped:,}. train.log says why.")
     if test := summary.get("test"):

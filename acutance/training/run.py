@@ -52,7 +52,7 @@ from acutance.training.dry_run import dry_run
 from acutance.training.folder import RunFolder
 from acutance.training.kernels import compile_for_training, search_algorithms_in_steps
 from acutance.training.named_losses import named_losses
-from acutance.training.named_network import named_network, notes_on, require_shape
+from acutance.training.named_network import freeze_batch_norm, named_network, notes_on, require_shape
 
 R = TypeVar("R", bound=Recipe)
 N = TypeVar("N", bound=Network)
@@ -201,6 +201,8 @@ class Run(Generic[R]):
             for loader in (self.data.validation, self.data.test):
                 if isinstance(loader, VideoLoader) and loader.window is None:
                     loader.window = network.window
+        if getattr(self.recipe, "freeze_batch_norm", False):
+            freeze_batch_norm(network)
         notes = (
             notes_on(network, self.recipe, self.flags)
             if isinstance(network, Adapter) and self.recipe.import_path

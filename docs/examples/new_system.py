@@ -67,8 +67,7 @@ def load_data(recipe, survey):
 def train(run):
     recipe, network = run.recipe, run.build_network(Deblocker)
     task = training.ImageRestoration(network, {"l1": losses.l1, "edges": edge_loss})
-    optimizer = engine.create_optimizer(recipe.optimizer, network.parameters(), recipe.lr)
-    trainer, evaluator = run.create_engines(task, optimizer)
+    trainer, evaluator = run.create_engines(task, run.create_optimizers(task))
 
     LogLargestGradient().attach(trainer)
     handlers.LossWeightSchedule("edges", lambda step: recipe.edge_weight).attach(trainer)

@@ -61,16 +61,16 @@ def _as_a_user_would(setting: Setting, kind: type[ImageNetwork], side: int, cloc
     """From bytes to bytes, on the path of `acutance restore`."""
     keep_freed_memory()
     model = Model(kind().to(setting.device).eval(), setting.precision, Tiling(), setting.compile)
-    _repeat(partial(model.restore, next(footage(1, side, side))), setting, clock)
+    repeat(partial(model.restore, next(footage(1, side, side))), setting, clock)
 
 
 @torch.inference_mode()
 def _directly(setting: Setting, kind: type[ImageNetwork], side: int, clock: Clock) -> None:
     image = to_tensor(next(footage(1, side, side)))[None].contiguous().to(setting.device)
-    _repeat(direct_call(kind().to(setting.device), image), setting, clock)
+    repeat(direct_call(kind().to(setting.device), image), setting, clock)
 
 
-def _repeat(work: Callable[[], object], setting: Setting, clock: Clock) -> None:
+def repeat(work: Callable[[], object], setting: Setting, clock: Clock) -> None:
     times = 10 if setting.is_gpu else 1
     while True:
         for _ in range(times):

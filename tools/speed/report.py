@@ -12,7 +12,7 @@ class Row:
     work: str
     baseline: str
     figure: float
-    unit: Literal["x", "%"]
+    unit: Literal["x", "%", " a second"]
     at_least: float | None = None
     at_most: float | None = None
 

@@ -5,6 +5,7 @@ patch: 32
 batch: 4
 augment: false
 divergence: {weight: 0}
+freeze_batch_norm: true
 optimizer: adam
 lr: 1e-5
 schedule: {kind: cosine, warmup: 50}

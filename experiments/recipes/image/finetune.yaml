@@ -2,6 +2,7 @@
 steps: 1000
 batch: 4
 patch: 48
+freeze_batch_norm: true
 optimizer: adam
 betas: [0.9, 0.99]
 lr: 1e-5

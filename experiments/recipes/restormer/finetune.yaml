@@ -5,6 +5,7 @@ phases: []
 patch: 64
 batch: 4
 augment: false
+freeze_batch_norm: true
 optimizer: adam
 lr: 1e-5
 schedule: {kind: cosine, warmup: 50}

@@ -1,0 +1,183 @@
+"""Other people's checkpoints: every architecture goes through one contract, against spandrel itself."""
+
+import pickle
+import shlex
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import acutance as package
+from acutance.media.image_reader import read_image
+from acutance.models import save_model
+from acutance.models.loading import load_model
+from acutance.networks import Restormer
+from support import (
+    SHARED,
+    acutance,
+    logged,
+    needs_shared,
+    panning,
+    photographs,
+    printed_json,
+    read_summary,
+    save_frames,
+    save_video,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+SWIN = {"embed_dim": 12, "depths": [2], "num_heads": [2], "window_size": 8, "img_size": 16, "mlp_ratio": 2}
+SMALL = {
+    "ESRGAN": {"num_filters": 8, "num_blocks": 1, "scale": 2},
+    "Compact": {"num_feat": 8, "num_conv": 2, "upscale": 3},
+    "SPAN": {"num_in_ch": 3, "num_out_ch": 3, "feature_channels": 8, "upscale": 2, "norm": False},
+    "SwinIR": SWIN | {"upscale": 2, "upsampler": "pixelshuffledirect"},
+    "HAT": SWIN | {"upscale": 2, "upsampler": "pixelshuffle", "squeeze_factor": 4, "num_feat": 8},
+    "NAFNet": {"width": 8, "enc_blk_nums": [1, 1], "dec_blk_nums": [1, 1]},
+    "SCUNet": {"config": [1] * 7},
+    "PLKSR": {"dim": 16, "n_blocks": 1, "upscaling_factor": 2, "kernel_size": 5},
+    "DnCNN": {"nc": 8, "nb": 17, "act_mode": "R"},
+    "DRUNet": {"in_nc": 4, "out_nc": 3, "nc": [4, 4, 8, 8], "nb": 4},
+    "FBCNN": {"nc": [8, 8, 8, 8], "nb": 4},
+    "SAFMN": {"dim": 8, "n_blocks": 1, "upscaling_factor": 2},
+    "RCAN": {"scale": 2, "n_resgroups": 1, "n_resblocks": 1, "n_feats": 16},
+    "OmniSR": {"num_feat": 16, "res_num": 1, "up_scale": 2},
+    "DITN": {"dim": 12, "ITL_blocks": 1, "SAL_blocks": 1, "upscale": 2},
+}
+BRIEF = ["--data", "photos", "--val-data", "photos/00000.png", "--folders", "photographs", "--batch", 2, "--patch", 16]
+BRIEF += ["--precision", "fp32", "--device", "cpu"]
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_frames(Path("photos"), photographs(49, 57))
+
+
+def their_file(name, file="theirs.pth", **arguments):
+    torch.manual_seed(0)
+    module = getattr(import_module(f"spandrel.architectures.{name}"), name)(**SMALL.get(name, {}) | arguments)
+    torch.save({"params_ema": module.state_dict()}, file)
+    return file
+
+
+def in_spandrel(file, images):
+    spandrel = import_module("spandrel")
+    registry = spandrel.MAIN_REGISTRY.copy()
+    registry.add(*import_module("spandrel_extra_arches").EXTRA_REGISTRY, ignore_duplicates=True)
+    return spandrel.ModelLoader(registry=registry).load_from_file(file)(images.clone())
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_the_contract(name):
+    model = package.load(their_file(name), precision="fp32")
+    images = torch.rand(1, model.network.channels, 21, 35)
+    before = in_spandrel("theirs.pth", images)
+    torch.testing.assert_close(model.restore(images), before, atol=2e-4, rtol=0)
+    assert package.load("theirs.pth", precision="bf16").restore(images[..., :1, :3]).isfinite().all()
+
+    noise = ["--degradation", "gaussian_noise"] if model.network.scale == 1 else []
+    assert (
+        acutance("train", "image", "--init", "theirs.pth", *BRIEF, *noise, "--steps", 1, "--lr", 1e-3, "--out", "run")
+        == 0
+    )
+    assert logged(Path("run"), "train/skipped") == {1: 0}
+    trained = package.load("run", checkpoint="last", precision="fp32").restore(images)
+    for file in ("out.pth", "out.safetensors"):
+        assert acutance("export", "run", file, "--checkpoint", "last") == 0
+        torch.testing.assert_close(in_spandrel(file, images), trained, atol=2e-4, rtol=0)
+    old, new = (load_model(Path(file)).state_dict() for file in ("theirs.pth", "out.pth"))
+    assert sum(not torch.equal(old[key], new[key]) for key in old) > len(old) / 6
+
+
+@pytest.mark.parametrize("name", ["Compact", "span", "SwinIR", "restormer"])
+def test_an_architecture_by_name_trains_resumes_and_needs_no_flag(name, capsys):
+    sizes = {
+        "Compact": "{num_feat: 4, num_conv: 1}",
+        "span": "{feature_channels: 4}",
+        "restormer": "{width: 4, blocks: [1, 1, 1, 1]}",
+    }
+    flags = [*BRIEF, "--network", name, "--network.arguments", sizes.get(name, str(SWIN)), "--steps", 2, "--ema", 0.9]
+    flags += ["--network.scale", 1, "--degradation", "jpeg"] if name == "restormer" else []
+    assert acutance("train", "image", *flags, "--out", "whole") == 0
+    assert acutance("train", "image", *flags, "--out", "parts", "--stop-at", 1) == 0
+    assert acutance("train", "image", "--out", "parts") == 0
+    assert Path("whole/last.safetensors").read_bytes() == Path("parts/last.safetensors").read_bytes()
+    assert "--network" not in capsys.readouterr().out
+    words = ["evaluate", "whole", "photos/00000.png", "--precision", "fp32", "--protocol", "rgb", "--crop", 0]
+    assert printed_json(capsys, *words)["mean"]["psnr"] == pytest.approx(
+        read_summary(Path("whole"))["best"]["psnr"], abs=1e-3
+    )
+
+
+def test_tiles_video_onnx_and_other_processes():
+    their_file("SPAN")
+    save_video(Path("in.mp4"), panning(3))
+    assert acutance("restore", "theirs.pth", "in.mp4", "out/", "--precision", "fp32") == 0
+    assert (
+        acutance("restore", "theirs.pth", "in.mp4", "tiled/", "--precision", "fp32", "--tile", 48, "--overlap", 24) == 0
+    )
+    whole, tiled = (read_image(sorted(Path(folder).glob("*.png"))[2]).astype(int) for folder in ("out", "tiled"))
+    assert whole.shape == (96, 128, 3) and np.abs(whole - tiled).max() <= 1
+    assert acutance("export", "theirs.pth", "m.onnx") == 0
+    network, images = load_model(Path("theirs.pth")), torch.rand(1, 3, 8, 8)
+    assert torch.equal(pickle.loads(pickle.dumps(network))(images), network(images))
+
+
+@pytest.mark.parametrize(
+    "sizes", [{"refinement": 0, "expansion": 2, "norm_bias": True}, {"channels": 1, "refinement": 1}]
+)
+def test_our_restormer_loads_in_spandrel(sizes, capsys):
+    network = Restormer(width=8, blocks=(1, 1, 1, 1), **sizes).eval()
+    save_model(network, Path("ours.safetensors"), 0)
+    assert acutance("export", "ours.safetensors", "out.pth") == 0
+    assert "spandrel loads it as Restormer" in capsys.readouterr().out
+    images = torch.rand(1, network.channels, 24, 40)
+    torch.testing.assert_close(in_spandrel("out.pth", images), network(images).clamp(0, 1), atol=1e-5, rtol=0)
+    assert type(load_model(Path("out.pth"))) is Restormer
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("info rgba.pth", "Compact cannot be used: this one maps 4 channels to 4"),
+        ("info cut.pth", "spandrel takes it for Compact, and cannot load it"),
+        ("train image --network SPAM", "There is no architecture SPAM. Did you mean SPAN?"),
+        ("train image --network SPAN --network.arguments '{widht: 3}'", "Its network.arguments are num_in_ch"),
+        ("train image --network Compact --network.arguments '{act_type: leakyrelu}'", "Compact"),
+        ("train image --init theirs.pth --network SPAN", "holds a Compact"),
+        ("train image --init theirs.pth --recipe sr-x4", "Compact has scale 3, and this image recipe has scale 4"),
+        ("train image --network NAFNet --network.scale 1", "--degradation"),
+    ],
+)
+def test_what_cannot_be_supported_is_refused_by_name(words, message, capsys):
+    their_file("Compact", "rgba.pth", num_in_ch=4, num_out_ch=4)
+    tensors = torch.load(their_file("Compact"))["params_ema"]
+    torch.save({key: value for key, value in tensors.items() if key != "body.2.bias"}, "cut.pth")
+    assert acutance(*shlex.split(words)) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("runs").exists()
+
+
+@needs_shared
+@pytest.mark.slow
+@pytest.mark.parametrize(("file", "psnr"), [("DCTLSA_X2.pt", 38.25), ("DITN_Real_x4.pth", 32.10)])
+def test_published_upscalers_score_as_in_spandrel(file, psnr, capsys):
+    words = [
+        "evaluate",
+        SHARED / "data/weights" / file,
+        SHARED / "data/set5",
+        "--precision",
+        "fp32",
+        "--metrics",
+        "psnr",
+    ]
+    assert printed_json(capsys, *words)["mean"]["psnr"] == pytest.approx(psnr, abs=0.005)
+
+
+@needs_shared
+def test_the_published_denoiser_gives_spandrels_pixels():
+    file, noisy = SHARED / "data/weights/dncnn_25.pth", torch.rand(1, 1, 45, 51)
+    torch.testing.assert_close(package.load(file, precision="fp32").restore(noisy), in_spandrel(file, noisy))
