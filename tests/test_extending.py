@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from ignite.metrics import Metric
 from torch import nn
 
 import acutance as package
-from acutance import data, engine, handlers, losses, models, training
+from acutance import data, engine, handlers, losses, metrics, models, training
 from acutance.data.chains import degradation_from
 from acutance.data.degradations import DEGRADATIONS, Box
 from acutance.models.network import NETWORKS
@@ -91,18 +92,22 @@ def degradation_of(recipe):
     return data.Chain(data.Bicubic(recipe.scale), Darken(), data.GaussianNoise([2]))
 
 
-def train(run):
+def train(run, more_metrics=None):
     is_video = isinstance(run.recipe, MyVideo)
     network = run.build_network(Merge if is_video else Twice)
     task = (training.VideoRestoration if is_video else training.ImageRestoration)(network, {"l1": losses.l1})
-    trainer, evaluator = run.create_engines(task, torch.optim.SGD(network.parameters(), 0.05))
+    trainer, evaluator = run.create_engines(task, torch.optim.SGD(network.parameters(), 0.05), more_metrics)
     handlers.Validation(evaluator, run.data.validation).attach(trainer, engine.every(1))
     handlers.BestCheckpoints(run.folder / "checkpoints", run.recipe.best_by).attach(trainer, evaluator)
     trainer.on(engine.every(1))(lambda: (run.folder / "mine.txt").touch())
     run.fit(trainer)
 
 
-def start(*words, kind=Mine, load=lambda recipe, survey: data.load_images(recipe, survey, degradation_of(recipe))):
+def load_degraded(recipe, survey):
+    return data.load_images(recipe, survey, degradation_of(recipe))
+
+
+def start(*words, kind=Mine, load=load_degraded):
     brief = ["--data", "photos", "--val-data", "photos", "--patch", "16", "--batch", "2", "--precision", "fp32"]
     training.main(kind, load, train, [*brief, "--out", "run", *map(str, words)])
 
@@ -244,3 +249,35 @@ def test_former_keys_mean_the_present_ones(capsys):
     assert acutance("train", "restormer", "--recipe", "r.yaml", "--picture-zoom", 3, "--print-config") == 0
     assert "log_images_every: 7\nimage_zoom: 3\n" in capsys.readouterr().out
     assert RestormerRecipe(pictures_every=7).log_images_every == 7
+
+
+class Share(Metric):
+    """It forgets the other processes."""
+
+    def reset(self):
+        self.total = 0.0
+
+    def update(self, output):
+        self.total += output[1].mean().item()
+
+    def compute(self):
+        return self.total
+
+
+def train_with_metrics(run):
+    error = metrics.MeanOf(lambda result, target: (result - target).abs().max(), higher_is_better=False)
+    train(run, {"worst": error, "share": Share()})
+
+
+@pytest.mark.slow
+def test_a_score_of_ones_own_is_the_same_on_two_processes_or_is_warned_of(capfd):
+    words = ["--data", "photos", "--val-data", "photos", "--patch", "16", "--batch", "4", "--precision", "fp32"]
+    words += ["--best-by", "worst", "--clip-norm", "1"]
+    for count in "12":
+        training.main(Mine, load_degraded, train_with_metrics, [*words, "--nproc", count, "--out", count])
+        printed = "".join(capfd.readouterr())
+        assert ("the metric share differs" in printed) == (count == "2") and "metric worst" not in printed
+        assert "clip_norm or clip_value has no effect" in printed
+    one, two = (logged(Path(count), "val/worst") for count in "12")
+    assert one[0] == pytest.approx(two[0])
+    assert read_summary(Path("2"))["best"]["worst"] == min(two.values())

@@ -19,6 +19,15 @@ from acutance.models.network import ImageNetwork, State, at_least_fp32, channels
 
 # Those known to be quicker, and not to fail on `view`, with channels last in memory.
 _CHANNELS_LAST = ("Compact", "DnCNN", "DRUNet", "ESRGAN", "FBCNN", "PLKSR", "RCAN", "SPAN", "SwinIR")
+# Their papers' sizes, for constructors whose own defaults make no usable network.
+_SWIN = {"embed_dim": 180, "depths": [6] * 6, "num_heads": [6] * 6, "window_size": 8, "mlp_ratio": 2}
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "SwinIR": _SWIN,
+    "Swin2SR": _SWIN,
+    "HAT": _SWIN | {"window_size": 16},
+    "NAFNet": {"width": 32, "enc_blk_nums": [2, 2, 4, 8], "middle_blk_num": 12, "dec_blk_nums": [2] * 4},
+    "SAFMN": {"dim": 36},
+}
 _SCALES = ("upscale", "scale", "up_scale", "upscale_factor", "upscaling_factor")
 _CHANNELS = ("in_nc", "out_nc", "num_in_ch", "num_out_ch", "in_chans", "in_ch", "out_ch", "img_channel", "inp_channels")
 
@@ -32,6 +41,8 @@ class CommunityNetwork(ImageNetwork):
         super().__init__()
         self.name, found = _describe(tensors)
         self._own_module, self._call, self._sizes = found.model, found._call_fn, found.size_requirements
+        # spandrel gives these a map of the noise level, which it makes for one image.
+        self._takes_one_image = self.name == "DRUNet" or getattr(self.module, "mode", None) == "FDnCNN"
         self.scale, self.channels = found.scale, found.input_channels
         self.multiple, self.padding = self._sizes.multiple_of, "reflect"
         unsafe = {"fp16": not found.supports_half, "bf16": not found.supports_bfloat16}
@@ -50,21 +61,20 @@ class CommunityNetwork(ImageNetwork):
         shape = {key: scale for key in _SCALES if key in keys} | {key: channels for key in _CHANNELS if key in keys}
         if "upsampler" in keys and keys["upsampler"].default == "" and scale > 1:
             shape["upsampler"] = "pixelshuffle"  # type: ignore[assignment]
+        if name == "DRUNet":
+            shape["in_nc"] += 1
         try:
             with warnings.catch_warnings(action="ignore"):
-                module = kind(**shape | dict(arguments))
+                module = kind(**_DEFAULTS.get(name, {}) | shape | dict(arguments))
         except Exception as error:  # Their constructors can raise anything.
             raise UserError(
                 f"{name} cannot be built: {explain(error)}. Its network.arguments are {', '.join([*keys][1:])}."
             ) from None
-        network = cls(module.state_dict())
-        sample = torch.rand(1, network.channels, 32, 32, generator=torch.Generator().manual_seed(0))
-        with probing(module), probing(network), suppress(RuntimeError):
-            if torch.allclose(network(sample), network._padded_call(module, sample), atol=1e-3):
-                return network
+        if recognise(module.state_dict()) and (network := cls(module.state_dict()))._computes_as(module):
+            return network
         raise UserError(
             f"{name} with {dict(arguments)} cannot be told from its weights, so spandrel would load it as another "
-            "network. Leave out the arguments that change no weight's shape."
+            "network. Give the sizes of a published model, and leave out arguments that change no weight's shape."
         )
 
     @property
@@ -92,8 +102,16 @@ class CommunityNetwork(ImageNetwork):
         state = {"trained_on": self.trained_on, "trained_for": self.trained_for}
         return _rebuilt, (self.module.state_dict(), self.training), state
 
+    def _computes_as(self, module: nn.Module) -> bool:
+        sample = torch.rand(1, self.channels, 32, 32, generator=torch.Generator().manual_seed(0))
+        with probing(module), probing(self), suppress(RuntimeError):
+            return torch.allclose(self(sample), self._padded_call(module, sample), atol=1e-3)
+        return False
+
     def _padded_call(self, module: nn.Module, images: Tensor) -> Tensor:
         """Padded as spandrel does it: reflected as far as the image reaches, and then repeated."""
+        if self._takes_one_image and len(images) > 1:
+            return torch.cat([self._padded_call(module, image) for image in images.split(1)])
         height, width = images.shape[-2:]
         right, below = (0, 0) if is_exporting() else self._sizes.get_padding(width, height)
         if right or below:

@@ -15,6 +15,7 @@ from acutance import losses
 from acutance.engine import create_trainer
 from acutance.errors import UserError
 from acutance.models.files import read_checkpoint
+from acutance.models.loading import load_model
 from acutance.networks import MSResNet
 from acutance.tasks import ImageRestoration
 from support import (
@@ -210,3 +211,12 @@ def test_a_run_that_init_began_under_the_quick_recipe_goes_on_in_its_folder(tmp_
     assert acutance(*words, "--recipe", "quick", "--stop-at", 1) == acutance(*words) == 0
     assert [path.name for path in Path("runs").iterdir()] == ["deepdeblur-quick"]
     assert "optimizer: soap" in Path("runs/deepdeblur-quick/recipe.yaml").read_text()
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_batch_norms_can_keep_their_statistics(is_frozen):
+    flags = ["--network", "DnCNN", "--network.arguments", "{nc: 4}", "--network.scale", 1, "--degradation", "jpeg"]
+    flags += ["--patch", 16, "--batch", 2, "--val-crop", 16, "--steps", 2, *["--freeze-batch-norm"] * is_frozen]
+    assert acutance("train", "image", *flags, "--out", "run") == 0
+    tensors = load_model(Path("run/last.safetensors")).state_dict()
+    assert {bool(tensors[key].any()) for key in tensors if key.endswith("running_mean")} == {not is_frozen}

@@ -1,6 +1,6 @@
 # Blind denoising of white noise and of a camera's.
 base: sr-x2
-network: {name: NAFNet, scale: 1, arguments: {width: 32, enc_blk_nums: [2, 2, 4, 8], middle_blk_num: 12, dec_blk_nums: [2, 2, 2, 2]}}
+network: {name: NAFNet, scale: 1}
 patch: 128
 degradation:
   - one_of:
