@@ -199,4 +199,8 @@ RECIPES = {
     for kind in vars(module).values()
     if getattr(kind, "__module__", None) == module.__name__ and hasattr(kind, "experiment")
 }
-ARCHITECTURES = {name: kind for name, kind in built_in_networks().items() if issubclass(kind, RestorationNetwork)}
+ARCHITECTURES = {
+    name: kind
+    for name, kind in built_in_networks().items()
+    if issubclass(kind, RestorationNetwork) and name != "spandrel"  # which test_community.py covers
+}

@@ -7,6 +7,7 @@ python tools/drill.py --systems vdblr --nproc 8 --kills 5 -- --device cuda
 import argparse
 import os
 import random
+import shlex
 import shutil
 import signal
 import sys
@@ -27,6 +28,10 @@ COMMON = (
 )
 PLATEAU = "--schedule.kind plateau --schedule.patience 0 --schedule.factor 0.8"
 SYSTEMS = {
+    "image": (
+        "--network.arguments '{num_feat: 4, num_conv: 1}' --patch 16 --degradation '[blur, jpeg]' "
+        "--losses '{l1: 1, gan: 0.1}' --discriminator.width 4"
+    ),
     "vdblr": "--network.width 4 --network.units 2 --network.radius 1 --motion-loss --patch 16 --val-frames 2",
     "restormer": "--network.width 4 --network.blocks 1 1 1 1 --mixup.probability 0.5",
     "deepdeblur": f"--network.width 4 --network.blocks 1 --patch 16 --lr 0.02 {PLATEAU}",
@@ -118,7 +123,7 @@ class Drill:
         return self._folder / f"{next(self._numbers)}-{case.system}"
 
     def _start(self, case: Case, out: Path, *more: str) -> TrainingProcess:
-        flags = f"{COMMON} {SYSTEMS[case.system]} --steps {self._options.steps} --nproc {case.nproc}".split()
+        flags = shlex.split(f"{COMMON} {SYSTEMS[case.system]} --steps {self._options.steps} --nproc {case.nproc}")
         words = [case.system, *flags, "--workers", str(case.workers), "--out", str(out), *self._options.flags, *more]
         return TrainingProcess(words, fork=self._options.fork)
 

@@ -197,7 +197,7 @@ def test_mistakes_are_met_before_the_run_folder_is_made(tmp_path, capsys, no_dow
 
 
 def test_the_engine_names_no_system_and_no_experiment_loops():
-    systems = re.compile("|".join({*EXPERIMENTS, *ARCHITECTURES, "d2c"}), re.IGNORECASE)
+    systems = re.compile("|".join({*EXPERIMENTS, *ARCHITECTURES, "d2c"} - {"image"}), re.IGNORECASE)
     assert [path.name for path in (ROOT / "engine").glob("*.py") if systems.search(path.read_text())] == []
     for name in EXPERIMENTS:
         nodes = ast.walk(ast.parse((ROOT / f"experiments/{name}.py").read_text()))

@@ -1,6 +1,7 @@
 """Small runs of `acutance train` on the device."""
 
 import json
+import shlex
 from pathlib import Path
 
 import torch
@@ -61,7 +62,7 @@ def compiled(device: torch.device, scratch: Path) -> str:
 
 def _train(system: str, out: Path, device: torch.device, precision: str, *words: object) -> Path:
     where = ["--out", out, "--device", device, "--precision", precision]
-    command("train", system, *_COMMON, *SYSTEMS[system].split(), *where, *words)
+    command("train", system, *_COMMON, *shlex.split(SYSTEMS[system]), *where, *words)
     return out
 
 
