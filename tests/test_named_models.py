@@ -62,7 +62,7 @@ def test_it_helps_every_real_scene(capsys):
 
 
 def test_the_list(capsys):
-    (listed,) = printed_json(capsys, "models")["models"]
+    listed, *_ = printed_json(capsys, "models")["models"]
     assert (listed["name"], listed["here"]) == ("deblur-video", True)
     assert listed["bytes"] == NAMED_MODELS["deblur-video"].file.stat().st_size <= 3_000_000
     assert acutance("models") == acutance("info", "deblur-video") == 0
@@ -82,7 +82,7 @@ def test_its_recipe_describes_it(capsys):
 def test_an_unknown_name_gets_the_list(tmp_path, monkeypatch, capsys, words):
     monkeypatch.chdir(tmp_path)
     assert acutance(*words.replace("?", "deblur-vido").split()) == 2
-    assert "Did you mean deblur-video? The named models: deblur-video." in capsys.readouterr().err
+    assert "Did you mean deblur-video? `acutance models` lists" in capsys.readouterr().err
 
 
 def test_a_run_folder_of_that_name_wins_and_another_folder_does_not(identity_model, tmp_path, monkeypatch, capsys):
@@ -91,7 +91,7 @@ def test_a_run_folder_of_that_name_wins_and_another_folder_does_not(identity_mod
     assert library.load("deblur-video").network.align
     shutil.copy(identity_model, "deblur-video/best.safetensors")
     assert not library.load("deblur-video").network.align
-    assert "not the bundled model" in capsys.readouterr().err
+    assert "not the pretrained model" in capsys.readouterr().err
 
 
 def test_init_fine_tunes_it_gently_and_resumes(tmp_path, monkeypatch):

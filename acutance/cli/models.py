@@ -15,7 +15,7 @@ def run(flags: Namespace) -> None:
         return
     rows = [("name", "task", "size", "licence", "here")]
     for model in models:
-        size, here = (f"{model['bytes'] / 1e6:.1f} MB", "yes") if model["here"] else ("", "no")
+        size, here = f"{model['bytes'] / 1e6:.1f} MB", "yes" if model["here"] else "no"
         rows.append((model["name"], model["task"], size, model["licence"], here))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), result=True)
@@ -23,5 +23,5 @@ def run(flags: Namespace) -> None:
 
 def _described(model: NamedModel) -> dict[str, Any]:
     is_here = model.file.is_file()
-    size = model.file.stat().st_size if is_here else None
+    size = model.download.size if model.download else model.file.stat().st_size
     return {"name": model.name, "task": model.task, "bytes": size, "licence": model.licence, "here": is_here}

@@ -67,7 +67,7 @@ def step_of_model(path: Path) -> int | None:
 
 def model_file(source: Path) -> Path:
     if model := named_model(source):
-        return model.file
+        return model.fetch()
     if not source.is_dir():
         return source
     for name in RUN_MODELS:

@@ -1,12 +1,15 @@
-"""The pretrained models that come with the package, and how a name finds one. This needs no torch."""
+"""The pretrained models, in the package or to download, and how a name finds one. This needs no torch."""
 
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
 from acutance.console import say_once
 from acutance.errors import suggest
+from acutance.models.download import ReleaseFile
 
 RUN_MODELS = ("best.safetensors", "last.safetensors")
+_FOLDER = Path(__file__).parents[1] / "pretrained"
 
 
 @dataclass(frozen=True)
@@ -14,13 +17,28 @@ class NamedModel:
     name: str
     task: str
     licence: str
+    download: ReleaseFile | None = None
+    """None for one that is in the package."""
 
     @property
     def file(self) -> Path:
-        return Path(__file__).parents[1] / "pretrained" / f"{self.name}.safetensors"
+        return self.download.path if self.download else _FOLDER / f"{self.name}.safetensors"
+
+    def fetch(self) -> Path:
+        if self.download is None:
+            return self.file
+        return self.download.fetch(
+            f"{self.name} is its authors' model, from https://github.com/{self.download.repository}",
+            f"Licence: {self.licence}. Its training data may have terms of its own.",
+        )
 
 
-NAMED_MODELS = {model.name: model for model in [NamedModel("deblur-video", "video deblurring", "CC BY 4.0")]}
+_BUNDLED = [NamedModel("deblur-video", "video deblurring", "CC BY 4.0")]
+_PUBLISHED = [
+    NamedModel(name, keys.pop("task"), keys.pop("licence"), ReleaseFile(**keys))
+    for name, keys in tomllib.loads((_FOLDER / "published.toml").read_text(encoding="utf-8")).items()
+]
+NAMED_MODELS = {model.name: model for model in (*_BUNDLED, *_PUBLISHED)}
 
 
 def named_model(source: Path | str) -> NamedModel | None:
@@ -29,7 +47,7 @@ def named_model(source: Path | str) -> NamedModel | None:
         return None
     path = Path(source)
     if path.is_file() or any((path / name).is_file() for name in RUN_MODELS):
-        say_once(f"Note: {source} means your own {path.resolve()} here, and not the bundled model of that name.")
+        say_once(f"Note: {source} means your own {path.resolve()} here, and not the pretrained model of that name.")
         return None
     return model
 
@@ -38,4 +56,4 @@ def offer_names(source: Path) -> str:
     """For the end of a message, where what does not exist may have been meant as a name."""
     if source.suffix or source.absolute().parent != Path.cwd():
         return ""
-    return f"{suggest(source.name, NAMED_MODELS)} The named models: {', '.join(NAMED_MODELS)}."
+    return f"{suggest(source.name, NAMED_MODELS)} `acutance models` lists the named ones."
