@@ -1,6 +1,7 @@
 """Other people's architectures beside spandrel alone, and the degradation that they are fine-tuned on."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,11 +23,10 @@ from speed.report import Report, Row
 from speed.setting import Setting, footage, saved_footage
 
 # The sizes of the usual published files, all x4. SwinIR's is the lightweight one.
-_SWIN = {"embed_dim": 60, "depths": [6] * 4, "num_heads": [6] * 4, "window_size": 8, "mlp_ratio": 2}
-_SIZES = {
+_SIZES: dict[str, dict[str, Any]] = {
     "Compact": {"num_feat": 64, "num_conv": 32},
     "SPAN": {},
-    "SwinIR": _SWIN | {"upsampler": "pixelshuffledirect"},
+    "SwinIR": {"embed_dim": 60, "depths": [6] * 4, "num_heads": [6] * 4, "upsampler": "pixelshuffledirect"},
 }
 
 
