@@ -111,6 +111,42 @@ def test_an_architecture_by_name_trains_resumes_and_needs_no_flag(name, capsys):
     )
 
 
+def test_another_architecture_does_not_inherit_the_recipes_arguments(capsys):
+    for name, inherits in (("SPAN", False), ("compact", True)):
+        assert acutance("train", "image", "--network", name, "--print-config") == 0
+        assert ("num_feat" in capsys.readouterr().out) == inherits
+
+
+def test_evaluate_takes_a_recipes_steps(capsys):
+    words = ["evaluate", their_file("NAFNet"), "photos/00000.png", "--metrics", "psnr", "--degradation"]
+    assert printed_json(capsys, *words, "jpeg")["input"]["psnr"] < 50
+    noisy = printed_json(capsys, *words, "[gaussian_noise: {sigma: 2.55}]")
+    assert noisy["input"]["psnr"] == pytest.approx(40, abs=0.3)
+
+
+def test_it_is_said_when_a_runs_best_model_is_the_initial_one(capsys):
+    assert (
+        acutance(
+            "train",
+            "image",
+            *BRIEF,
+            "--steps",
+            1,
+            "--optimizer",
+            "adam",
+            "--lr",
+            1,
+            "--schedule.warmup",
+            0,
+            "--out",
+            "run",
+        )
+        == 0
+    )
+    assert acutance("export", "run", "out.pth") == 0
+    assert "--checkpoint last takes the trained one" in capsys.readouterr().err
+
+
 def test_tiles_video_onnx_and_other_processes():
     their_file("SPAN")
     save_video(Path("in.mp4"), panning(3))
@@ -151,11 +187,13 @@ def test_our_restormer_loads_in_spandrel(sizes, capsys):
         ),
         ("train image --init theirs.pth --network SPAN", "holds a Compact"),
         ("train image --init theirs.pth --recipe sr-x4", "Compact has scale 3, and this image recipe has scale 4"),
+        ("train image --recipe basicsr.yml", "BasicSR's options"),
         ("train image --network NAFNet --network.scale 1", "--degradation"),
     ],
 )
 def test_what_cannot_be_supported_is_refused_by_name(words, message, capsys):
     their_file("Compact", "rgba.pth", num_in_ch=4, num_out_ch=4)
+    Path("basicsr.yml").write_text("name: x4\nnetwork_g: {type: RRDBNet}")
     tensors = torch.load(their_file("Compact"))["params_ema"]
     torch.save({key: value for key, value in tensors.items() if key != "body.2.bias"}, "cut.pth")
     assert acutance(*shlex.split(words)) == 2

@@ -140,7 +140,7 @@ def _evaluate(parser: Parser) -> None:
     simulated = parser.add_mutually_exclusive_group().add_argument
     simulated("--shake", type=partial(_amount, 100), help="blur sharp data: the camera's speed in pixels a frame")
     simulated("--sigma", type=partial(_amount, 255), help="add noise to sharp data, in levels of 255")
-    simulated("--degradation", metavar="MODULE:CLASS", help="import this class, to degrade ground truth with it")
+    simulated("--degradation", metavar="STEPS", help="as in a recipe, such as '[blur, jpeg]', or MODULE:CLASS")
     add_process_flags(parser)
     add_raw_format_flags(parser.add_argument_group("about the videos").add_argument)
 

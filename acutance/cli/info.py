@@ -15,6 +15,7 @@ from acutance.files import natural_order
 from acutance.media.kinds import is_media
 from acutance.media.walk import MEDIA_SUFFIXES
 from acutance.models.adapter import call_of
+from acutance.models.community import CommunityNetwork
 from acutance.models.cost import count_parameters
 from acutance.models.files import model_file
 from acutance.models.loading import load_network, read_model
@@ -68,6 +69,7 @@ def _model(path: Path, name: str | None) -> list[str]:
     return [
         f"Model: {path}",
         f"Architecture: {network.architecture} ({sizes})",
+        *([f"Arguments: {network.arguments}"] if isinstance(network, CommunityNetwork) else []),
         f"Parameters: {count_parameters(network):,}",
         f"Compute: {network.describe_cost()}",
         *(line for describe in system_hooks("describe_network") for line in describe(network)),

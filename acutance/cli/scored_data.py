@@ -1,6 +1,7 @@
 """The data that `evaluate` scores a network on."""
 
 import json
+import re
 from argparse import Namespace
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 from acutance.cli.saved_results import older_results
 from acutance.cli.scores import say_assumptions
 from acutance.console import say
-from acutance.data.chains import degradation_from
+from acutance.data.chains import chain_of, degradation_from
 from acutance.data.degradations import Bicubic, CameraShake, Degradation, GaussianNoise
 from acutance.data.image_loader import ImageLoader
 from acutance.data.layouts.finding import BUILT_IN, find_data
@@ -22,8 +23,12 @@ from acutance.errors import UserError
 from acutance.media.raw_format import RawFormat
 from acutance.models.importing import find_class
 from acutance.models.network import RestorationNetwork
+from acutance.recipes.patches import PatchRecipe
+from acutance.recipes.settings import keys_of
+from acutance.recipes.values import read_value
 from acutance.registry import is_import_path
 
+_CLASS = re.compile(r"[^\[{].*:[\w.]+")
 _LATER_FLAGS = ("size", "pix_fmt", "matrix", "range", "tile", "overlap", "memory")
 
 
@@ -93,6 +98,9 @@ def _degradation(flags: Namespace, network: RestorationNetwork) -> Degradation:
     if amounts and network.scale > 1:
         raise UserError(f"--{next(iter(amounts))} is not for a network that upscales. Its inputs are downscaled.")
     stored = None if amounts else network.trained_on
+    if flags.degradation is not None and not _CLASS.fullmatch(flags.degradation):
+        steps = read_value(flags.degradation, keys_of(PatchRecipe)["degradation"].annotation, "--degradation")
+        return chain_of(steps, network.scale)
     if flags.degradation is not None:
         name = find_class(flags.degradation, Degradation)[0].name
         stored = stored if f'"{name}"' in json.dumps(stored) else {"name": name}
@@ -123,7 +131,7 @@ class _Unknown(Degradation):
 
     def refusal(self, flags: Namespace) -> UserError:
         cause = "does not say what it was trained on"
-        remedy = "add --sigma, --shake or --degradation MODULE:CLASS"
+        remedy = "add --sigma, --shake or --degradation"
         if is_import_path(str(self.missing)):
             cause = f"was trained on {self.missing}, and a file never chooses what is imported"
             remedy = f"if you trust that code, add --degradation {self.missing}"

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acutance.data.simulator.flat import CameraPath, film, mirrored_crop
+from acutance.errors import UserError
 from acutance.media.bicubic import downscale
 from acutance.media.pixels import ImageArray, Pixels
 from acutance.registry import Registry
@@ -78,6 +79,8 @@ class Degradation:
         degraded = np.atleast_3d(np.asarray(self.apply(target, rng), np.float32))
         if degraded.shape != (wanted := (*self.size_for(box), target.shape[2])):
             raise ValueError(f"{self.name} made {degraded.shape} of {target.shape}. Its scale asks for {wanted}")
+        if degraded.mean() > 4:
+            raise UserError(f"{self.name} returns values up to {degraded.max():g}. Its apply must keep the range 0..1.")
         return 255 * degraded
 
     def stream(self, frames: Frames, box: Box | None, size: Size, rng: np.random.Generator) -> Iterator[ImageArray]:

@@ -45,6 +45,10 @@ def between(least: float, most: float) -> AfterValidator:
 def _ends(value: Any) -> Any:
     """`[1, 3]`, `1..3`, or one value."""
     ends = value.split("..") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+    try:
+        ends = [float(end) for end in ends]
+    except (TypeError, ValueError):
+        raise ValueError(f"{value!r} is no number, and no range such as 30..90 or [30, 90]") from None
     return [*ends, *ends] if len(ends) == 1 else ends
 
 

@@ -134,4 +134,6 @@ def _splits(
             "This recipe trains on pairs, and the data is only ground truth. Name a dataset of pairs with --data, or "
             f"its inputs with --inputs.{remedy}"
         )
+    if recipe.degradation and all(scene.input is not None for scene in splits.train):
+        splits.report.append("Note: the data is pairs, which are used as they are. `degradation` is for ground truth.")
     return splits

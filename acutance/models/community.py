@@ -85,6 +85,11 @@ class CommunityNetwork(ImageNetwork):
     def config(self) -> dict[str, Any]:
         return {"name": self.name, "scale": self.scale, "channels": self.channels}
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Of its constructor, as spandrel has inferred them."""
+        return dict(getattr(self.module, "hyperparameters", {}))
+
     def transform(self, pictures: Tensor) -> Tensor:
         device = pictures.device.type
         precision = {torch.float16: "fp16", torch.bfloat16: "bf16"}.get(torch.get_autocast_dtype(device))

@@ -1,6 +1,6 @@
 """The settings that every experiment has."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import reduce
 from operator import getitem
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -291,7 +291,7 @@ class Recipe(Settings):
                 resolved |= {key: max(1, round(epochs * epoch_length)), f"{key}_epochs": None}
         return recipe.model_copy(update=resolved)
 
-    def displaced_by(self, keys: Collection[str]) -> dict[str, Any]:
+    def displaced_by(self, keys: Mapping[str, Any]) -> dict[str, Any]:
         """New values for inherited keys that would otherwise overrule `keys`, which a later layer sets."""
         displaced: dict[str, Any] = {f"{key}_epochs": None for key in INTERVALS if key in keys}
         if "data" in keys or "datasets" in keys:

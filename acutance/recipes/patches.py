@@ -1,7 +1,9 @@
 """The settings of systems that learn to restore patches of images or of video."""
 
 import json
+import math
 import re
+from collections.abc import Mapping
 from statistics import fmean
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -10,7 +12,7 @@ from pydantic import Field, field_validator, model_validator
 from acutance.console import counted
 from acutance.errors import suggest
 from acutance.recipes.base import Batch, Recipe
-from acutance.recipes.network import NetworkSettings
+from acutance.recipes.network import ARGUMENTS, IMPORT_PATH, NetworkSettings
 from acutance.recipes.settings import Count, Settings, Span
 from acutance.recipes.shapes import Shape, patch_errors
 
@@ -66,6 +68,12 @@ class PatchRecipe(Recipe):
     """what a folder of ground-truth images is; a video is held out whole"""
     val_crop: Annotated[int, Field(ge=16)] | None = None
     """validate on only the middle of each image, this many pixels a side"""
+
+    def displaced_by(self, keys: Mapping[str, Any]) -> dict[str, Any]:
+        """An architecture's arguments do not suit the next one."""
+        name = self.import_path or ""
+        is_another = name.isidentifier() and str(keys.get(IMPORT_PATH, name)).lower() != name.lower()
+        return super().displaced_by(keys) | ({ARGUMENTS: {}} if is_another else {})
 
     @property
     def channels(self) -> int:
@@ -145,7 +153,7 @@ class ImageRecipe(PatchRecipe):
 
     optimizer: Literal["adam", "adamw", "soap"] = "adam"
     """soap learns more in a short run"""
-    losses: dict[str, Annotated[float, Field(ge=0)]] = Field(default={}, max_length=50)
+    losses: dict[str, float] = Field(default={}, max_length=50)
     """weights by name, in place of the experiment's pixel loss, as YAML: '{l1: 1, perceptual: 1, gan: 0.1}'"""
     discriminator: Discriminator = Discriminator()
     phases: tuple[Phase, ...] = ()
@@ -178,6 +186,8 @@ class ImageRecipe(PatchRecipe):
         spelled = {name if ":" in name else name.lower().replace("_", "-"): weight for name, weight in weights.items()}
         spelled = {"gan" if name == "adversarial" else name: weight for name, weight in spelled.items()}
         for name in spelled:
+            if not 0 <= spelled[name] < math.inf:
+                raise ValueError(f"the weight of {name} should be 0 or more")
             if name not in LOSSES and ":" not in name:
                 raise ValueError(
                     f"there is no loss {name}.{suggest(name, LOSSES)} Use {', '.join(LOSSES)} or MODULE:NAME"

@@ -88,6 +88,8 @@ def parse_layer(kind: type[Recipe], content: bytes, source: str) -> Layer:
         raise UserError(f"{source} has version {version}, and this release reads {RECIPE_VERSION}. Upgrade acutance.")
     if (experiment := document.pop("experiment", kind.experiment)) != kind.experiment:
         raise UserError(f"{source} is a recipe for {experiment}, not for {kind.experiment}.")
+    if "network_g" in document and "network_g" not in kind.model_fields:
+        raise UserError(f"{source} holds BasicSR's options. docs/basicsr.md has our key for each.")
     types, layer = {key: field.annotation for key, field in keys_of(kind).items()} | {"base": str}, dict[str, Any]()
     for key, value, line in _entries(document, [*types]):
         key, where = kind.present_name(key), f"{source}, line {line}"

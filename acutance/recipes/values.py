@@ -175,7 +175,7 @@ def _alternatives(annotation: Any) -> list[Any]:
 
 def _name(key: Any, where: str, lacks_value: bool = False) -> str:
     if not isinstance(name := _by_spelling(key, where), str) or (lacks_value and re.search("[:=]", name)):
-        raise UserError(f"{where}: {name!r} is not a name. Write each as in {{width: 16}}, with the space.")
+        raise UserError(f"{where}: {name!r} is not a name. Write each as in {{name: 16}}, with the space.")
     return name
 
 

@@ -88,7 +88,8 @@ def unused_keys(recipe: Recipe, trainer: Engine) -> list[str]:
             handlers.LearningRateSchedule,
         ),
     }
-    return [
+    is_idle = recipe.flat().get("discriminator.init") and not recipe.loss_weights().get("gan")
+    return ["Warning: discriminator.init has no effect, since the losses have no gan."] * bool(is_idle) + [
         f"Warning: the recipe's {key} has no effect, since the experiment attaches no {kind.__name__}."
         for key, (is_set, kind) in needs.items()
         if is_set and not any(issubclass(one, kind) for one in attached)

@@ -1,6 +1,6 @@
 """The loss terms that a recipe names."""
 
-from torch import nn
+from torch import Tensor, nn
 
 from acutance import losses
 from acutance.errors import UserError
@@ -47,6 +47,11 @@ def _imported(path: str) -> losses.Loss:
         raise UserError(f"The loss {path} cannot be built without arguments: {explain(error)}.") from None
     if not callable(loss):
         raise UserError(f"The loss {path} is no function of (result, target), and no class of such.")
-    if isinstance(loss, nn.Module):
-        return lambda result, target: loss.to(result.device)(result, target)
-    return loss  # type: ignore[no-any-return]
+
+    def checked(result: Tensor, target: Tensor) -> Tensor:
+        value = (loss.to(result.device) if isinstance(loss, nn.Module) else loss)(result, target)
+        if not isinstance(value, Tensor) or value.numel() != 1:
+            raise UserError(f"The loss {path} must return one number as a tensor. End it with .mean().")
+        return value
+
+    return checked

@@ -22,12 +22,13 @@ from acutance.recipes.network import ARGUMENTS, IMPORT_PATH
 from acutance.recipes.patches import ImageRecipe, PatchRecipe
 from acutance.recipes.shapes import Shape, patch_errors
 
+_IN_BASICSR = {"RRDBNet": "ESRGAN", "SRVGGNetCompact": "Compact"}
 _MORE_SAMPLES = "Raise --batch, or lower --nproc or --accumulate"
 
 
 def named_network(recipe: PatchRecipe, weights: Path | None = None) -> RestorationNetwork:
     """`weights` are those that it will be given. spandrel builds a network from them."""
-    name = str(recipe.import_path)
+    name = _IN_BASICSR.get(str(recipe.import_path), str(recipe.import_path))
     network: RestorationNetwork
     if ":" in name:
         network = adapt(*find_class(name), recipe.network.arguments, recipe.channels)

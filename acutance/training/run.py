@@ -166,8 +166,10 @@ class Run(Generic[R]):
                 self.checkpoint.path if self.checkpoint else self.flags.resume or (recipe.init and Path(recipe.init))
             )
             network: Network = named_network(recipe, weights or None)
-            title = "Your own network" if ":" in recipe.import_path else "Architecture"
-            say(f"{title}: {call_of(recipe.import_path, recipe.network.arguments)}")
+            call = call_of(recipe.import_path, recipe.network.arguments)
+            say(
+                f"Your own network: {call}" if ":" in recipe.import_path else f"Architecture: {call.removesuffix('()')}"
+            )
         else:
             if kind is None:
                 raise UserError("The recipe names no network. Add --network, such as --network SPAN.")

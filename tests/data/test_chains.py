@@ -148,6 +148,7 @@ def test_the_spellings_of_a_step_mean_the_same(text):
         ("[jpg]", "no degradation jpg. Did you mean jpeg?"),
         ("[jpeg: {qualty: 4}]", "qualty: Unexpected.*Its keys are probability, quality, subsampling"),
         ("[jpeg: {quality: [90, 40]}]", "lower end first"),
+        ("[jpeg: {quality: 30-90}]", "no range such as 30..90"),
         ("[jpeg: 50]", "takes a mapping"),
         ("[blur: {probability: 50}]", "from 0 to 1"),
         ("[one_of: {a: 1}]", "a list of degradations"),

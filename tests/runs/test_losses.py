@@ -192,7 +192,13 @@ def test_a_loss_by_import_path_is_imported_only_when_the_user_names_it(capsys, m
 
 @pytest.mark.parametrize(
     ("words", "message"),
-    [("{preceptual: 1}", "Did you mean perceptual?"), ("{l1: 0}", "all weights are 0"), ("{ms_ssim: 1}", "161 pixels")],
+    [
+        ("{preceptual: 1}", "Did you mean perceptual?"),
+        ("{l1: 0}", "all weights are 0"),
+        ("{l1: 1, fft: -1}", "weight of fft"),
+        ("{torch:sub: 1}", "must return one number"),
+        ("{ms_ssim: 1}", "161 pixels"),
+    ],
 )
 def test_a_mistake_is_named(words, message, capsys):
     assert train_small("image", "run", "--losses", words) == 2
