@@ -70,6 +70,7 @@ def in_spandrel(file, images):
 
 
 @pytest.mark.parametrize("name", SMALL)
+@pytest.mark.slow
 def test_the_contract(name):
     model = package.load(their_file(name), precision="fp32")
     images = torch.rand(1, model.network.channels, 21, 35)

@@ -158,7 +158,10 @@ def _describe(tensors: Mapping[str, Tensor]) -> tuple[str, Any]:
         with warnings.catch_warnings(action="ignore"), torch.random.fork_rng([]):
             found = _registry().load(dict(tensors))
     except Exception as error:  # A damaged state dict can raise anything.
-        raise UserError(f"spandrel takes it for {name}, and cannot load it: {explain(error)[:400]}") from None
+        raise UserError(
+            f"spandrel takes it for {name}, and cannot load it: {explain(error)[:400]}. For a network of your own, add "
+            "--network MODULE:CLASS."
+        ) from None
     reason = {
         "Inpainting": "fills in a mask, which no image file has",
         "FaceSR": "restores aligned faces of one size, and no whole image",

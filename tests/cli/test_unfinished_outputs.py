@@ -129,6 +129,7 @@ def test_a_video_killed_three_times_equals_one_left_alone(models, tmp_path, call
     ("source", "output"), [("in.mkv", "out.mkv"), ("in.mkv", "out"), ("in", "out"), ("in", "out.y4m")]
 )
 @pytest.mark.parametrize("flags", [[], ["--tile", 32]])
+@pytest.mark.slow
 def test_the_same_job_goes_on_from_any_frame(models, tmp_path, calls, monkeypatch, source, output, flags):
     monkeypatch.setattr(savepoints.Savepoints, "is_due", lambda self: True)
     film(tmp_path / "in.mkv", FRAMES[19:31])

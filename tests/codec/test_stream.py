@@ -27,7 +27,7 @@ TWO_THREADS = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "PASSIVE"}
 DECODE = """
 import json, os, sys, pathlib, numpy, torch
 from acutance.systems.hytip.codec import container, stream
-from acutance.weights import load_codec
+from acutance.systems.hytip.commands.codec_model import load_codec
 torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
 model, file, out = map(pathlib.Path, sys.argv[1:])
 numpy.save(out, list(stream.decode(load_codec(model), container.AcvFile(file))))

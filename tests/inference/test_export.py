@@ -107,6 +107,7 @@ def largest_difference(network, file, sizes=SIZES):
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.slow
 def test_the_file_equals_torch_at_any_size(exported, name):
     assert largest_difference(exported(name).network, exported(name).file) < 1e-4
 

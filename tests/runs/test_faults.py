@@ -70,6 +70,7 @@ def test_a_duration_that_is_not_plain_is_refused(text):
 
 
 @pytest.mark.parametrize("room", [100_000, 100], ids=["for logs", "for nothing"])
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_last_checkpoint_and_says_so(alone, tmp_path, capsys, room):
     """A limit on the size of files makes the real writes fail part of the way through."""
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -121,6 +122,7 @@ def test_divergence_is_diagnosed_and_the_checkpoints_are_untouched(tmp_path, cap
         assert f"add --resume {tmp_path}/checkpoints/latest-0000001.pt" in text
 
 
+@pytest.mark.slow
 def test_a_run_that_ends_diverged_fails_and_names_a_checkpoint_that_can_be_saved(tmp_path, capsys):
     """Step 1 spoils the weights with a finite loss, and the stop checkpoints them once more."""
     run, flags = tmp_path / "run", ["--steps", 14, "--optimizer", "adam", "--validate-every", 0, "--keep-last", "all"]

@@ -215,6 +215,7 @@ def test_a_published_phase_lasts_its_epochs_at_its_own_batch():
 
 
 @pytest.mark.parametrize(("name", "patch", "sizes"), [("published", 64, {}), ("published-ms-ssim", 192, TINY_CODEC)])
+@pytest.mark.slow
 def test_the_published_recipes_take_a_step(tmp_path, name, patch, sizes):
     flags = [*(small_flags("hytip") if sizes else []), "--recipe", name, "--patch", patch, "--batch", 1, "--frames", 1]
     flags += ["--steps", 1, "--phases", "[]", "--validate-every", 0, "--folders", "auto", "--val-crop", 192]

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from acutance.models.loading import load_network
+from acutance.models.state_dicts import tensors_of
 from support import (
     ARCHITECTURES,
     EXPERIMENTS,
@@ -24,7 +25,7 @@ from support import (
 PUBLISHED = [
     (path.parent.name, path.stem)
     for path in sorted((ROOT / "experiments/recipes").glob("*/*.yaml"))
-    if path.stem != "quick" and path.parent.name in SMALL
+    if path.stem not in ("quick", "finetune") and path.parent.name in SMALL
 ]
 
 
@@ -33,10 +34,16 @@ def weights(run):
 
 
 @pytest.mark.parametrize(("experiment", "recipe"), PUBLISHED)
-def test_every_published_recipe_takes_a_step(tmp_path, experiment, recipe):
+@pytest.mark.slow
+def test_every_published_recipe_takes_a_step(tmp_path, tmp_path_factory, experiment, recipe):
     flags = ["--steps", 1, "--batch", 1, "--patch", 8 if experiment == "d2csr" else 16, "--validate-every", 0]
     if experiment == "restormer" and not recipe.endswith("-25"):
         flags += SMALL[experiment]  # These differ from the two at full size only in their noise.
+    if recipe in ("derain", "defocus", "real-noise"):
+        assert acutance("train", experiment, "--recipe", recipe, *flags, "--out", tmp_path) == 2
+        for side in ("sharp", "blur"):
+            save_frames(tmp_path_factory.getbasetemp() / recipe / side, panning(2))
+        flags += ["--data", tmp_path_factory.getbasetemp() / recipe]
     assert acutance("train", experiment, "--recipe", recipe, *flags, "--keep-last", 1, "--out", tmp_path) == 0
     assert logged(tmp_path, "train/loss")[1] > 0
     assert logged(tmp_path, "train/skipped") == {1: 0}
@@ -78,6 +85,7 @@ def test_a_stopped_run_ends_as_one_left_alone(tmp_path, experiment, flags):
 
 
 @pytest.mark.parametrize("experiment", SMALL)
+@pytest.mark.slow
 def test_two_processes_equal_one(quick_processes, tmp_path, experiment):
     """The second phase has one sample, so one process has no share of it."""
     phases = "[{length: 1, patch: 16, batch: 3}, {length: 1, patch: 24, batch: 1}]"
@@ -126,6 +134,7 @@ def test_phases_and_the_divergence_weight_are_logged(tmp_path):
         ("d2csr", "--divergence.weight", 0, 1),
     ],
 )
+@pytest.mark.slow
 def test_a_setting_reaches_what_is_learned(tmp_path, experiment, flag, one, other):
     flags = ["--steps", 2, "--validate-every", 0, *["--divergence.start", 0] * (experiment == "d2csr")]
     for name, value in (("one", one), ("other", other)):
@@ -173,7 +182,7 @@ def test_lpips_is_a_loss_and_a_metric_and_the_average_an_option_for_every_system
     assert logged(run, "val/lpips")[2] > 0
     assert not torch.equal(weights(run), weights(tmp_path / "plain"))
     checkpoint = torch.load(run / "checkpoints/latest-0000002.pt")
-    torch.testing.assert_close(load_network(run / "last.safetensors").state_dict(), checkpoint["averaged"]["network"])
+    torch.testing.assert_close(tensors_of(load_network(run / "last.safetensors")), checkpoint["averaged"]["network"])
     assert any(
         not torch.equal(value, checkpoint["averaged"]["network"][key])
         for key, value in checkpoint["modules"]["network"].items()

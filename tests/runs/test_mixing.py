@@ -92,7 +92,7 @@ def test_both_sides_of_a_pair_are_downscaled_and_keep_their_scale(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("experiment", RECIPES)
 def test_every_system_resumes_a_mix_exactly_with_or_without_the_cache(sets, tmp_path, experiment):
-    if experiment == "d2csr":
+    if experiment in ("d2csr", "image"):
         sets[0]["path"] += "/sharp"
 
     def run(out, *words):

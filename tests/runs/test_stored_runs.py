@@ -160,6 +160,7 @@ def pasted(line):
 
 
 @pytest.mark.parametrize("name", ["-my 'run' $HOME", "two\nlines", "s3:run"])
+@pytest.mark.slow
 def test_every_printed_command_does_what_it_says(tmp_path, monkeypatch, capsys, name):
     monkeypatch.chdir(tmp_path)
     save_video(tmp_path / "blurred.mp4", panning(2))
