@@ -172,7 +172,7 @@ class ClipDataset(data.ClipDataset):
         }
         survey = _surveys[-1]
         super().__init__(
-            scenes, vdblr.HandheldCamera(shake), frames=frames, patch=patch, follow=follow, survey=survey, **options
+            scenes, data.HandheldCamera(shake), frames=frames, patch=patch, follow=follow, survey=survey, **options
         )
 
 

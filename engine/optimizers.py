@@ -6,13 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+_LONGEST_ROW = 200
+_SIDES = ("left", "right", "taps")
+
 
 def create_optimizer(name: str, parameters: Iterable[Tensor], lr: float, **options: Any) -> torch.optim.Optimizer:
-    """`adam`, `adamw` or `soap`, as a recipe's `optimizer` names them. `options` go to its constructor."""
-    if name == "soap":
-        return SOAP(
-            parameters, lr, **{key: value for key, value in options.items() if (key, value) != ("weight_decay", 0)}
-        )
+    """`adam`, `adamw`, `soap` or `soap-factored`, as a recipe names them. `options` go to its constructor."""
+    if name in ("soap", "soap-factored"):
+        options = {key: value for key, value in options.items() if (key, value) != ("weight_decay", 0)}
+        # Small covariances are cheap to renew.
+        factored: dict[str, Any] = {"factored": True, "renew_every": 20} if name != "soap" else {}
+        return SOAP(parameters, lr, **factored | options)
     kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[name]
     return kind(parameters, lr=lr, **{"fused": True, **options})
 
@@ -28,6 +32,9 @@ class SOAP(torch.optim.Optimizer):
 
     The bases are renewed every `renew_every` updates and are the identity until then: covariances of the first few
     gradients have arbitrary eigenvectors, which would turn rounding into whole steps.
+
+    A row's covariance costs the square of its length, and renewing it the cube. With `factored`, a convolution with
+    long rows has two small ones in its place: of its input channels, and of its kernel's taps.
     """
 
     def __init__(
@@ -38,7 +45,9 @@ class SOAP(torch.optim.Optimizer):
         eps: float = 1e-8,
         renew_every: int = 80,
         vector_factor: float = 0.1,
+        factored: bool = False,
     ) -> None:
+        self._factored = factored
         super().__init__(
             parameters,
             {"lr": lr, "betas": betas, "eps": eps, "renew_every": renew_every, "vector_factor": vector_factor},
@@ -56,24 +65,27 @@ class SOAP(torch.optim.Optimizer):
         first, second = group["betas"]
         is_matrix = parameter.ndim > 1
         if is_matrix:
-            gradient = gradient.flatten(1)
+            is_split = self._factored and parameter.ndim > 2 and parameter[0].numel() > _LONGEST_ROW
+            gradient = gradient.flatten(2 if is_split else 1)
         if not state:
             state.update(updates=0, mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
-            for side, size in zip(("left", "right"), gradient.shape, strict=True) if is_matrix else ():
+            for side, size in zip(_SIDES, gradient.shape, strict=False) if is_matrix else ():
                 state[f"{side}_covariance"] = gradient.new_zeros(size, size)
                 state[side] = torch.eye(size, dtype=gradient.dtype, device=gradient.device)
         state["updates"] += 1
         updates = state["updates"]
 
         if is_matrix:
-            state["left_covariance"].addmm_(gradient, gradient.T, beta=second, alpha=1 - second)
-            state["right_covariance"].addmm_(gradient.T, gradient, beta=second, alpha=1 - second)
-            gradient = state["left"].T @ gradient @ state["right"]
+            bases = [state[side] for side in _SIDES[: gradient.ndim]]
+            for axis, side in enumerate(_SIDES[: gradient.ndim]):
+                rows = gradient.movedim(axis, 0).flatten(1)
+                state[f"{side}_covariance"].addmm_(rows, rows.T, beta=second, alpha=1 - second)
+            gradient = _turned(gradient, bases)
         state["mean"].lerp_(gradient, 1 - first)
         state["square"].lerp_(gradient.square(), 1 - second)
         direction = state["mean"] / (state["square"] / (1 - second**updates)).sqrt_().add_(group["eps"])
         if is_matrix:
-            direction = state["left"] @ direction @ state["right"].T
+            direction = _turned(direction, [basis.T for basis in bases])
         rate = group["lr"] * (1 if is_matrix else group["vector_factor"])
         parameter.add_(direction.view(parameter.shape), alpha=-rate / (1 - first**updates))
         if is_matrix and updates % group["renew_every"] == 0:
@@ -82,11 +94,22 @@ class SOAP(torch.optim.Optimizer):
 
 def _renew_bases(state: dict[str, Tensor]) -> None:
     """Move to the covariances' present eigenvectors, and carry both moments over."""
-    left, right = _eigenvectors(state["left_covariance"]), _eigenvectors(state["right_covariance"])
-    turn_left, turn_right = left.T @ state["left"], state["right"].T @ right
-    state["mean"] = turn_left @ state["mean"] @ turn_right
-    state["square"] = turn_left.square() @ state["square"] @ turn_right.square()
-    state.update(left=left, right=right)
+    bases = {side: _eigenvectors(state[f"{side}_covariance"]) for side in _SIDES if side in state}
+    turns = [(new.T @ state[side]).T if side == "left" else state[side].T @ new for side, new in bases.items()]
+    state["mean"] = _turned(state["mean"], turns)
+    state["square"] = _turned(state["square"], [turn.square() for turn in turns])
+    state.update(bases)
+
+
+def _turned(values: Tensor, bases: list[Tensor]) -> Tensor:
+    """The coordinates of `values` in a basis for each of its two or three axes."""
+    if len(bases) == 2:
+        return bases[0].T @ values @ bases[1]
+    turned = values
+    # Each product moves the first axis to the end. A batch of small products would take ten times as long.
+    for basis in bases:
+        turned = turned.reshape(len(basis), -1).T @ basis
+    return turned.view(values.shape)
 
 
 def _eigenvectors(covariance: Tensor) -> Tensor:

@@ -23,18 +23,18 @@ def divergence_weight(divergence: d2csr.Divergence) -> Callable[[int], float]:
 def train(run: training.Run[d2csr.D2csrRecipe]) -> None:
     """Runs on every process."""
     recipe, divergence, network = run.recipe, run.recipe.divergence, run.build_network(d2csr.D2CSR)
-    if recipe.import_path:  # --network has put another in its place, with no branches
-        task: engine.Task = training.ImageRestoration(network, {"mse": losses.mse, **run.losses})
-    else:
+    if recipe.trains_branches:
         loss = d2csr.DivergenceLoss(divergence.sibling_margin, divergence.cousin_margin, divergence.sibling_share)
-        task = d2csr.SuperResolution(network, loss, run.losses)
+        task: engine.Task = d2csr.SuperResolution(network, loss, run.losses)
+    else:
+        task = training.ImageRestoration(network, {"mse": losses.mse, **run.losses})
     task = run.adversarial(task)  # with a discriminator, if the recipe's losses have a gan
 
     # With stop signals, the NaN guard, EMA, scalar logs and a progress bar.
     trainer, evaluator = run.create_engines(task, run.create_optimizers(task))
     if recipe.phases:
         handlers.Phases(run.phases).attach(trainer)
-    if not recipe.import_path:
+    if recipe.trains_branches:
         handlers.LossWeightSchedule("divergence", divergence_weight(divergence)).attach(trainer)
     handlers.LearningRateSchedule(run.lr_schedule).attach(trainer)
     if recipe.clip_norm or recipe.clip_value:

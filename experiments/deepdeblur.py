@@ -11,7 +11,8 @@ from acutance.systems import deepdeblur
 
 def load_data(recipe: deepdeblur.DeepDeblurRecipe, survey: data.Survey) -> data.Data:
     shake = recipe.shake
-    cameras = data.CameraShake(shake.min_speed, shake.max_speed), data.CameraShake(shake.val_speed, shake.val_speed)
+    camera = data.CameraShake(shake.min_speed, shake.max_speed) if shake.has_only_speeds else data.HandheldCamera(shake)
+    cameras = camera, data.CameraShake(shake.val_speed, shake.val_speed)
     saturation, noise = data.ScaleSaturation(recipe.saturation), data.NoisyInput(recipe.noise)
     return data.load_images(recipe, survey, *cameras, [data.flip_and_turn, data.shuffle_colours, saturation, noise])
 
@@ -20,7 +21,7 @@ def train(run: training.Run[deepdeblur.DeepDeblurRecipe]) -> None:
     """Runs on every process."""
     recipe = run.recipe
     network = run.build_network(deepdeblur.SRN if recipe.network.architecture == "srn" else deepdeblur.MSResNet)
-    loss = losses.mse if recipe.loss == "mse" else losses.l1
+    loss = {"l1": losses.l1, "mse": losses.mse, "rmse": losses.rmse}[recipe.loss]
     if recipe.import_path:  # --network has put another in its place, with one scale
         task: engine.Task = training.ImageRestoration(network, {recipe.loss: loss, **run.losses})
     else:

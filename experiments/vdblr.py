@@ -12,7 +12,7 @@ from acutance.systems import vdblr
 def load_data(recipe: vdblr.VdblrRecipe, survey: data.Survey) -> data.Data:
     """Pairs are used as they are. Sharp videos and photographs are blurred by a simulated camera."""
     shake = recipe.shake
-    cameras = vdblr.HandheldCamera(shake), data.CameraShake(shake.val_speed, shake.val_speed)
+    cameras = data.HandheldCamera(shake), data.CameraShake(shake.val_speed, shake.val_speed)
     return data.load_clips(
         recipe, survey, *cameras, teacher=recipe.has_teacher, follow=recipe.aligns, clean_share=shake.sharp
     )

@@ -12,11 +12,11 @@ from skimage.metrics import peak_signal_noise_ratio as psnr
 
 import acutance
 from acutance.data.layouts.finding import BUILT_IN, find_data
+from acutance.data.simulator.handheld import film_clip
 from acutance.media.image_writer import write_image
 from acutance.media.pixels import to_tensor
 from acutance.media.sheet import contact_sheet, tiles_of
-from acutance.systems.vdblr.handheld import film_clip
-from acutance.systems.vdblr.recipe import Shake
+from acutance.recipes.shake import Shake
 
 _SHAKE = Shake(min_speed=12, max_speed=12, min_exposure=0.8, max_exposure=0.8, tremor=0.4, gammas=(2.2,), rotation=0.1)
 _FRAMES, _SIDE, _SHOWN = 15, 352, 300

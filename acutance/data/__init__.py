@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from acutance.data.layouts.finding import find_data
     from acutance.data.loading import Data, load_clips, load_images
     from acutance.data.patch_dataset import PatchDataset
+    from acutance.data.simulator.handheld import HandheldCamera
     from acutance.data.survey import Survey
     from acutance.data.video_loader import VideoLoader
 else:
@@ -32,6 +33,7 @@ __all__ = [
     "Data",
     "Degradation",
     "GaussianNoise",
+    "HandheldCamera",
     "ImageLoader",
     "Jpeg",
     "MotionBlur",

@@ -68,16 +68,23 @@ def choose_crop(image: Pixels, side: int, rng: np.random.Generator, tries: int =
     return max(corners, key=lambda at: image[at[0] : at[0] + side, at[1] : at[1] + side, 1].std())
 
 
-def vary_scene(frames: Sequence[Pixels], top: int, left: int, side: int, rng: np.random.Generator) -> list[Pixels]:
-    """A crop and its surround, at times seen from further away, with each colour's contrast changed or inverted."""
+def vary_scene(
+    frames: Sequence[Pixels], top: int, left: int, side: int, rng: np.random.Generator, magnify: float = 0
+) -> list[Pixels]:
+    """A crop and its surround, at times seen from further away, with each colour's contrast changed or inverted.
+
+    With the chance `magnify`, it is seen from up to three times as near.
+    """
     size = side + 2 * SURROUND
     # Shrunk images are crisper than any camera's, and a network that saw only those would sharpen sharp frames.
     seen = round(size * max(1, rng.uniform(0, 1.7)))
+    if magnify and rng.random() < magnify:
+        seen = round(size / rng.uniform(1, 3))
+    method = cv2.INTER_CUBIC if seen < size else cv2.INTER_AREA
     gains = rng.uniform(0.8, 1.6, 3) * rng.choice([-1, 1])
     levels = np.rint((np.arange(256)[:, None, None] - 127.5) * gains + 127.5).clip(0, 255).astype(np.uint8)
     spare = (seen - side) // 2
     crops = (mirrored_crop(frame, left - spare, top - spare, seen, seen) for frame in frames)
     return [
-        np.asarray(cv2.LUT(cv2.resize(crop, (size, size), interpolation=cv2.INTER_AREA), levels), np.uint8)
-        for crop in crops
+        np.asarray(cv2.LUT(cv2.resize(crop, (size, size), interpolation=method), levels), np.uint8) for crop in crops
     ]

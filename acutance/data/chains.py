@@ -67,6 +67,12 @@ class Chain(_Group):
         for frame in super().stream(frames, box, size, rng):
             yield frame if frame.shape[:2] == size else next(_LAST_RESIZE.stream([frame], None, size, rng))
 
+    def training_pair(self, image: Pixels, box: Box, rng: np.random.Generator) -> tuple[ImageArray, ImageArray]:
+        if not self._moves:
+            return super().training_pair(image, box, rng)
+        blurred, target = self.steps[0].training_pair(image, box, rng)
+        return next(Chain(*self.steps[1:]).stream([blurred], None, self.size_for(box), rng)), target
+
     def clip(self, frames: Iterable[Pixels], box: Box, rng: np.random.Generator) -> Iterator[tuple[Pixels, Pixels]]:
         if not self._moves:
             return super().clip(frames, box, rng)
@@ -146,7 +152,7 @@ def degradation_from(description: Mapping[str, Any]) -> Degradation:
 
 def chain_of(entries: Sequence[Any], scale: int, first: Degradation | None = None) -> Degradation:
     """A recipe's list, after the experiment's own degradation `first`. Without a resize, bicubic comes first."""
-    steps = [_step(entry, scale) for entry in entries]
+    steps = [step for entry in entries if not isinstance(step := _step(entry, scale), effects.Unchanged)]
     if first is None and scale > 1 and not any(map(_resizes, steps)):
         first = Bicubic(scale)
     steps = [first, *steps] if first else steps

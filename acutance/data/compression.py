@@ -14,7 +14,7 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from acutance.data.degradations import Box, Frames, Size, as_bytes
-from acutance.data.effects import CHECKED, DrawnOnce, Effect, Range, Several, between
+from acutance.data.effects import CHECKED, DrawnOnce, Effect, Floats, Range, Several, between
 from acutance.media.pixels import ImageArray
 
 
@@ -23,10 +23,18 @@ class Jpeg(DrawnOnce):
     name = "jpeg"
     quality: Annotated[Range, between(1, 100)] = (30, 95)
     subsampling: Annotated[tuple[Literal["4:4:4", "4:2:2", "4:2:0"], ...], Several, Field(min_length=1)] = ("4:2:0",)
+    shift: bool = False
+    """Start the blocks anywhere. A network could otherwise find them by a small patch's border, which images lack."""
 
     def draw(self, rng: np.random.Generator, size: Size) -> Effect:
         quality, subsampling = _whole(self.quality, rng), self.subsampling[rng.integers(len(self.subsampling))]
-        return lambda image: _through_file(image, "JPEG", quality=quality, subsampling=subsampling)
+        top, left = rng.integers(16, size=2) if self.shift else (0, 0)
+
+        def compress(image: Floats) -> ImageArray:
+            padded = np.pad(image, ((top, 0), (left, 0), (0, 0)), "symmetric")
+            return _through_file(padded, "JPEG", quality=quality, subsampling=subsampling)[top:, left:]
+
+        return compress
 
 
 @dataclass(frozen=True, config=CHECKED)

@@ -91,6 +91,10 @@ class Degradation:
     def size_for(self, box: Box) -> Size:
         return box.height // self.scale, box.width // self.scale
 
+    def training_pair(self, image: Pixels, box: Box, rng: np.random.Generator) -> tuple[ImageArray, ImageArray]:
+        """An input and its target, which a degradation that moves the scene makes too."""
+        return self(image, box, rng), box.of(image)
+
     def clip(self, frames: Iterable[Pixels], box: Box, rng: np.random.Generator) -> Iterator[tuple[Pixels, Pixels]]:
         """Each frame's input and target, in 8 bits as a video has them."""
         sources, targets = tee(frames)

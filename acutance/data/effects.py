@@ -71,6 +71,16 @@ class DrawnOnce(Degradation):
 
 
 @dataclass(frozen=True, config=CHECKED)
+class Unchanged(DrawnOnce):
+    """A choice for `one_of`, and a `val_degradation` that adds nothing to the experiment's own."""
+
+    name = "unchanged"
+
+    def draw(self, rng: np.random.Generator, size: Size) -> Effect:
+        return lambda image: image
+
+
+@dataclass(frozen=True, config=CHECKED)
 class Blur(DrawnOnce):
     """A Gaussian, a generalised Gaussian or a plateau. A `stretched` one has two sigmas and any angle."""
 

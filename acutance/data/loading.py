@@ -68,6 +68,7 @@ def load_images(
         largest.patch,
         transforms=transforms,
         vary=recipe.augment,
+        magnify=recipe.magnify,
         cache_bytes=survey.cache_bytes,
         phase=largest.phase,
         **shape,

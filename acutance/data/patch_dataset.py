@@ -34,6 +34,7 @@ class PatchDataset:
         channels: 1 turns images grey.
         transforms: applied in order to each pair of patches.
         vary: for a short run on little data: crops with detail, and a random scale and contrast before degrading.
+        magnify: with `vary`, the share of crops that are magnified.
         phase: the one that has this patch, for messages.
         survey: takes the problems, which are otherwise raised.
 
@@ -51,6 +52,7 @@ class PatchDataset:
         channels: int = 3,
         transforms: Sequence[Transform] = (flip_and_turn,),
         vary: bool = False,
+        magnify: float = 0,
         cache_bytes: int = 0,
         phase: str = "",
         survey: Survey | None = None,
@@ -60,7 +62,7 @@ class PatchDataset:
             check_patch((scene.target for scene in self._images), patch, problems, scale, phase)
         self.sample_weights = sample_weights(self._images, [1] * len(self._images))
         self._degradation, self._patch, self._scale, self._channels = degradation, patch, scale, channels
-        self._transforms, self._vary = transforms, vary
+        self._transforms, self._vary, self._magnify = transforms, vary, magnify
         self.cache = FrameCache(cache_bytes)
 
     def with_patch(self, patch: int) -> Self:
@@ -103,12 +105,12 @@ class PatchDataset:
             pair = box.of(degraded, scale), box.of(target)
             return (to_grey(pair[0]), to_grey(pair[1])) if self._channels == 1 else pair
         if self._vary:
-            (target,), top, left = vary_scene([target], top, left, side, rng), SURROUND, SURROUND
+            (target,), top, left = vary_scene([target], top, left, side, rng, self._magnify), SURROUND, SURROUND
         box = Box(left, top, side, side)
         if self._channels == 1:
             around = Box(left - SURROUND, top - SURROUND, side + 2 * SURROUND, side + 2 * SURROUND)
             target, box = to_grey(mirrored_crop(target, *around)), Box(SURROUND, SURROUND, side, side)
-        return self._degradation(target, box, rng), box.of(target)
+        return self._degradation.training_pair(target, box, rng)
 
 
 def single_images(scenes: Sequence[Scene], scale: int, problems: Problems) -> list[Scene]:

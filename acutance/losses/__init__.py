@@ -6,7 +6,7 @@ from acutance.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from acutance.losses.adversarial import Adversarial, AdversarialLoss, UNetDiscriminator
-    from acutance.losses.pixel import Loss, charbonnier, fft, l1, log_mse, ms_ssim, mse, mse_plus_l1, ssim
+    from acutance.losses.pixel import Loss, charbonnier, fft, l1, log_mse, ms_ssim, mse, mse_plus_l1, rmse, ssim
     from acutance.losses.vgg import VGGLoss
     from acutance.metrics.dists import DISTSDistance
     from acutance.metrics.perceptual import PerceptualDistance
@@ -28,5 +28,6 @@ __all__ = [
     "ms_ssim",
     "mse",
     "mse_plus_l1",
+    "rmse",
     "ssim",
 ]

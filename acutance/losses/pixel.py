@@ -10,6 +10,8 @@ from torch.nn import functional as F
 
 # The error at 40 dB. Without a floor, a sample that is already right would outweigh all others.
 _FLOOR = 1e-4
+# The error of rounding to 8 bits.
+_ROUNDING = 1 / 12 / 255**2
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 """From a result and its target to the mean over the batch."""
@@ -25,6 +27,11 @@ def mse_plus_l1(result: Tensor, target: Tensor) -> Tensor:
 def log_mse(result: Tensor, target: Tensor) -> Tensor:
     """Each sample counts by its PSNR, so that mild blur is learned beside heavy blur. Zero for a perfect result."""
     return ((result - target).square().mean((-3, -2, -1)) / _FLOOR).log1p().mean()
+
+
+def rmse(result: Tensor, target: Tensor) -> Tensor:
+    """Each sample's root mean square error. It aims at PSNR as MSE does, and samples count alike as under L1."""
+    return ((result - target).square().mean((-3, -2, -1)) + _ROUNDING).sqrt().mean()
 
 
 def psnr_gain(source: Tensor, result: Tensor, target: Tensor) -> Tensor:

@@ -116,6 +116,15 @@ class StoredModel:
         theirs, mine = tensors_of(self.build()), tensors_of(module)
         load_tensors(module, mine | {key: theirs[key] for key in theirs.keys() & mine}, self.path)
 
+    def initialise_what_fits(self, network: nn.Module) -> list[str]:
+        """Returns the keys of the tensors that are left as they were."""
+        theirs, mine = tensors_of(self.build()), tensors_of(network)
+        fitting = {key: value for key, value in theirs.items() if key in mine and value.shape == mine[key].shape}
+        if not fitting:
+            raise UserError(f"No layer of {self.path} fits the network. Name another model, or change the sizes.")
+        load_tensors(network, mine | fitting, self.path)
+        return [key for key in mine if key not in fitting]
+
     def load_into(self, network: nn.Module) -> None:
         load_tensors(network, self._tensors_for(network), self.path, self.spell)
 

@@ -33,7 +33,12 @@ class NamedModel:
         )
 
 
-_BUNDLED = [NamedModel("deblur-video", "video deblurring", "CC BY 4.0")]
+_BUNDLED = [
+    NamedModel("deblur-video", "video deblurring", "CC BY 4.0"),
+    NamedModel("denoise", "blind denoising", "CC BY 4.0"),
+    NamedModel("upscale-x2", "super-resolution, x2", "CC BY 4.0"),
+    NamedModel("upscale-x4", "super-resolution, x4", "CC BY 4.0"),
+]
 _PUBLISHED = [
     NamedModel(name, keys.pop("task"), keys.pop("licence"), ReleaseFile(**keys))
     for name, keys in tomllib.loads((_FOLDER / "published.toml").read_text(encoding="utf-8")).items()

@@ -171,6 +171,8 @@ class Recipe(Settings):
     """auto is the fastest that the hardware runs well"""
     init: str | None = None
     """a model whose weights to start from"""
+    strict_init: bool = True
+    """without it, the recipe's sizes need not be init's, and only the layers that fit are taken"""
     lr: float = Field(default=1e-4, gt=0)
     """the learning rate"""
     schedule: Schedule = Schedule()
@@ -326,6 +328,12 @@ class Recipe(Settings):
     def _with_present_names(cls, values: Any) -> Any:
         default = {"best_by": cls.BEST_BY[0]} if cls.BEST_BY[0] != "psnr" else {}
         return default | {cls.present_name(k): v for k, v in values.items()} if isinstance(values, dict) else values
+
+    @model_validator(mode="after")
+    def _knows_its_sizes(self) -> Self:
+        if self.import_path and not self.strict_init:
+            raise ValueError(f"{self.import_path} needs all of its weights from init. Set strict_init to true")
+        return self
 
     @model_validator(mode="after")
     def _one_kind_of_data(self) -> Self:

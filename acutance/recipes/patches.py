@@ -18,7 +18,20 @@ from acutance.recipes.shapes import Shape, patch_errors
 
 Patch = Annotated[int, Field(ge=4, le=4096)]
 
-LOSSES = ("l1", "mse", "charbonnier", "fft", "ssim", "ms-ssim", "perceptual", "lpips", "dists", "gan")
+LOSSES = (
+    "l1",
+    "mse",
+    "rmse",
+    "log-mse",
+    "charbonnier",
+    "fft",
+    "ssim",
+    "ms-ssim",
+    "perceptual",
+    "lpips",
+    "dists",
+    "gan",
+)
 
 
 class Phase(Settings):
@@ -114,7 +127,7 @@ class PatchRecipe(Recipe):
 
     @model_validator(mode="after")
     def _fits_the_optimizer(self) -> Self:
-        if self.weight_decay and getattr(self, "optimizer", None) == "soap":
+        if self.weight_decay and getattr(self, "optimizer", None) in ("soap", "soap-factored"):
             raise ValueError("soap has no weight decay. Set weight_decay to 0, or choose another optimizer")
         if len(self.betas) == 1:
             raise ValueError("betas is two numbers, such as 0.9 0.99")
@@ -151,10 +164,12 @@ class ImageRecipe(PatchRecipe):
     PIXEL_TERMS: ClassVar[tuple[str, ...]] = ("l1", "mse")
     """The task's own terms that `losses` take the place of."""
 
-    optimizer: Literal["adam", "adamw", "soap"] = "adam"
-    """soap learns more in a short run"""
+    optimizer: Literal["adam", "adamw", "soap", "soap-factored"] = "adam"
+    """soap learns more in a short run, and soap-factored is its cheaper form for wide convolutions"""
     losses: dict[str, float] = Field(default={}, max_length=50)
     """weights by name, in place of the experiment's pixel loss, as YAML: '{l1: 1, perceptual: 1, gan: 0.1}'"""
+    magnify: float = Field(default=0, ge=0, le=1)
+    """with augment, the share of ground-truth crops that are magnified up to 3 times, to be as soft as a camera's"""
     discriminator: Discriminator = Discriminator()
     phases: tuple[Phase, ...] = ()
     """stages in order, as YAML: '[{length: 500, patch: 64, batch: 8}, ...]'; the last goes on to the end"""

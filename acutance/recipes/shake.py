@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from acutance.recipes.settings import Settings
 
 Speed = Annotated[float, Field(ge=0, le=100)]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class CameraSpeeds(Settings):
@@ -21,4 +22,52 @@ class CameraSpeeds(Settings):
     def _in_order(self) -> Self:
         if self.min_speed > self.max_speed:
             raise ValueError(f"min_speed ({self.min_speed:g}) must not be above max_speed ({self.max_speed:g})")
+        return self
+
+
+class Shake(CameraSpeeds):
+    noise: float = Field(default=1, ge=0, le=255)
+    """the most noise added in training, in levels of 255"""
+    speed_skew: float = Field(default=1, ge=0.1, le=10)
+    """1 draws speeds evenly from their range, and more prefers slow ones"""
+    min_exposure: Share = 0.6
+    """the least part of a frame's time for which the shutter is open"""
+    max_exposure: Share = 1
+    """the most"""
+    gammas: tuple[Annotated[float, Field(ge=1, le=8)], ...] = Field(default=(1, 2.2), min_length=1)
+    """tone curves, of which each clip draws one; 1 averages stored pixel values, and cameras have 2 to 5"""
+    tremor: float = Field(default=0.7, ge=0.05, le=2)
+    """the quickest shake, in cycles a frame"""
+    drift: Share = 0
+    """the most of the camera's speed that is a steady pan, and not shake"""
+    rotation: Share = 0
+    """the most that roll and zoom change the motion over 100 pixels, as a share of the speed"""
+    depth: Share = 0
+    """the same for parallax"""
+    objects: Share = 0
+    """the share of clips in which objects move in front"""
+    still: Share = 0
+    """the share of clips with a still camera"""
+    sharp: Share = 0
+    """the share of clips, of pairs too, whose input is sharp. They teach the network to leave sharp video alone"""
+    compression: Share = 0
+    """the share of clips whose input is compressed"""
+    own_motion: bool = False
+    """also blur sharp videos along their own motion"""
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the camera only shakes over a flat scene."""
+        return not any((self.drift, self.rotation, self.depth, self.objects, self.still, self.sharp, self.own_motion))
+
+    @property
+    def has_only_speeds(self) -> bool:
+        return self == Shake(min_speed=self.min_speed, max_speed=self.max_speed, val_speed=self.val_speed)
+
+    @model_validator(mode="after")
+    def _exposures_in_order(self) -> Self:
+        if self.min_exposure > self.max_exposure:
+            raise ValueError(
+                f"min_exposure ({self.min_exposure:g}) must not be above max_exposure ({self.max_exposure:g})"
+            )
         return self

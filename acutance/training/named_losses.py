@@ -10,8 +10,6 @@ from acutance.metrics.scores import MS_SSIM_SIDE, SSIM_WINDOW
 from acutance.models.importing import explain, find_object
 from acutance.recipes.base import Recipe
 
-_PLAIN = {"l1": "l1", "mse": "mse", "charbonnier": "charbonnier", "fft": "fft", "ssim": "ssim", "ms-ssim": "ms_ssim"}
-
 
 def named_losses(recipe: Recipe, scorer: Scorer) -> dict[str, losses.Loss]:
     """Those with a weight, but for `gan`, which needs a task around it."""
@@ -23,7 +21,8 @@ def named_losses(recipe: Recipe, scorer: Scorer) -> dict[str, losses.Loss]:
         elif name == "perceptual":
             terms[name] = losses.VGGLoss(vgg_file(recipe))
         else:
-            terms[name] = {"lpips": scorer.perceptual, "dists": scorer.dists}.get(name) or getattr(losses, _PLAIN[name])
+            scored = {"lpips": scorer.perceptual, "dists": scorer.dists}
+            terms[name] = scored.get(name) or getattr(losses, name.replace("-", "_"))
     return terms
 
 

@@ -53,6 +53,10 @@ def asked_request(kind: type[R], flags: Flags, stored: StoredRun[R] | None) -> R
             )
     if recipe.init is None or flags.resume is not None or (stored and layers is None):
         return request
+    if not recipe.strict_init:
+        if stored is None:
+            _sizes_of_model(recipe, Path(recipe.init))  # for its refusal of another architecture
+        return request
     return _with_sizes_of_init(recipe, request, flags, stored)
 
 

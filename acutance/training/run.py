@@ -195,7 +195,11 @@ class Run(Generic[R]):
     def prepare(self, network: Network) -> None:
         """For a network that you have built yourself: the weights of `--init`, and this process's device."""
         if self.recipe.init is not None and not (self.checkpoint or self.flags.resume):
-            read_model(Path(self.recipe.init), recognise=not isinstance(network, Adapter)).initialise(network)
+            model = read_model(Path(self.recipe.init), recognise=not isinstance(network, Adapter))
+            if self.recipe.strict_init:
+                model.initialise(network)
+            elif new := model.initialise_what_fits(network):
+                say(f"These do not fit {self.recipe.init}, and start anew:{listed(new, most=8)}")
         if isinstance(network, RestorationNetwork):
             if (degradation := self.data.degradation) is not None:
                 network.trained_on = degradation.description()

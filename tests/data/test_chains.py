@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from acutance import data
 from acutance.data.chains import chain_of, degradation_from
-from acutance.data.degradations import Box
+from acutance.data.degradations import Bicubic, Box
 from acutance.errors import UserError
 from acutance.media.bicubic import downscale
 from acutance.recipes.reading import build_recipe, read_layers
@@ -113,6 +113,12 @@ def test_without_a_resize_matlabs_bicubic_comes_first():
     np.testing.assert_array_equal(degraded(chain_of([], 2)), downscale(PHOTO, 2))
     assert str(chain_of(["jpeg"], 2)) == "degraded by bicubic, jpeg"
     assert str(chain_of(["blur", "bicubic", "jpeg"], 2)) == "degraded by blur, bicubic, jpeg"
+
+
+def test_unchanged_is_a_choice_and_adds_nothing_to_the_experiments_own():
+    assert chain_of(["unchanged"], 2, Bicubic(2)) == Bicubic(2)
+    either = chain_of([{"one_of": ["unchanged", "jpeg"]}], 1)
+    assert 5 < sum(np.array_equal(degraded(either, seed=seed), PHOTO) for seed in range(30)) < 25
 
 
 @pytest.mark.parametrize("codec", [data.H264, data.HEVC])

@@ -4,13 +4,13 @@ import skimage.data
 from hypothesis import given
 from hypothesis import strategies as st
 
+from acutance.data import HandheldCamera
 from acutance.data.clip_dataset import ClipDataset, estimate_flow
 from acutance.data.layouts.finding import find_data
 from acutance.data.simulator.flat import CameraPath, film
 from acutance.data.video_loader import VideoLoader, windows
 from acutance.errors import UserError
-from acutance.systems.vdblr import HandheldCamera
-from acutance.systems.vdblr.recipe import Shake
+from acutance.recipes.shake import Shake
 from support import panning, save_frames, save_video
 
 

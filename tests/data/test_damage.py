@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from acutance.data import CameraShake
+from acutance.data import CameraShake, HandheldCamera
 from acutance.data.cache.memory import FrameCache
 from acutance.data.clip_dataset import ClipDataset
 from acutance.data.degradations import GaussianNoise
@@ -21,10 +21,9 @@ from acutance.data.patch_dataset import PatchDataset
 from acutance.data.scene import Scene
 from acutance.data.video_loader import VideoLoader
 from acutance.errors import DamagedFile
+from acutance.recipes.shake import Shake
 from acutance.systems.hytip.clips import CodecClips
 from acutance.systems.hytip.footage import FilmedFrames
-from acutance.systems.vdblr import HandheldCamera
-from acutance.systems.vdblr.recipe import Shake
 from support import panning, save_frames, save_image, save_video
 
 FRAMES = panning(3, 32, 32, speed=0)

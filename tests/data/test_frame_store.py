@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from acutance.data import HandheldCamera
 from acutance.data import frames as frames_module
 from acutance.data.cache.filling import describe, fill
 from acutance.data.cache.store import FrameStore
@@ -23,9 +24,8 @@ from acutance.data.layouts.finding import find_data
 from acutance.data.patch_dataset import PatchDataset
 from acutance.errors import DamagedFile, UserError
 from acutance.media.raw_format import RawFormat
+from acutance.recipes.shake import Shake
 from acutance.systems.hytip.clips import CodecClips
-from acutance.systems.vdblr import HandheldCamera
-from acutance.systems.vdblr.recipe import Shake
 from run_differences import differences
 from support import ROOT, panning, save_frames, save_image, save_video, train
 

@@ -5,13 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage.color import hsv2rgb, rgb2hsv
 
-from acutance.data.augment import NoisyInput, ScaleSaturation, flip_and_turn, shuffle_colours
+from acutance.data import Chain, HandheldCamera, Noise
+from acutance.data.augment import NoisyInput, ScaleSaturation, flip_and_turn, shuffle_colours, vary_scene
 from acutance.data.degradations import Bicubic, Box, CameraShake, GaussianNoise
 from acutance.data.image_loader import ImageLoader
 from acutance.data.layouts.finding import find_data
 from acutance.data.patch_dataset import PatchDataset
 from acutance.errors import UserError
 from acutance.media.bicubic import downscale
+from acutance.recipes.shake import Shake
 from support import panning, photographs, save_frames, save_image, save_video
 
 IMAGE = photographs(53, 67)[0]
@@ -64,6 +66,23 @@ def test_paired_patches_stay_aligned_through_every_turn(tmp_path_factory, rng, s
     source, target = patches.draw(0, rng)
     assert source.shape == (3, 11, 11)
     assert torch.equal(source.repeat_interleave(scale, 1).repeat_interleave(scale, 2), target)
+
+
+@given(SEEDS, st.booleans())
+def test_a_handheld_cameras_target_shows_the_view_that_it_blurred(rng, is_chained):
+    camera = HandheldCamera(Shake(min_speed=0.5, max_speed=0.5, drift=1, noise=0))
+    camera = Chain(camera, Noise(sigma=0)) if is_chained else camera
+    blurred, target = camera.training_pair(IMAGE, Box(16, 10, 32, 32), rng)
+    assert np.abs(blurred - target.astype(float)).mean() < 0.3 * np.abs(np.diff(target.astype(float), axis=0)).mean()
+
+
+def test_magnified_crops_are_softer():
+    def roughness(magnify):
+        crops = [vary_scene([IMAGE], 10, 10, 24, np.random.default_rng(seed), magnify)[0] for seed in range(20)]
+        assert {crop.shape for crop in crops} == {(72, 72, 3)}
+        return np.abs(np.diff(np.array(crops, float), 2, axis=1)).mean()
+
+    assert roughness(1) < 0.6 * roughness(0)
 
 
 def test_all_eight_symmetries_and_six_colour_orders_occur():

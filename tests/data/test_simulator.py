@@ -5,14 +5,14 @@ import skimage.data
 from hypothesis import given
 from hypothesis import strategies as st
 
+from acutance.data import HandheldCamera
 from acutance.data.clip_dataset import ClipDataset
 from acutance.data.layouts.finding import find_data
 from acutance.data.simulator.flat import CameraPath, film
+from acutance.data.simulator.handheld import film_clip
 from acutance.data.simulator.motion import Motion, Path, view_of
 from acutance.data.simulator.shot import Layer, Shot
-from acutance.systems.vdblr import HandheldCamera
-from acutance.systems.vdblr.handheld import film_clip
-from acutance.systems.vdblr.recipe import Shake
+from acutance.recipes.shake import Shake
 from support import panning, save_frames
 
 PHOTOGRAPH, VIEW = skimage.data.astronaut(), view_of((64, 64))

@@ -130,3 +130,21 @@ def test_soap_starts_as_adam_then_moves_alike_in_strong_and_weak_directions():
     torch.testing.assert_close(soap[:80], adam[:80])
     assert torch.linalg.cond(soap[-300:].flatten(0, 1)) < 1.5
     assert torch.linalg.cond(adam[-300:].flatten(0, 1)) > 10
+
+
+def test_factored_soap_whitens_the_channels_and_taps_of_a_wide_convolution():
+    torch.manual_seed(0)
+    channels, taps = (torch.logspace(0, -1, n)[:, None] * torch.linalg.qr(torch.randn(n, n))[0] for n in (24, 9))
+    weight, taken = nn.Parameter(torch.zeros(8, 24, 3, 3)), []
+    optimizer = SOAP([weight], lr=1, betas=(0.5, 0.99), factored=True)
+    for gradient in channels.T @ torch.randn(600, 8, 24, 9) @ taps:
+        weight.data, weight.grad = torch.zeros(8, 24, 3, 3), gradient.view(8, 24, 3, 3)
+        optimizer.step()
+        taken.append(weight.detach().flatten(2))
+
+    def unevenness(moves):
+        return [torch.linalg.cond(torch.stack(moves).movedim(axis, -1).flatten(0, 2)) for axis in (2, 3)]
+
+    assert min(unevenness(taken[:80])) > 5, "it is Adam until the first renewal"
+    assert max(unevenness(taken[-200:])) < 1.5
+    assert max(value.numel() for value in optimizer.state[weight].values() if torch.is_tensor(value)) == weight.numel()

@@ -25,7 +25,10 @@ CONFIGS = {
         {"width": 4, "blocks": 1, "scales": 4},
     ],
     "srn": [{"width": 4, "blocks": 1}, {"width": 4, "blocks": 1, "scales": 2}],
-    "d2csr": [{"scale": scale, "width": 6, "blocks": 2, "reduction": 3, "blend_width": 5} for scale in (2, 3, 4, 8)],
+    "d2csr": [
+        *({"scale": scale, "width": 6, "blocks": 2, "reduction": 3, "blend_width": 5} for scale in (2, 3, 4, 8)),
+        *({"scale": scale, "width": 3, "blocks": 1, "reduction": 3, "direct": True} for scale in (3, 4)),
+    ],
 }
 CASES = {f"{name}-{index}": (name, config) for name in CONFIGS for index, config in enumerate(CONFIGS[name])}
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from acutance.models.loading import load_network
+from acutance.models.named import NAMED_MODELS
 from acutance.models.state_dicts import tensors_of
 from support import (
     ARCHITECTURES,
@@ -25,7 +26,7 @@ from support import (
 PUBLISHED = [
     (path.parent.name, path.stem)
     for path in sorted((ROOT / "experiments/recipes").glob("*/*.yaml"))
-    if path.stem not in ("quick", "finetune") and path.parent.name in SMALL
+    if path.stem not in ("quick", "finetune", *NAMED_MODELS) and path.parent.name in SMALL
 ]
 
 
@@ -71,6 +72,7 @@ def test_the_quick_recipes_learn(tmp_path, experiment, steps, gain):
             ["--schedule.kind", "plateau", "--schedule.patience", 0, "--lr", 0.1, "--network.architecture", "srn"],
         ),
         ("d2csr", ["--network.scale", 3]),
+        ("d2csr", ["--network.direct", "--end-to-end", "--network.width", 24, "--optimizer", "soap-factored"]),
     ],
 )
 def test_a_stopped_run_ends_as_one_left_alone(tmp_path, experiment, flags):
@@ -131,7 +133,11 @@ def test_phases_and_the_divergence_weight_are_logged(tmp_path):
         ("deepdeblur", "--saturation", 0, 0.5),
         ("deepdeblur", "--noise", 0, 2),
         ("deepdeblur", "--loss", "l1", "mse"),
+        ("deepdeblur", "--loss", "mse", "rmse"),
+        ("deepdeblur", "--shake.objects", 0, 1),
+        ("deepdeblur", "--magnify", 0, 1),
         ("d2csr", "--divergence.weight", 0, 1),
+        ("d2csr", "--end-to-end", "false", "true"),
     ],
 )
 @pytest.mark.slow
@@ -140,6 +146,19 @@ def test_a_setting_reaches_what_is_learned(tmp_path, experiment, flag, one, othe
     for name, value in (("one", one), ("other", other)):
         assert train_small(experiment, tmp_path / name, *flags, flag, value) == 0
     assert not torch.equal(weights(tmp_path / "one"), weights(tmp_path / "other"))
+
+
+def test_a_loose_init_takes_the_layers_that_fit(tmp_path, capsys):
+    flags = ["--steps", 1, "--validate-every", 0, "--network.direct"]
+    assert train_small("d2csr", tmp_path / "x2", *flags, "--seed", 1) == 0
+    flags += ["--recipe", "quick", "--init", tmp_path / "x2", "--network.scale", 3, "--lr", 1e-9]
+    assert train_small("d2csr", tmp_path / "x3", *flags) == 2
+    assert train_small("d2csr", tmp_path / "x3", *flags, "--strict-init", "false") == 0
+    assert re.search(r"start anew:\s+\S* ?divergence.leaves.0.upsample", "".join(capsys.readouterr()))
+    x2, x3 = (tensors_of(load_network(tmp_path / name / "last.safetensors")) for name in ("x2", "x3"))
+    for key in x2:
+        assert x2[key].shape != x3[key].shape if "upsample" in key else torch.allclose(x2[key], x3[key], atol=1e-6)
+    assert train_small("restormer", tmp_path / "no", "--init", tmp_path / "x2", "--strict-init", "false") == 2
 
 
 def test_going_on_with_another_rate_reaches_into_a_phase_and_a_worse_run_says_so(tmp_path, capsys):

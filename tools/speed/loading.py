@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from acutance.data import HandheldCamera
 from acutance.data.cache.filling import fill
 from acutance.data.cache.store import FrameStore
 from acutance.data.clip_dataset import ClipDataset
 from acutance.data.layouts.finding import find_data
 from acutance.engine.hardware import keep_freed_memory
+from acutance.recipes.shake import Shake
 from acutance.registry import modules_of
-from acutance.systems.vdblr import HandheldCamera
-from acutance.systems.vdblr.recipe import Shake
 from speed.contest import Clock, contest
 from speed.report import Report, Row
 from speed.setting import Setting, command, logged, quietly, saved_footage

@@ -1,5 +1,6 @@
 """Li et al., "D2C-SR: A Divergence to Convergence Approach for Real-World Image Super-Resolution", ECCV 2022."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -44,6 +45,8 @@ class D2CSR(ImageNetwork):
         blocks: channel-attention blocks a group.
         reduction: the width over that of the attention's inner layer.
         blend_width: the convergence network's width.
+        direct: each branch ends in one convolution and a pixel shuffle (Shi et al., CVPR 2016). The paper's
+            upsampler is linear too, and at x4 costs a small network more than all its other layers.
     """
 
     architecture = "d2csr"
@@ -51,7 +54,13 @@ class D2CSR(ImageNetwork):
     published_parts = ("state_dict_D", "state_dict_C")
 
     def __init__(
-        self, scale: int = 4, width: int = 64, blocks: int = 4, reduction: int = 16, blend_width: int = 64
+        self,
+        scale: int = 4,
+        width: int = 64,
+        blocks: int = 4,
+        reduction: int = 16,
+        blend_width: int = 64,
+        direct: bool = False,
     ) -> None:
         super().__init__()
         require_sizes(
@@ -64,7 +73,8 @@ class D2CSR(ImageNetwork):
             raise ValueError(f"scale is {scale}, but must be 2, 3, 4 or 8")
         self.scale = scale
         self._sizes = {"width": width, "blocks": blocks, "reduction": reduction, "blend_width": blend_width}
-        self.divergence = _Divergence(scale, width, blocks, width // reduction)
+        self._sizes |= {"direct": True} if direct else {}
+        self.divergence = _Divergence(scale, width, blocks, width // reduction, direct)
         self.convergence = _Convergence(blend_width)
 
     @property
@@ -92,18 +102,21 @@ class D2CSR(ImageNetwork):
             assert isinstance(leaf, _Leaf)
             leaf.join_root.weight.mul_(0.1)
             for widen in (layer for layer in leaf.upsample if isinstance(layer, nn.Conv2d)):
-                copies = widen.weight.unflatten(0, (widen.in_channels, -1))
+                copies = widen.weight.unflatten(0, (3 if leaf.is_direct else widen.in_channels, -1))
                 copies[:3] = nn.init.dirac_(copies[:3, 0].clone())[:, None]
-            nn.init.dirac_(leaf.to_colour.weight)
+            if isinstance(leaf.to_colour, nn.Conv2d):
+                nn.init.dirac_(leaf.to_colour.weight)
 
     @classmethod
     def published_config(cls, tensors: Mapping[str, Tensor]) -> dict[str, Any] | None:
         if not any(key.startswith(("tail11.", "fusion_final.")) for key in tensors):
             return None
         width = size_of(tensors, r"(head\.0|res_conv\d)\.weight")
-        is_x3 = size_of(tensors, r"tail\d\d\.0\.0\.weight") == 9 * width
+        widened = size_of(tensors, r"tail\d\d\.0\.0\.weight")
+        scale = 3 if widened == 9 * width else 2 ** max(1, count_matches(tensors, r"tail\d\d\.0\.(\d+)\."))
+        is_direct = widened in (12, 27, 48, 192) and not count_matches(tensors, r"tail(\d\d)\.1\.")
         return {
-            "scale": 3 if is_x3 else 2 ** max(1, count_matches(tensors, r"tail\d\d\.0\.(\d+)\.")),
+            **({"scale": math.isqrt(widened // 3), "direct": True} if is_direct else {"scale": scale}),
             "width": width,
             "blocks": max(1, count_matches(tensors, r"body\d+\.0\.body\.(\d+)\.body\.")),
             "reduction": width // max(1, size_of(tensors, r".*\.conv_du\.0\.weight")),
@@ -118,12 +131,12 @@ class D2CSR(ImageNetwork):
 class _Divergence(nn.Module):
     """A tree: two parents grow from the embedded image, and two leaves from each parent."""
 
-    def __init__(self, scale: int, width: int, blocks: int, inner: int) -> None:
+    def __init__(self, scale: int, width: int, blocks: int, inner: int, direct: bool) -> None:
         super().__init__()
         self.subtract_mean, self.add_mean = _colour_shift(-1), _colour_shift(1)
         self.embed = _convolution(3, width)
         self.parents = nn.ModuleList(_trunk(width, blocks, inner) for _ in range(2))
-        self.leaves = nn.ModuleList(_Leaf(scale, width, blocks, inner) for _ in range(4))
+        self.leaves = nn.ModuleList(_Leaf(scale, width, blocks, inner, direct) for _ in range(4))
 
     def forward(self, images: Tensor) -> Tensor:
         """The branches, (4, batch, 3, height, width) at the large size."""
@@ -134,14 +147,15 @@ class _Divergence(nn.Module):
 
 
 class _Leaf(nn.Module):
-    def __init__(self, scale: int, width: int, blocks: int, inner: int) -> None:
+    def __init__(self, scale: int, width: int, blocks: int, inner: int, direct: bool) -> None:
         super().__init__()
+        self.is_direct = direct
         self.trunk = _trunk(width, blocks, inner)
         self.join_parent, self.join_root = _convolution(width, width), _convolution(width, width)
         self.upsample = nn.Sequential()
-        for factor in _UPSAMPLING[scale]:
-            self.upsample.extend([_convolution(width, factor**2 * width), nn.PixelShuffle(factor)])
-        self.to_colour = _convolution(width, 3)
+        for factor in (scale,) if direct else _UPSAMPLING[scale]:
+            self.upsample.extend([_convolution(width, factor**2 * (3 if direct else width)), nn.PixelShuffle(factor)])
+        self.to_colour = nn.Identity() if direct else _convolution(width, 3)
 
     def forward(self, parent: Tensor, root: Tensor) -> Tensor:
         features = self.join_root(self.join_parent(self.trunk(parent)) + parent) + root

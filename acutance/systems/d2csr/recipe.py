@@ -21,6 +21,8 @@ class Network(NetworkSettings):
     """the width over that of the attention's inner layer"""
     blend_width: int = Field(default=64, ge=1, le=1024)
     """channels of the convergence network"""
+    direct: bool = False
+    """upsample each branch by one convolution and a pixel shuffle, which the paper does not"""
 
     @model_validator(mode="after")
     def _can_be_built(self) -> Self:
@@ -69,9 +71,17 @@ class D2csrRecipe(ImageRecipe):
     experiment = "d2csr"
     ARCHITECTURES = ("d2csr",)
     PIXEL_TERMS = ("mse", "guesses")
+    SHAPE_OPTIMIZERS = (*ImageRecipe.SHAPE_OPTIMIZERS, "end_to_end")
     EXAMPLE = "small.png upscaled.png"
 
     network: Network = Network()
     divergence: Divergence = Divergence()
+    end_to_end: bool = False
+    """one update on the fused result alone, in place of the paper's two; the branches then share the work"""
     protocol: Protocol = "y"
     """how scores are computed"""
+
+    @property
+    def trains_branches(self) -> bool:
+        """A network that `--network` has put in D2C-SR's place has none."""
+        return not (self.end_to_end or self.import_path)

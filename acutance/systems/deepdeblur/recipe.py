@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from acutance.recipes.network import NetworkSettings
 from acutance.recipes.patches import ImageRecipe
-from acutance.recipes.shake import CameraSpeeds
+from acutance.recipes.shake import Shake
 
 
 class Network(NetworkSettings):
@@ -43,13 +43,13 @@ class DeepDeblurRecipe(ImageRecipe):
     EXAMPLE = "blurred.png restored.png"
 
     network: Network = Network()
-    loss: Literal["l1", "mse"] = "l1"
+    loss: Literal["l1", "mse", "rmse"] = "l1"
     """summed over the scales"""
     saturation: float = Field(default=0.5, ge=0, le=1)
     """saturation is scaled by a factor within this of 1"""
     noise: float = Field(default=2, ge=0, le=255)
     """the typical sigma of noise added to the blurred side, in levels of 255"""
-    shake: CameraSpeeds = CameraSpeeds()
+    shake: Shake = Shake()
 
     @property
     def multiple(self) -> int:

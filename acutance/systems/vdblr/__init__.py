@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING
 from acutance.lazy import lazy_imports
 
 if TYPE_CHECKING:
-    from acutance.systems.vdblr.handheld import HandheldCamera
     from acutance.systems.vdblr.network import MTU
     from acutance.systems.vdblr.recipe import VdblrRecipe
     from acutance.systems.vdblr.task import VideoDeblurring
 else:
     __getattr__, __dir__ = lazy_imports(__name__)
 
-__all__ = ["MTU", "HandheldCamera", "VdblrRecipe", "VideoDeblurring"]
+__all__ = ["MTU", "VdblrRecipe", "VideoDeblurring"]

@@ -1,4 +1,4 @@
-"""Blurred training clips, made from a photograph or a sharp video by a hand-held camera."""
+"""Blurred training clips and images, made from a photograph or a sharp video by a hand-held camera."""
 
 import math
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ from acutance.data.simulator.flat import CameraPath, film, mirrored_crop
 from acutance.data.simulator.motion import Motion, Path, Places, Term, random_vector, view_of
 from acutance.data.simulator.sensor import add_noise, compressed
 from acutance.data.simulator.shot import Layer, Shot, rounded
-from acutance.media.pixels import Pixels
-from acutance.systems.vdblr.recipe import Shake
+from acutance.media.pixels import ImageArray, Pixels
+from acutance.recipes.shake import Shake
 
 _JPEG_QUALITIES = (40, 96)
 # How far a crop that follows the motion may miss it, in pixels.
@@ -34,6 +34,10 @@ class HandheldCamera(CameraShake):
         self, scene: Sequence[Pixels], count: int, box: Box, rng: np.random.Generator, follow: bool, with_flows: bool
     ) -> Clip:
         return film_clip(scene, count, box[:3], self._shake, rng, follow=follow, with_flows=with_flows)
+
+    def training_pair(self, image: Pixels, box: Box, rng: np.random.Generator) -> tuple[ImageArray, ImageArray]:
+        clip = film_clip([image], 1, box[:3], self._shake, rng, follow=True)
+        return clip.inputs[0], clip.targets[0]
 
     def __str__(self) -> str:
         return "blurred by a simulated camera"
