@@ -192,6 +192,13 @@ def photographs(height=48, width=64):
     return [image[80 : 80 + height, 150 : 150 + width].copy() for image in whole]
 
 
+BUNDLED = {
+    "deblur-video": "vdblr",
+    "deblur": "deepdeblur",
+    "denoise": "restormer",
+    "upscale-x2": "d2csr",
+    "upscale-x4": "d2csr",
+}
 EXPERIMENTS = modules_of("acutance.experiments")
 RECIPES = {
     kind.experiment: kind

@@ -1,4 +1,4 @@
-"""The bundled model, and how a name finds it."""
+"""The bundled video model, and how a name finds it."""
 
 import shutil
 from itertools import islice
@@ -15,7 +15,7 @@ from skimage.metrics import peak_signal_noise_ratio as psnr
 import acutance as library
 from acutance.models.loading import load_model
 from acutance.models.named import NAMED_MODELS
-from support import SHARED, acutance, flat, needs_shared, panning, printed_json, read_summary, save_frames
+from support import BUNDLED, SHARED, acutance, flat, needs_shared, panning, printed_json, read_summary, save_frames
 
 
 @pytest.fixture(scope="module")
@@ -62,17 +62,18 @@ def test_it_helps_every_real_scene(capsys):
 
 
 def test_the_list(capsys):
-    listed, *_ = printed_json(capsys, "models")["models"]
-    assert (listed["name"], listed["here"]) == ("deblur-video", True)
-    assert listed["bytes"] == NAMED_MODELS["deblur-video"].file.stat().st_size <= 3_000_000
+    for listed, name in zip(printed_json(capsys, "models")["models"], BUNDLED, strict=False):
+        assert (listed["name"], listed["here"]) == (name, True)
+        assert listed["bytes"] == NAMED_MODELS[name].file.stat().st_size <= 3_000_000
     assert acutance("models") == acutance("info", "deblur-video") == 0
     printed = capsys.readouterr().out
     assert "video deblurring" in printed and "align True" in printed
 
 
-def test_its_recipe_describes_it(capsys):
-    assert acutance("train", "vdblr", "--recipe", "deblur-video", "--print-config") == 0
-    sizes, config = yaml.safe_load(capsys.readouterr().out)["network"], load_model(Path("deblur-video")).config
+@pytest.mark.parametrize("name", BUNDLED)
+def test_its_recipe_describes_it(capsys, name):
+    assert acutance("train", BUNDLED[name], "--recipe", name, "--print-config") == 0
+    sizes, config = yaml.safe_load(capsys.readouterr().out)["network"], load_model(Path(name)).config
     assert all(sizes[key] == value for key, value in config.items() if key != "side_outputs")
 
 

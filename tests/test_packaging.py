@@ -3,7 +3,7 @@ import zipfile
 
 import pytest
 
-from support import ROOT, TINY, panning, python, read_summary, save_video
+from support import BUNDLED, ROOT, TINY, panning, python, read_summary, save_video
 
 BUILD = ["-m", "build", "--no-isolation"]
 
@@ -31,6 +31,7 @@ def test_a_wheel_built_from_the_source_archive_trains_and_restores_outside_the_c
         "-c", script, "restore", "deblur-video", "shaky.mp4", "sharp.mp4", cwd=tmp_path, env={"PYTHONPATH": str(site)}
     )
     assert (tmp_path / "sharp.mp4").stat().st_size
+    assert {path.stem for path in site.glob("acutance/pretrained/*.safetensors")} == set(BUNDLED)
 
 
 def test_a_clone_without_links_refuses_to_build(tmp_path):

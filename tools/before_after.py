@@ -1,44 +1,68 @@
-"""Draw the README's image: python tools/before_after.py deblur-video docs/before-after.jpg
+"""Draw the README's image: python tools/before_after.py docs/before-after.jpg
 
-Two of scikit-image's photographs, which no bundled model or quick run trains on, are filmed by a shaking camera. Each
-row is its clip's frame with the median gain, cut to its most detailed part, so no frame or part is picked by eye.
+Each bundled model restores one of scikit-image's photographs, which none of them trained on. A column shows the most
+detailed part of the photograph, and of a clip the frame with the median gain, so that nothing is picked by eye.
 """
 
 import argparse
 from pathlib import Path
 
 import numpy as np
+import skimage.data
+from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio as psnr
 
 import acutance
-from acutance.data.layouts.finding import BUILT_IN, find_data
+from acutance import data
+from acutance.data.degradations import Box, as_bytes
 from acutance.data.simulator.handheld import film_clip
 from acutance.media.image_writer import write_image
-from acutance.media.pixels import to_tensor
+from acutance.media.pixels import Pixels, to_tensor
 from acutance.media.sheet import contact_sheet, tiles_of
 from acutance.recipes.shake import Shake
 
 _SHAKE = Shake(min_speed=12, max_speed=12, min_exposure=0.8, max_exposure=0.8, tremor=0.4, gammas=(2.2,), rotation=0.1)
-_FRAMES, _SIDE, _SHOWN = 15, 352, 300
+_FRAMES, _SIDE, _SHOWN = 15, 352, 240
+_IMAGES = {
+    "denoise": (skimage.data.chelsea, data.Noise(sigma=(25, 25))),
+    "upscale-x4": (skimage.data.coffee, data.Bicubic(4)),
+    "deblur": (skimage.data.rocket, data.MotionBlur(length=(10, 10))),
+}
+
+Column = tuple[Pixels, Pixels, Pixels]
+"""The ground truth, the input and the result."""
+
+
+def of_an_image(name: str, photograph: Pixels, degradation: data.Degradation) -> Column:
+    box = Box(0, 0, *(side - side % 4 for side in photograph.shape[1::-1]))
+    degraded = as_bytes(degradation(photograph, box, np.random.default_rng(0)))
+    shown = np.array(Image.fromarray(degraded).resize(box[2:], Image.Resampling.BICUBIC))
+    return as_bytes(box.of(photograph)), shown, acutance.load(name, precision="fp32").restore(degraded)
+
+
+def of_a_clip(name: str, photograph: Pixels) -> Column:
+    box = (photograph.shape[1] - _SIDE) // 2, 24, _SIDE
+    clip = film_clip([photograph], _FRAMES, box, _SHAKE, np.random.default_rng(0))
+    results = acutance.load(name, precision="fp32").restore(clip.inputs, scene_cuts=False)
+    frames: list[Column] = list(zip(clip.targets, clip.inputs, results, strict=True))
+    return sorted(frames, key=lambda frame: psnr(frame[0], frame[2]) - psnr(frame[0], frame[1]))[_FRAMES // 2]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model")
     parser.add_argument("output", type=Path)
-    flags = parser.parse_args()
+    output = parser.parse_args().output
 
-    model, rows, rng = acutance.load(flags.model, precision="fp32"), [], np.random.default_rng(0)
-    for scene in find_data(BUILT_IN).splits["val"]:
-        photograph = next(scene.target.read(range(1)))
-        clip = film_clip([photograph], _FRAMES, ((photograph.shape[1] - _SIDE) // 2, 24, _SIDE), _SHAKE, rng)
-        frames = list(zip(clip.inputs, model.restore(clip.inputs, scene_cuts=False), clip.targets, strict=True))
-        frames.sort(key=lambda frame: psnr(frame[2], frame[1]) - psnr(frame[2], frame[0]))
-        blurred, result, sharp = frames[_FRAMES // 2]
-        print(f"{scene.name}: {psnr(sharp, blurred):.2f} dB to {psnr(sharp, result):.2f} dB")
-        shown = {"blurred input": blurred, "result": result, "ground truth": sharp}
-        rows += tiles_of({name: to_tensor(pixels)[None] for name, pixels in shown.items()}, 1, _SHOWN)
-    write_image(contact_sheet(rows), flags.output)
+    columns = {name: of_an_image(name, read(), degradation) for name, (read, degradation) in _IMAGES.items()}
+    columns["deblur-video"] = of_a_clip("deblur-video", skimage.data.astronaut())
+    inputs, results = {}, {}
+    for name, (truth, degraded, result) in columns.items():
+        images = {"truth": truth, "input": degraded, "result": result}
+        (tiles,) = tiles_of({key: to_tensor(pixels)[None] for key, pixels in images.items()}, 1, _SHOWN)
+        title = f"{name}: {psnr(truth, degraded):.1f} to {psnr(truth, result):.1f} dB"
+        inputs[title], results[title] = tiles["input"], tiles["result"]
+        print(title)
+    write_image(contact_sheet([inputs, results]), output)
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ class NamedModel:
 
 _BUNDLED = [
     NamedModel("deblur-video", "video deblurring", "CC BY 4.0"),
+    NamedModel("deblur", "image deblurring", "CC BY 4.0"),
     NamedModel("denoise", "blind denoising", "CC BY 4.0"),
     NamedModel("upscale-x2", "super-resolution, x2", "CC BY 4.0"),
     NamedModel("upscale-x4", "super-resolution, x4", "CC BY 4.0"),

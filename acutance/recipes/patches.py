@@ -159,7 +159,7 @@ class ImageRecipe(PatchRecipe):
     EXAMPLE = "input.png restored.png"
     WATCHED = "loss"
     PHASE_KEYS = ("patch", "batch", "lr")
-    SHAPE_OPTIMIZERS = ("optimizer", "betas", "discriminator.width")
+    SHAPE_OPTIMIZERS: ClassVar[tuple[str, ...]] = ("optimizer", "betas", "discriminator.width")
     PATHS = (*Recipe.PATHS, "discriminator.init")
     PIXEL_TERMS: ClassVar[tuple[str, ...]] = ("l1", "mse")
     """The task's own terms that `losses` take the place of."""
@@ -194,6 +194,12 @@ class ImageRecipe(PatchRecipe):
     def loss_weights(self) -> dict[str, float]:
         replaced = dict.fromkeys(self.PIXEL_TERMS, 0.0) if self.losses else {}
         return super().loss_weights() | replaced | {name.rpartition(":")[2]: w for name, w in self.losses.items()}
+
+    @model_validator(mode="after")
+    def _magnifies_with_augment(self) -> Self:
+        if self.magnify and not self.augment:
+            raise ValueError("magnify is a part of augment. Set augment to true, or magnify to 0")
+        return self
 
     @field_validator("losses")
     @classmethod

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from acutance.models.loading import load_network
-from acutance.models.named import NAMED_MODELS
 from acutance.models.state_dicts import tensors_of
 from support import (
     ARCHITECTURES,
+    BUNDLED,
     EXPERIMENTS,
     ROOT,
     SMALL,
@@ -26,7 +26,7 @@ from support import (
 PUBLISHED = [
     (path.parent.name, path.stem)
     for path in sorted((ROOT / "experiments/recipes").glob("*/*.yaml"))
-    if path.stem not in ("quick", "finetune", *NAMED_MODELS) and path.parent.name in SMALL
+    if path.stem not in ("quick", "finetune", *BUNDLED) and path.parent.name in SMALL
 ]
 
 

@@ -36,7 +36,7 @@ class HandheldCamera(CameraShake):
         return film_clip(scene, count, box[:3], self._shake, rng, follow=follow, with_flows=with_flows)
 
     def training_pair(self, image: Pixels, box: Box, rng: np.random.Generator) -> tuple[ImageArray, ImageArray]:
-        clip = film_clip([image], 1, box[:3], self._shake, rng, follow=True)
+        clip = film_clip([image], 1, box[:3], self._shake, rng, follow=not self._shake.is_flat)
         return clip.inputs[0], clip.targets[0]
 
     def __str__(self) -> str:

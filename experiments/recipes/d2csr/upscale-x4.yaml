@@ -3,5 +3,5 @@ base: upscale-x2
 network: {scale: 4}
 init: upscale-x2
 strict_init: false
-steps: 4800
+steps: 4200
 lr: 1.5e-3
