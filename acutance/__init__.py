@@ -7,11 +7,12 @@ from acutance.errors import UserError
 from acutance.lazy import FormerModules, lazy_imports
 
 if TYPE_CHECKING:
+    from acutance.cli.from_python import compare, evaluate
     from acutance.inference.model import load
 else:
     __getattr__, __dir__ = lazy_imports(__name__)
 
-__all__ = ["UserError", "load"]
+__all__ = ["UserError", "compare", "evaluate", "load"]
 __version__ = "0.1.0"
 
 sys.meta_path.append(FormerModules())

@@ -41,6 +41,11 @@ def plain(*lines: str) -> str:
     return "\n".join(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], line) for line in lines)
 
 
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def shell(*words: object) -> str:
     """For the user to paste. A path cannot pass for a flag, and needs no control character."""
 

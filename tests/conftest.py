@@ -25,6 +25,13 @@ def pytest_collection_finish():
     gc.freeze()  # Spares each garbage collection a walk through all of torch's objects.
 
 
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ACUTANCE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def identity_model(tmp_path):
     """A model file whose network returns its input."""

@@ -9,7 +9,7 @@ from fractions import Fraction
 import pytest
 import torch
 
-from acutance.cli import evaluate
+from acutance.cli import scoring
 from acutance.engine.hardware import usable_cores, usable_memory
 from acutance.networks import HyTIP, MSResNet
 from acutance.systems.hytip.codec.container import AcvFile, write_acv
@@ -155,11 +155,11 @@ def test_far_more_processes_than_cores_are_refused(tmp_path, capsys):
 
 def test_backfill_passes_over_a_checkpoint_that_is_pruned_meanwhile(tmp_path, monkeypatch, capsys):
     assert train_small("deepdeblur", "run", "--steps", 2, "--checkpoint-every", 1, "--validate-every", 0) == 0
-    find, data = evaluate.scored_data, save_frames(tmp_path / "set", photographs())
+    find, data = scoring.scored_data, save_frames(tmp_path / "set", photographs())
 
     def find_while_the_run_prunes(*arguments):
         (tmp_path / "run/checkpoints/latest-0000001.pt").unlink()
         return find(*arguments)
 
-    monkeypatch.setattr(evaluate, "scored_data", find_while_the_run_prunes)
+    monkeypatch.setattr(scoring, "scored_data", find_while_the_run_prunes)
     assert [row["step"] for row in printed_json(capsys, "evaluate", "run", data, "--backfill")["checkpoints"]] == [2]

@@ -2,86 +2,78 @@
 
 import json
 from argparse import Namespace
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from ignite.engine import Engine
-
-from acutance.cli.flag_checks import tiling_from
 from acutance.cli.flags import system_hooks
 from acutance.cli.model import model_from
 from acutance.cli.saved_results import saving
 from acutance.cli.score_book import ScoreBook
-from acutance.cli.scored_data import scored_data
-from acutance.cli.scores import scorer_from, table
-from acutance.console import Progress, is_first_process, say
-from acutance.data.loading import ScoredLoader
+from acutance.cli.scores import table
+from acutance.cli.scoring import Scoring, prepare_scoring
+from acutance.console import counted, is_first_process, say
 from acutance.engine import launch
 from acutance.engine.distributed.collectives import gather
-from acutance.engine.hardware import choose_device, local_device
-from acutance.engine.precision import usable_precision
-from acutance.errors import UserError, memory_advice
-from acutance.handlers import ResultSaver
-from acutance.inference.evaluation import Report, TiledRestoration, evaluate
-from acutance.inference.tiler import Tiler
-from acutance.inference.tiling import LESS_MEMORY
-from acutance.metrics.scorer import Scorer, usual_crop
+from acutance.engine.hardware import choose_device
+from acutance.errors import UserError
 from acutance.models.checkpoint_folder import checkpoints_of, chosen_file
 from acutance.models.loading import load_network, restoring
 from acutance.models.network import RestorationNetwork
 
 
-@dataclass(frozen=True)
-class _Plan:
-    flags: Namespace
-    loader: ScoredLoader
-    scorer: Scorer
-
-
 def run(flags: Namespace) -> None:
-    device = choose_device(flags.device, flags.nproc or 1)
+    choose_device(flags.device, flags.nproc or 1)
     checkpoints = checkpoints_of(flags.model, "--backfill") if flags.backfill else {}
     file = checkpoints[max(checkpoints)] if checkpoints else chosen_file(flags.model, flags.checkpoint)
     loaded = load_network(file, flags.network)
     if any(evaluates(flags, loaded) for evaluates in system_hooks("evaluates")):
         return
-    usable_precision(flags.precision, device)  # refused here, before any data is read or process started
     network = restoring(loaded, file, radius=flags.radius, pixel_range=flags.pixel_range)
-    data = scored_data(flags, network)
-    protocol = flags.protocol or ("y" if network.scale > 1 else "rgb")
-    scorer = scorer_from(flags, protocol, usual_crop(protocol, network.scale, flags.crop))
-    scorer.require_sizes(data.loader.sizes())
-    say(f"Scoring {data.description}")
+    plan = prepare_scoring(flags, network, file)
+    say(f"Scoring {plan.data.description}")
 
-    plan = _Plan(flags, data.loader, scorer)
     processes = {"nproc": flags.nproc, "device": flags.device, "timeout": flags.timeout}
     if not flags.backfill:
-        with saving(flags, data.older_results):
+        with saving(flags, plan.data.older_results):
             launch(_score_one, plan, network, **processes)
         return
     conditions = {
-        **data.conditions,
-        "protocol": scorer.protocol,
-        "crop": scorer.crop,
+        **plan.data.conditions,
+        "protocol": plan.scorer.protocol,
+        "crop": plan.scorer.crop,
         "lpips_backbone": flags.backbone,
         **{name: getattr(flags, name) for name in ("radius", "pixel_range", "stateless")},
+        # Only where they are not the default, so that the scores of earlier releases are found.
+        **{key: value for key in ("precision", "self_ensemble") if (value := plan.about.get(key, "fp32")) != "fp32"},
     }
     launch(_backfill, plan, checkpoints, ScoreBook(flags.model, conditions), **processes)
 
 
-def _score_one(plan: _Plan, network: RestorationNetwork) -> None:
-    report = _score(plan, network, "scoring")
+def evaluated(flags: Namespace) -> dict[str, Any]:
+    """What `--json` prints, made in this process."""
+    network = model_from(flags)
+    plan = prepare_scoring(flags, network, chosen_file(flags.model, flags.checkpoint))
+    with saving(flags, plan.data.older_results):
+        return plan.run(network, "scoring").plain_values() | plan.about
+
+
+def _score_one(plan: Scoring, network: RestorationNetwork) -> None:
+    report, about = plan.run(network, "scoring"), plan.about
     gain = {name: report.mean[name] - report.input[name] for name in report.mean}
     rows = {"bicubic" if network.scale > 1 else "input": report.input, "result": report.mean, "gain": gain}
+    step = "" if about["step"] is None else f" at step {about['step']:,}"
     subject = (
-        f"mean of {len(report.items):,} {'frame' if network.window > 1 else 'image'}{'s' * (len(report.items) > 1)}"
+        f"mean of {counted(len(report.items), 'frame' if network.window > 1 else 'image')} of {about['data']}, by "
+        f"{about['model']}{step} in {about['precision']}{', self-ensemble' * plan.flags.self_ensemble}"
     )
-    lines = [report.as_json()] if plan.flags.json else table(plan.scorer, subject, rows, "gain")
+    lines = (
+        [json.dumps(report.plain_values() | about)] if plan.flags.json else table(plan.scorer, subject, rows, "gain")
+    )
     say(*lines, result=True)
 
 
-def _backfill(plan: _Plan, checkpoints: dict[int, Path], book: ScoreBook) -> None:
+def _backfill(plan: Scoring, checkpoints: dict[int, Path], book: ScoreBook) -> None:
     # The first process writes the book, so its reading counts for all.
     (known,) = gather([{} if plan.flags.again else book.read()] if is_first_process() else [])
     scored = 0
@@ -91,7 +83,7 @@ def _backfill(plan: _Plan, checkpoints: dict[int, Path], book: ScoreBook) -> Non
             if (network := _unless_pruned(plan.flags, file)) is None:
                 say(f"Passed over step {step:,}, whose checkpoint the run has removed since.")
                 continue
-            report = _score(partial, network, f"step {step}")
+            report = partial.run(network, f"step {step}")
             known[step], scored = known.get(step, {}) | report.mean, scored + 1
             if is_first_process():
                 book.add(step, report.mean)
@@ -100,7 +92,8 @@ def _backfill(plan: _Plan, checkpoints: dict[int, Path], book: ScoreBook) -> Non
     steps = {step: {name: known[step][name] for name in plan.scorer.metrics} for step in whole}
     if plan.flags.json:
         items = [{"step": step, **scores} for step, scores in steps.items()]
-        say(json.dumps({"protocol": plan.scorer.protocol, "crop": plan.scorer.crop, "checkpoints": items}), result=True)
+        rules = {"protocol": plan.scorer.protocol, "crop": plan.scorer.crop, "checkpoints": items}
+        say(json.dumps(rules | {key: value for key, value in plan.about.items() if key != "step"}), result=True)
     else:
         say(*table(plan.scorer, "by step", {f"{step:,}": scores for step, scores in steps.items()}), result=True)
 
@@ -114,17 +107,3 @@ def _unless_pruned(flags: Namespace, file: Path) -> RestorationNetwork | None:
             raise
         network = None
     return None if gather([file] if network is None else []) else network
-
-
-def _score(plan: _Plan, network: RestorationNetwork, title: str) -> Report:
-    flags = plan.flags
-    tiler = Tiler(network.to(local_device(flags.device)), flags.precision, tiling_from(flags), say)
-    restoration = TiledRestoration(tiler, stateless=flags.stateless)
-    with memory_advice(LESS_MEMORY), closing(Progress(title, plan.loader.frames_here(), "frame")) as progress:
-
-        def attach(evaluator: Engine) -> None:
-            if flags.save is not None:
-                saver = ResultSaver(flags.save, flags.save_every, inputs=flags.save_inputs, targets=flags.save_targets)
-                saver.attach(evaluator)
-
-        return evaluate(restoration, plan.loader, plan.scorer, lambda _: progress.advance(), attach)

@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from acutance.errors import UserError
+from acutance.files import is_writable_folder, nearest_existing
 from acutance.inference.tiling import Tiling
 
 
@@ -24,3 +25,21 @@ def check_evaluate(flags: Namespace) -> None:
         raise UserError("--backfill scores every checkpoint and keeps no images. Leave out --checkpoint and --save.")
     if flags.again and not flags.backfill:
         raise UserError("--again goes with --backfill.")
+
+
+def check_compare(flags: Namespace) -> None:
+    tiling_from(flags)
+    if not flags.data:
+        raise UserError("Name the datasets to compare on: acutance compare MODEL... --data SET...")
+    if flags.inputs is not None and len(flags.data) > 1:
+        raise UserError("--inputs is the degraded side of one dataset, and --data names several. Name only one.")
+    if flags.crops_at and not flags.crops:
+        raise UserError("--crops-at needs a file to draw in: add --crops FILE.png.")
+    if flags.crops and flags.crops.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp"):
+        raise UserError(f"--crops {flags.crops} is no image's name. End it in .png.")
+    outputs = [path.resolve() for path in (flags.csv, flags.latex, flags.crops) if path]
+    if len(set(outputs)) < len(outputs):
+        raise UserError("--csv, --latex and --crops each need a file of their own.")
+    for path in outputs:
+        if not path.exists() and not is_writable_folder(nearest := nearest_existing(path)):
+            raise UserError(f"{nearest} is not a folder that you can write to. Choose another place for {path.name}.")

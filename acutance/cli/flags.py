@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple, get_args
 
-from acutance.cli.flag_checks import check_evaluate, check_restore
+from acutance.cli.flag_checks import check_compare, check_evaluate, check_restore
 from acutance.command_line import (
     Parser,
     add_compile_flag,
@@ -25,6 +25,7 @@ from acutance.registry import from_each_system
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 IMAGE_FORMATS = ("png", "jpg", "bmp", "tif", "webp")
 _VIDEO_CODECS = ("h264", "hevc", "vp9", "av1", "prores", "ffv1")
+_LONGEST_SIDE = 16384
 _PIXEL_FORMATS = get_args(PixelFormat)
 
 
@@ -40,9 +41,10 @@ def all_commands() -> dict[str, Command]:
     shared = {
         "restore": ("restore an image, a video or a folder", _restore),
         "evaluate": ("score a model on a dataset, beside the input's own score", _evaluate),
+        "compare": ("score several models on several datasets, in one table", _compare),
         "score": ("score images, folders or videos against their references", _score),
         "export": ("write a model as ONNX, or as weights that spandrel loads, and check the file", _export),
-        "info": ("describe a model, a run, an .acv file or a dataset", _info),
+        "info": ("describe a model, a run, a folder of runs, an .acv file or a dataset", _info),
         "models": ("list the pretrained models, which any command takes by name", _models),
     }
     commands = {name: Command(*command, f"acutance.cli.{name}") for name, command in shared.items()}
@@ -70,6 +72,8 @@ def _info(parser: Parser) -> None:
     parser.add_argument("path", metavar="PATH", type=user_path)
     _layout(parser)
     _own_network(parser)
+    parser.add_argument("--size", type=_cost_size, metavar="WxH", help="the input that MACs are counted for (1280x720)")
+    parser.add_argument("--json", action="store_true", help="print plain values as JSON")
 
 
 def _export(parser: Parser) -> None:
@@ -87,7 +91,7 @@ def _export(parser: Parser) -> None:
 
 def _restore(parser: Parser) -> None:
     _model(parser)
-    _running(parser)
+    _running(parser, "auto")
     add = parser.add_argument
     add("input", metavar="INPUT", type=user_path, help="an image, a video, or a folder (one video, to a video model)")
     add(
@@ -122,27 +126,58 @@ def add_raw_format_flags(add: Callable[..., object]) -> None:
 
 def _evaluate(parser: Parser) -> None:
     _model(parser)
-    _running(parser)
+    _running(parser, "fp32")
     add = parser.add_argument
     parser.checks.append(check_evaluate)
     add("data", metavar="DATA", type=typed_path, help="a dataset (its val or test split), a list file, or builtin")
     _layout(parser)
-    _scores(parser, "y for a network that upscales, else rgb", "the network's scale under y, else 0")
+    _scores(parser, "y for a network that upscales, else rgb", "an upscaler's scale under y, else 0")
     add("--backfill", action="store_true", help="score every checkpoint of the run that lacks these scores")
     add("--again", action="store_true", help="with --backfill: also those that have them")
     add("--save", type=lambda text: user_path(output_path(text)), metavar="DIR", help="keep the results")
     add("--save-every", type=positive, default=1, metavar="N", help="keep only one result of each N")
     add("--save-inputs", action="store_true", help="also keep the inputs, in DIR/input beside DIR/result")
     add("--save-targets", action="store_true", help="also keep the targets, in DIR/target beside DIR/result")
-    add("--limit", type=positive, metavar="N", help="score only this many videos or images")
     add("--stateless", action="store_true", help="restart the recurrent state at every frame")
+    _scored_inputs(parser)
+    add_process_flags(parser)
+    add_raw_format_flags(parser.add_argument_group("about the videos").add_argument)
+
+
+def _compare(parser: Parser) -> None:
+    add = parser.add_argument
+    parser.checks.append(check_compare)
+    add("models", metavar="MODEL", nargs="+", type=user_path, help="names, runs, models or checkpoints")
+    add("--data", metavar="SET", nargs="+", action="extend", type=typed_path, help="as for evaluate")
+    add("--checkpoint", type=which_checkpoint, metavar="best|last|STEP", help="which of each run's (default: best)")
+    _own_network(parser)
+    _running(parser, "fp32")
+    _layout(parser)
+    _scores(parser, "y for networks that upscale, else rgb", "their scale under y, else 0", "the table")
+    _scored_inputs(parser, levels="+")
+    add("--size", type=_cost_size, default=(256, 256), metavar="WxH", help="the input that costs are for (256x256)")
+    add("--csv", type=user_path, metavar="FILE", help="also write the table as CSV")
+    add("--latex", type=user_path, metavar="FILE", help="also write it as a LaTeX tabular")
+    add("--crops", type=user_path, metavar="FILE.png", help="draw enlarged crops of each result, side by side")
+    add(
+        "--crops-at",
+        nargs="+",
+        metavar="IMAGE[@X,Y]",
+        help="(default: each set's median image, where it has most detail)",
+    )
+    add("--again", action="store_true", help="reuse no score")
+    add("--overwrite", action="store_true", help="replace output that exists")
+    add_device_flag(parser)
+
+
+def _scored_inputs(parser: Parser, levels: str | None = None) -> None:
+    add = parser.add_argument
+    add("--limit", type=positive, metavar="N", help="score only this many videos or images")
     add("--blur-folder", choices=("blur_gamma", "blur"), default="blur_gamma", help="where a video has both")
     simulated = parser.add_mutually_exclusive_group().add_argument
     simulated("--shake", type=partial(_amount, 100), help="blur sharp data: the camera's speed in pixels a frame")
-    simulated("--sigma", type=partial(_amount, 255), help="add noise to sharp data, in levels of 255")
+    simulated("--sigma", nargs=levels, type=partial(_amount, 255), help="add noise to sharp data, in levels of 255")
     simulated("--degradation", metavar="STEPS", help="as in a recipe, such as '[blur, jpeg]', or MODULE:CLASS")
-    add_process_flags(parser)
-    add_raw_format_flags(parser.add_argument_group("about the videos").add_argument)
 
 
 def _layout(parser: Parser) -> None:
@@ -178,9 +213,10 @@ def _own_network(parser: Parser) -> None:
     parser.add_argument("--network", metavar="MODULE:CLASS", help="import this class, for a model of your own network")
 
 
-def _running(parser: Parser) -> None:
+def _running(parser: Parser, precision: str) -> None:
     add = parser.add_argument
-    add("--precision", choices=PRECISIONS, default="auto", help="auto is the fastest")
+    add("--precision", choices=PRECISIONS, default=precision, help=f"auto is the fastest (default: {precision})")
+    add("--self-ensemble", action="store_true", help="average over eight flips and turns, in eight times as long")
     add(
         "--memory",
         type=_gigabytes,
@@ -192,7 +228,7 @@ def _running(parser: Parser) -> None:
     add("--no-scene-cuts", dest="scene_cuts", action="store_false", help="carry a video model's state across cuts")
 
 
-def _scores(parser: Parser, protocol: str, crop: str) -> None:
+def _scores(parser: Parser, protocol: str, crop: str, printed: str = "every image's scores") -> None:
     add = parser.add_argument
     add("--protocol", choices=get_args(Protocol), help=f"which pixels are compared (default: {protocol})")
     add("--crop", type=_whole, metavar="N", help=f"pixels cut from each border (default: {crop})")
@@ -206,7 +242,7 @@ def _scores(parser: Parser, protocol: str, crop: str) -> None:
         help="the backbone's (default: downloaded)",
     )
     add("--vgg-weights", type=typed_path, metavar="FILE", help="VGG16's, for DISTS and LPIPS (default: downloaded)")
-    add("--json", action="store_true", help="print every image's scores as JSON")
+    add("--json", action="store_true", help=f"print {printed} as JSON")
 
 
 def _video_codec(text: str) -> str:
@@ -243,6 +279,13 @@ def _size(text: str) -> tuple[int, int]:
     if not (match := FRAME_SIZE.fullmatch(text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a width and a height, such as 1920x1080")
     return int(match[2]), int(match[1])
+
+
+def _cost_size(text: str) -> tuple[int, int]:
+    size = (int(text),) * 2 if re.fullmatch(r"[0-9]{1,6}", text) else _size(text)
+    if not 1 <= min(size) <= max(size) <= _LONGEST_SIDE:
+        raise argparse.ArgumentTypeError(f"each side of {text!r} must be from 1 to {_LONGEST_SIDE:,}")
+    return size[0], size[1]
 
 
 def _matrix(text: str) -> str:

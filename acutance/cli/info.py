@@ -1,9 +1,12 @@
 """acutance info PATH"""
 
+import json
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from acutance.cli.flags import system_hooks
+from acutance.cli.run_list import run_table, runs_in
 from acutance.console import say
 from acutance.data.layouts.finding import BUILT_IN, DataSet, find_data
 from acutance.data.layouts.list_file import LIST_SUFFIXES
@@ -16,45 +19,58 @@ from acutance.media.kinds import is_media
 from acutance.media.walk import MEDIA_SUFFIXES
 from acutance.models.adapter import call_of
 from acutance.models.community import CommunityNetwork
-from acutance.models.cost import count_parameters
-from acutance.models.files import model_file
+from acutance.models.cost import count_macs, count_parameters
+from acutance.models.files import model_file, step_of
 from acutance.models.loading import load_network, read_model
 from acutance.models.named import named_model, offer_names
+from acutance.models.network import RestorationNetwork
 from acutance.training.folder import RunFolder
 from acutance.training.report import describe_run
 
+_USUAL_SIZE = 720, 1280
+Description = tuple[list[str], dict[str, Any]]
+"""As lines, and as plain values."""
+
 
 def run(flags: Namespace) -> None:
-    path: Path = flags.path
+    lines, values = _described(flags.path, flags)
+    say(*[json.dumps({"path": str(flags.path), **values}, default=str)] if flags.json else lines, result=True)
+
+
+def _described(path: Path, flags: Namespace) -> Description:
     if named_model(path):
-        lines = _model(path, flags.network)
-    elif not path.exists() and str(path) != BUILT_IN:
+        return _model(path, flags)
+    if not path.exists() and str(path) != BUILT_IN:
         remedy = f"Name a model, a run folder, an .acv file or a dataset.{offer_names(path)}"
         raise UserError(f"{path} does not exist. {remedy}")
-    elif known := [line for describe in system_hooks("describe_file") for line in describe(path)]:
-        lines = known
-    elif (
-        path.is_file()
-        and path.suffix.lower() not in (*MEDIA_SUFFIXES, *filter(None, LIST_SUFFIXES))
-        and not is_media(path)
-    ):
-        lines = _model(path, flags.network)
-    elif RunFolder(path).holds_a_run():
-        summary = RunFolder(path).read_summary()
-        checkpoints = sorted((file.name for file in (path / "checkpoints").glob("[!.]*.pt")), key=natural_order)
-        lines = [f"Run: {path}", "Its summary.json is missing or damaged. The command that trains it makes it again."]
-        if summary is not None:
-            lines = [f"Run: {path} ({summary['experiment']})", *describe_run(summary)]
-        lines += (
-            [f"Checkpoints: {', '.join(checkpoints)}", *_model(model_file(path), flags.network)] if checkpoints else []
-        )
-    else:
-        lines = _data_set(path, flags)
-    say(*lines, result=True)
+    if lines := [line for describe in system_hooks("describe_file") for line in describe(path)]:
+        return lines, {"kind": "file", "description": lines}
+    is_data = path.suffix.lower() in (*MEDIA_SUFFIXES, *filter(None, LIST_SUFFIXES))
+    if path.is_file() and not is_data and not is_media(path):
+        return _model(path, flags)
+    if RunFolder(path).holds_a_run():
+        return _run(path, flags)
+    if runs := runs_in(path):
+        return run_table(runs), {"kind": "runs", "runs": runs}
+    return _data_set(path, flags)
 
 
-def _model(path: Path, name: str | None) -> list[str]:
-    stored = None if name else read_model(path)
+def _run(path: Path, flags: Namespace) -> Description:
+    summary = RunFolder(path).read_summary()
+    checkpoints = sorted((file.name for file in (path / "checkpoints").glob("[!.]*.pt")), key=natural_order)
+    lines = [f"Run: {path}", "Its summary.json is missing or damaged. The command that trains it makes it again."]
+    if summary is not None:
+        lines = [f"Run: {path} ({summary['experiment']})", *describe_run(summary)]
+    values = {"kind": "run", "summary": summary, "checkpoints": checkpoints, "model": None}
+    if checkpoints:
+        of_model, values["model"] = _model(model_file(path), flags)
+        lines += [f"Checkpoints: {', '.join(checkpoints)}", *of_model]
+    return lines, values
+
+
+def _model(path: Path, flags: Namespace) -> Description:
+    stored = None if flags.network else read_model(path)
+    values: dict[str, Any] = {"kind": "model", "step": step_of(model_file(path))}
     if stored and stored.architecture and stored.kind is None:
         shape = f", scale {stored.scale}, channels {stored.channels}" if stored.scale else ""
         return [
@@ -63,17 +79,24 @@ def _model(path: Path, name: str | None) -> list[str]:
             f"Stored values: {sum(tensor.numel() for tensor in stored.tensors.values()):,}",
             "Nothing was imported. For its parameters and compute, if you trust that code, "
             f"add --network {stored.architecture}",
-        ]
-    network = stored.build() if stored else load_network(path, name)
-    sizes = ", ".join(f"{key} {value}" for key, value in network.description()["config"].items())
+        ], values | {"architecture": stored.architecture, "config": stored.config}
+    network = stored.build() if stored else load_network(path, flags.network)
+    values |= network.description() | {"parameters": count_parameters(network)}
+    if isinstance(network, RestorationNetwork):
+        height, width = flags.size or _USUAL_SIZE
+        values |= {"macs": count_macs(network, height, width), "size": {"width": width, "height": height}}
+        values |= {"scale": network.scale, "channels": network.channels}
+        cost = f"{values['macs'] / 1e9:,.1f} GMAC for a {width}x{height} input"
+    else:
+        cost = network.describe_cost()
     return [
         f"Model: {path}",
-        f"Architecture: {network.architecture} ({sizes})",
+        f"Architecture: {network.architecture} ({', '.join(f'{k} {v}' for k, v in values['config'].items())})",
         *([f"Arguments: {network.arguments}"] if isinstance(network, CommunityNetwork) else []),
-        f"Parameters: {count_parameters(network):,}",
-        f"Compute: {network.describe_cost()}",
+        f"Parameters: {values['parameters']:,}",
+        f"Compute: {cost}",
         *(line for describe in system_hooks("describe_network") for line in describe(network)),
-    ]
+    ], values
 
 
 def _find(path: Path, flags: Namespace) -> DataSet:
@@ -88,11 +111,13 @@ def _find(path: Path, flags: Namespace) -> DataSet:
         return find_videos(str(path))
 
 
-def _data_set(path: Path, flags: Namespace) -> list[str]:
+def _data_set(path: Path, flags: Namespace) -> Description:
     data = _find(path, flags)
     lines = [f"Dataset: {path} ({data.layout})"]
+    splits = {}
     for split, scenes in data.splits.items():
         sizes = sorted({scene.target.size for scene in scenes}, key=lambda size: size[0] * size[1])
         extremes = dict.fromkeys(f"{width}x{height}" for height, width in (sizes[0], sizes[-1]))
         lines.append(f"{split}: {summarise(scenes)}, {' to '.join(extremes)}")
-    return lines
+        splits[split] = {"frames": sum(len(scene.span) for scene in scenes), "sizes": list(extremes)}
+    return lines, {"kind": "dataset", "layout": data.layout, "splits": splits}

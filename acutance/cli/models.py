@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from acutance.console import say
+from acutance.console import aligned, say
 from acutance.models.named import NAMED_MODELS, NamedModel
 
 
@@ -17,8 +17,7 @@ def run(flags: Namespace) -> None:
     for model in models:
         size, here = f"{model['bytes'] / 1e6:.1f} MB", "yes" if model["here"] else "no"
         rows.append((model["name"], model["task"], size, model["licence"], here))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), result=True)
+    say(*aligned(rows), result=True)
 
 
 def _described(model: NamedModel) -> dict[str, Any]:

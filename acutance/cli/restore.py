@@ -71,6 +71,7 @@ def _settings(flags: Namespace, network: RestorationNetwork) -> dict[str, object
             digest.update(value.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
     chosen = {f"--{name.replace('_', '-')}": getattr(flags, name) for name in _SHAPE_THE_RESULT}
     chosen |= {"--no-scene-cuts": not flags.scene_cuts, "--format": flags.format or "png"}
+    chosen |= {"--self-ensemble": True} if flags.self_ensemble else {}
     return {"model": digest.hexdigest(), **chosen, "release of FFmpeg": av.ffmpeg_version_info}
 
 
@@ -87,7 +88,7 @@ def _claim_one(job: Job, flags: Namespace, settings: dict[str, object]) -> Abstr
 
 def _restorer(plan: Plan, flags: Namespace, network: RestorationNetwork) -> Restorer:
     keep_freed_memory()
-    tiler = Tiler(network, flags.precision, tiling_from(flags), say)
+    tiler = Tiler(network, flags.precision, tiling_from(flags), say, self_ensemble=flags.self_ensemble)
     _say_assumptions(plan, flags)
     wanted = pays_back(network, sum(job.pixels() for job in plan.jobs)) if flags.compile is None else flags.compile
     if wanted and tiler.compile(required=bool(flags.compile)):

@@ -1,5 +1,6 @@
 """acutance score RESULT REFERENCE"""
 
+import json
 from argparse import Namespace
 from contextlib import closing
 
@@ -33,4 +34,4 @@ def run(flags: Namespace) -> None:
     report = Report(scorer.protocol, mean_of(rows.values()), {}, items, crop)
     shown = {**(rows if 1 < len(rows) <= _MOST_ROWS else {}), "mean": report.mean}
     subject = f"{len(rows):,} image{'s' * (len(rows) > 1)}"
-    say(*[report.as_json()] if flags.json else table(scorer, subject, shown), result=True)
+    say(*[json.dumps(report.plain_values())] if flags.json else table(scorer, subject, shown), result=True)

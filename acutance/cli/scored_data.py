@@ -17,7 +17,7 @@ from acutance.data.image_loader import ImageLoader
 from acutance.data.layouts.finding import BUILT_IN, find_data
 from acutance.data.layouts.splits import SCORED_SPLITS
 from acutance.data.loading import ScoredLoader
-from acutance.data.scene import summarise
+from acutance.data.scene import Scene, summarise
 from acutance.data.video_loader import VideoLoader
 from acutance.errors import UserError
 from acutance.media.raw_format import RawFormat
@@ -40,6 +40,13 @@ class ScoredData:
     conditions: dict[str, Any]
     """The same as plain values, by which stored scores are found again."""
     older_results: list[Path]
+    degradation: Any
+    """As a model file describes it. None for pairs."""
+    scenes: list[Scene]
+
+    @property
+    def files(self) -> list[Path]:
+        return [Path(side.file_of(index)) for scene in self.scenes for side in scene.sides for index in scene.span]
 
 
 def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
@@ -81,7 +88,8 @@ def scored_data(flags: Namespace, network: RestorationNetwork) -> ScoredData:
         **({} if flags.inputs is None else {"inputs": str(Path(flags.inputs).resolve())}),
         **({} if flags.scene_cuts else {"scene_cuts": False}),
     }
-    return ScoredData(loader, description, conditions, older)
+    described = json.loads(json.dumps(degradation.description(), default=str)) if is_simulated else None
+    return ScoredData(loader, description, conditions, older, described, list(scenes))
 
 
 def _conditions_of(degradation: Degradation) -> Any:

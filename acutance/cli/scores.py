@@ -7,7 +7,7 @@ from acutance.console import say_some
 from acutance.data.frames import Frames, VideoFrames
 from acutance.metrics.dists import DISTSDistance
 from acutance.metrics.perceptual import PerceptualDistance
-from acutance.metrics.scorer import Scorer, describe_protocol
+from acutance.metrics.scorer import Scorer, describe_protocol, digits_of
 
 
 def scorer_from(flags: Namespace, protocol: str, crop: int) -> Scorer:
@@ -33,6 +33,6 @@ def table(
         " " * width + "".join(f"{name.upper():>9}" for name in scorer.metrics),
     ]
     for label, scores in rows.items():
-        cells = (f"{scores[name]:{'+' * (label == signed)}9.{2 if name == 'psnr' else 4}f}" for name in scorer.metrics)
+        cells = (f"{scores[name]:{'+' * (label == signed)}9.{digits_of(name)}f}" for name in scorer.metrics)
         lines.append(f"{label:{width}}{''.join(cells)}")
     return lines

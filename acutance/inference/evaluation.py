@@ -1,6 +1,5 @@
 """Scoring a network on whole images and videos, beside the untouched input."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from statistics import fmean
@@ -47,9 +46,9 @@ class Report:
     items: list[dict[str, Any]]
     crop: int = 0
 
-    def as_json(self) -> str:
+    def plain_values(self) -> dict[str, Any]:
         """Without a crop of 0, or an input that there was none of."""
-        return json.dumps({key: value for key, value in asdict(self).items() if value})
+        return {key: value for key, value in asdict(self).items() if value}
 
 
 def evaluate(

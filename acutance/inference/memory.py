@@ -36,7 +36,7 @@ class Footprint:
 def measure(network: RestorationNetwork, precision: str) -> Footprint:
     """By counting the live tensors on a small image, which works alike for any network and device."""
     side, device = _PROBED_SIDE + -_PROBED_SIDE % network.multiple, device_of(network)
-    with torch.inference_mode(), autocast(precision, device), _LiveBytes(network) as live:
+    with torch.inference_mode(), autocast(precision, device), LiveBytes(network) as live:
         window = torch.full((1, network.window, network.channels, side, side), 0.5, device=device)
         _, state = network.restore(window)
         state_bytes = sum(part.nbytes for part in state or ())
@@ -60,7 +60,7 @@ def default_budget(device: torch.device, pixels: int, footprint: Footprint, stat
     return min(share, state + max(_CPU_TILE_BYTES, _LEAST_CPU_TILE * footprint.work))
 
 
-class _LiveBytes(TorchFunctionMode):
+class LiveBytes(TorchFunctionMode):
     def __init__(self, network: RestorationNetwork) -> None:
         super().__init__()
         self.peak = self._now = 0

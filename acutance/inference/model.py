@@ -27,8 +27,15 @@ Frame = TypeVar("Frame", NDArray[Any], Tensor, Image.Image)
 class Model:
     """What `acutance.load` gives. `network` is the `nn.Module` inside."""
 
-    def __init__(self, network: RestorationNetwork, precision: str, tiling: Tiling, compile: bool = False) -> None:
-        self.network, self._tiler = network, Tiler(network, precision, tiling)
+    def __init__(
+        self,
+        network: RestorationNetwork,
+        precision: str,
+        tiling: Tiling,
+        compile: bool = False,
+        self_ensemble: bool = False,
+    ) -> None:
+        self.network, self._tiler = network, Tiler(network, precision, tiling, self_ensemble=self_ensemble)
         if compile:
             self._tiler.compile(required=True)
 
@@ -89,6 +96,7 @@ def load(
     radius: int | None = None,
     pixel_range: Literal[255, 1] | None = None,
     compile: bool = False,
+    self_ensemble: bool = False,
 ) -> Model:
     """A named model, a run folder (its best), a model file, or any checkpoint. No code in the file is run.
 
@@ -104,4 +112,4 @@ def load(
     loaded = load_model(
         chosen_file(user_path(fspath(model)), checkpoint), network, radius=radius, pixel_range=pixel_range
     )
-    return Model(loaded.to(where), precision, tiling, compile)
+    return Model(loaded.to(where), precision, tiling, compile, self_ensemble)

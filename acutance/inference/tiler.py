@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from torch import Tensor
 from acutance.engine.precision import autocast, usable_precision
 from acutance.engine.replicas import device_of
 from acutance.errors import UserError, is_out_of_memory
+from acutance.inference.ensemble import SYMMETRIES, restore_averaged
 from acutance.inference.memory import Footprint, default_budget, measure
 from acutance.inference.tiles import Span, join, spans
 from acutance.inference.tiling import SMALLEST_TILE, Tiling
@@ -33,15 +35,25 @@ class Grid:
         return max(map(len, (*self.rows, *self.columns)))
 
 
+def safe_precision(network: RestorationNetwork, precision: str) -> str:
+    return "fp32" if precision in network.unsafe_precisions else precision
+
+
 class Tiler:
     """`note` is told once how large frames are tiled. `auto` is fp32 for 16-bit frames, since bf16 holds only 8."""
 
     def __init__(
-        self, network: RestorationNetwork, precision: str, tiling: Tiling, note: Callable[[str], None] = lambda _: None
+        self,
+        network: RestorationNetwork,
+        precision: str,
+        tiling: Tiling,
+        note: Callable[[str], None] = lambda _: None,
+        *,
+        self_ensemble: bool = False,
     ) -> None:
         self.network, self._tiling, self._note, self._noted = network, tiling, note, False
-        self._precision = usable_precision(precision, device_of(network))
-        self._precision = "fp32" if self._precision in network.unsafe_precisions else self._precision
+        self._precision = safe_precision(network, usable_precision(precision, device_of(network)))
+        self._self_ensemble = self_ensemble
         self._deep_precision = "fp32" if precision == "auto" else precision
         self._footprints: dict[str, Footprint] = {}
         self._side_that_fits: int | None = None
@@ -88,8 +100,9 @@ class Tiler:
             frames = to_unit(torch.stack([frame[seen] for frame in window]).to(device)).movedim(-1, 1)[None]
             # A grey image is three equal channels to a colour model, and the reverse.
             frames = frames[:, :, : network.channels].expand(-1, -1, network.channels, -1, -1)
+            restore = partial(restore_averaged, network) if self._self_ensemble else network.restore
             with autocast(precision, device):
-                restored, state = network.restore(frames, grid.states.pop((row, column), None))
+                restored, state = restore(frames, grid.states.pop((row, column), None))
             grid.states[row, column] = None if last else state
             restored = restored[0].float()
             if not restored.sum().isfinite():
@@ -121,7 +134,7 @@ class Tiler:
         """0 for a frame that fits whole."""
         pixels, footprint = height * width, self._footprint(precision)
         # Overlapping tiles hold some of the state twice.
-        state = 1.5 * pixels * footprint.state * keeps_state
+        state = 1.5 * pixels * footprint.state * keeps_state * (SYMMETRIES if self._self_ensemble else 1)
         budget = 1e9 * (self._tiling.memory or 0) or default_budget(device_of(self.network), pixels, footprint, state)
         if pixels * footprint.work <= budget:
             return 0

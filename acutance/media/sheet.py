@@ -31,13 +31,13 @@ def tiles_of(images: Mapping[str, Tensor], rows: int, max_side: int, zoom: int =
     side = max(1, max_side // zoom)
     sheet: list[Mapping[str, Tensor]] = []
     for row in zip(*(F.interpolate(batch, (height, width)) for batch in batches.values()), strict=False):
-        top, left = _most_detailed(row[0], side)
+        top, left = most_detailed(row[0], side)
         crops = torch.stack([tile[:, top : top + side, left : left + side].cpu() for tile in row])
         sheet.append(dict(zip(batches, F.interpolate(crops, scale_factor=zoom), strict=True)))
     return sheet
 
 
-def _most_detailed(image: Tensor, side: int) -> tuple[int, int]:
+def most_detailed(image: Tensor, side: int) -> tuple[int, int]:
     """The (top, left) of the square with the strongest edges. The middle of a frame may well be sky."""
     grey = image.mean(0).nan_to_num()
     edges = (grey - grey.roll(1, 0)).abs() + (grey - grey.roll(1, 1)).abs()

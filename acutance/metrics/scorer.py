@@ -16,6 +16,7 @@ from acutance.metrics.scores import MS_SSIM_SIDE, SCORES, SSIM_WINDOW
 
 _SMALLEST_SIDES = {"psnr": 1, "ssim": SSIM_WINDOW, "ms-ssim": MS_SSIM_SIDE}
 METRICS = (*_SMALLEST_SIDES, "lpips", "dists")
+LOWER_IS_BETTER = ("lpips", "dists")
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class Scorer:
                 f"{name.upper()}{cropped} needs images of at least {side}x{side}. Leave it out of --metrics, "
                 f"{other_remedy}or remove these:{listed(small)}"
             )
+
+
+def digits_of(metric: str) -> int:
+    return 2 if metric == "psnr" else 4
 
 
 def describe_protocol(protocol: str, crop: int) -> str:

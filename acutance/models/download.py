@@ -19,6 +19,11 @@ from acutance.files import atomic_write, lock
 _MEGABYTE, _SILENCE_SECONDS = 10**6, 30
 
 
+def cache_folder() -> Path:
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "acutance")
+    return Path(os.environ.get("ACUTANCE_CACHE") or usual).expanduser().absolute()
+
+
 @dataclass(frozen=True)
 class ReleaseFile:
     """An asset of a release on GitHub."""
@@ -36,8 +41,7 @@ class ReleaseFile:
 
     @property
     def path(self) -> Path:
-        usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "acutance")
-        return Path(os.environ.get("ACUTANCE_CACHE") or usual).expanduser().absolute() / self.name
+        return cache_folder() / self.name
 
     def fetch(self, *notice: str) -> Path:
         """The checked file. `notice` is shown before any download."""

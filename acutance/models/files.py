@@ -65,6 +65,15 @@ def step_of_model(path: Path) -> int | None:
     return None
 
 
+def step_of(path: Path) -> int | None:
+    """Of a model file or a checkpoint. None for another program's."""
+    if path.suffix == ".safetensors":
+        return step_of_model(path)
+    content = _read_torch_file(path)
+    is_ours = isinstance(kind := content.get("format"), str) and kind == CHECKPOINT_FORMAT
+    return content.get("step") if is_ours else None
+
+
 def model_file(source: Path) -> Path:
     if model := named_model(source):
         return model.fetch()

@@ -25,6 +25,8 @@ from acutance.media.image_writer import write_image
 from acutance.media.pixels import Pixels
 from acutance.media.raw_format import RawFormat
 from acutance.metrics.scorer import Scorer, describe_protocol
+from acutance.models.checkpoint_folder import chosen_file
+from acutance.models.files import model_file, step_of
 from acutance.systems.hytip.codec.container import require_codable
 from acutance.systems.hytip.codec.evaluation import (
     Job,
@@ -40,7 +42,7 @@ from acutance.systems.hytip.network.hytip import HyTIP
 
 _QUALITY, _INTRA_PERIOD = 32, 32
 _CODEC_FLAGS = ("quality", "intra_period", "frames", "fps")
-_RUNNING_FLAGS = ("radius", "pixel_range", "tile", "overlap", "memory", "scene_cuts", "stateless")
+_RUNNING_FLAGS = ("radius", "pixel_range", "tile", "overlap", "memory", "scene_cuts", "stateless", "self_ensemble")
 _RESTORATION_FLAGS = (*_RUNNING_FLAGS, "inputs", "blur_folder", "shake", "sigma", "degradation", "backfill")
 _TITLES = {"estimated_bpp": "EST. BPP", "bpp": "REAL BPP"}
 
@@ -125,6 +127,14 @@ def _score(plan: _Plan, codec: HyTIP) -> None:
     if flags.json:
         crop = {"crop": plan.scorer.crop} if plan.scorer.crop else {}
         settings = {"protocol": plan.scorer.protocol, **crop, "intra_period": plan.intra_period}
+        step = step_of(model_file(chosen_file(flags.model, flags.checkpoint)))
+        settings |= {
+            "model": str(flags.model),
+            "step": step,
+            "data": flags.data,
+            "degradation": None,
+            "precision": "fp32",
+        }
         say(json.dumps({**settings, **as_plain_values(videos), "macs": codec.coding_macs()}), result=True)
     else:
         for quality, alike in by_quality(videos).items():

@@ -1,0 +1,142 @@
+"""The models and the datasets of a comparison. All that would fail, or be unfair, is refused before any scoring."""
+
+import hashlib
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from acutance.cli.flags import parser_for
+from acutance.cli.scoring import Scoring, prepare_scoring
+from acutance.console import Progress
+from acutance.errors import DamagedFile, UserError, listed
+from acutance.models.checkpoint_folder import chosen_file
+from acutance.models.files import model_file
+from acutance.models.loading import load_model, read_model
+from acutance.models.network import RestorationNetwork
+from acutance.problems import Problems
+
+_NOT_PASSED_ON = ("data", "sigma", "size")
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    file: Path
+    network: RestorationNetwork
+
+    @property
+    def baseline(self) -> str:
+        return "bicubic" if self.network.scale > 1 else "input"
+
+
+@dataclass
+class Column:
+    """One dataset under one degradation."""
+
+    name: str
+    scorings: dict[str, Scoring]
+    """By the entrant's name."""
+    digests: dict[int, str] = field(default_factory=dict)
+    """Of all that a network is given and scored against, by the frames in its window."""
+    sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """Of each image's target."""
+    scene_starts: dict[str, str] = field(default_factory=dict)
+    """For each frame, the one at which a video model's state starts."""
+
+    @property
+    def files(self) -> list[Path]:
+        return next(iter(self.scorings.values())).data.files
+
+
+def entrants_of(flags: Namespace) -> list[Entrant]:
+    entrants = []
+    with Problems.raised_together(None) as problems:
+        for model in dict.fromkeys(flags.models):
+            with problems.attempt():
+                file = model_file(chosen_file(model, flags.checkpoint if model.is_dir() else None))
+                # --network is for those that need it, so that yours can stand beside others.
+                own = flags.network if flags.network and read_model(file).kind is None else None
+                entrants.append(Entrant(str(model), file, load_model(file, own)))
+    for trait in ("scale", "channels"):
+        if len({getattr(entrant.network, trait) for entrant in entrants}) > 1:
+            found = [f"{entrant.name} has {trait} {getattr(entrant.network, trait)}" for entrant in entrants]
+            raise UserError(f"These models cannot take the same inputs. Compare each kind by itself:{listed(found)}")
+    return entrants
+
+
+def columns_of(flags: Namespace, entrants: Sequence[Entrant]) -> list[Column]:
+    columns, names = [], _short_names(list(dict.fromkeys(flags.data)))
+    with Problems.raised_together(None) as problems:
+        for data, name in names.items():
+            for sigma in dict.fromkeys(flags.sigma or [None]):
+                with problems.attempt():
+                    column = Column(name, {one.name: _scoring(flags, one, data, sigma) for one in entrants})
+                    _require_same_inputs(column, entrants)
+                    _read_through(column, entrants)
+                    columns.append(column)
+                    if column.scorings[entrants[0].name].about["degradation"] is None:
+                        break  # Pairs are the same at every level.
+                    column.name += "" if sigma is None else f", sigma {sigma:g}"
+    return columns
+
+
+def _short_names(paths: list[str]) -> dict[str, str]:
+    """The fewest last parts that tell them apart, and at least one that is more than `HR` or `test`."""
+    parts = {path: Path(path).parts or (path,) for path in paths}
+    least = {path: 1 + (one[-1].lower() in ("hr", "gt", "test", "val", "sharp")) for path, one in parts.items()}
+    for more in range(max(map(len, parts.values()))):
+        names = {path: str(Path(*one[-least[path] - more :])) for path, one in parts.items()}
+        if len(set(names.values())) == len(names):
+            return names
+    return dict(zip(paths, paths, strict=True))
+
+
+def _scoring(flags: Namespace, entrant: Entrant, data: str, sigma: float | None) -> Scoring:
+    own = vars(parser_for("evaluate").parse_args(["model", "data"]))
+    own |= {key: value for key, value in vars(flags).items() if key in own and key not in _NOT_PASSED_ON}
+    own |= {"model": Path(entrant.name), "data": data, "sigma": sigma}
+    return prepare_scoring(Namespace(**own), entrant.network, entrant.file)
+
+
+def _require_same_inputs(column: Column, entrants: Sequence[Entrant]) -> None:
+    datas = [column.scorings[entrant.name].data for entrant in entrants]
+    if any(data.degradation != datas[0].degradation for data in datas):
+        found = [f"{entrant.name}: {data.description}" for entrant, data in zip(entrants, datas, strict=True)]
+        raise UserError(
+            f"{column.name} is only ground truth, and the models were trained for different degradations. Choose one "
+            f"with --sigma, --shake or --degradation:{listed(found)}"
+        )
+    if datas[0].degradation and len({entrant.network.window > 1 for entrant in entrants}) > 1:
+        raise UserError(
+            f"{column.name} is only ground truth, of which a video model and an image model would get different "
+            "inputs. Compare them on pairs, such as `evaluate --save DIR --save-inputs --save-targets` makes."
+        )
+
+
+def _read_through(column: Column, entrants: Sequence[Entrant]) -> None:
+    """Decoding costs little beside a network. It finds damage, and tells whether kept scores are of this data."""
+    loaders = {entrant.network.window: column.scorings[entrant.name].data.loader for entrant in entrants}
+    for window, loader in loaders.items():
+        digest, batches, damaged, start = hashlib.sha256(), iter(loader), [], ""
+        with closing(Progress(f"checking {column.name}", loader.frames_here(), "frame")) as progress:
+            while True:
+                try:
+                    batch = next(batches)
+                except DamagedFile as error:
+                    damaged.append(str(error))
+                    continue
+                except StopIteration:
+                    break
+                digest.update(ascii((batch["names"], batch["first"], batch["input"].shape)).encode())
+                for side in ("input", "target"):
+                    digest.update(batch[side].contiguous().numpy().data)
+                name = batch["names"][0]
+                column.sizes[name], start = tuple(batch["target"].shape[1:3]), name if batch["first"] else start
+                if window > 1:
+                    column.scene_starts[name] = start
+                progress.advance()
+        if damaged:
+            raise UserError(f"{column.name} has damaged files. Mend or remove them:{listed(damaged)}")
+        column.digests[window] = digest.hexdigest()
