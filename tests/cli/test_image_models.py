@@ -7,7 +7,7 @@ import skimage.data
 import torch
 from PIL import Image
 
-from acutance.cli import evaluate
+from acutance.cli.scoring import Scoring
 from acutance.data.frames import VideoFrames
 from acutance.media.image_reader import read_image
 from acutance.models.files import save_model
@@ -137,10 +137,8 @@ def test_a_checkpoint_is_chosen_by_best_last_or_step_and_gives_its_averaged_weig
 
 @pytest.mark.slow
 def test_backfill_computes_only_what_is_lacking(finished, tmp_path, images, capsys, monkeypatch):
-    run, computed, score = shutil.copytree(finished, tmp_path / "run"), [], evaluate._score
-    monkeypatch.setattr(
-        evaluate, "_score", lambda plan, *rest: computed.append(plan.scorer.metrics) or score(plan, *rest)
-    )
+    run, computed, score = shutil.copytree(finished, tmp_path / "run"), [], Scoring.run
+    monkeypatch.setattr(Scoring, "run", lambda plan, *rest: computed.append(plan.scorer.metrics) or score(plan, *rest))
 
     def backfill(*flags):
         computed.clear()
