@@ -53,6 +53,7 @@ class TrainingLoader:
         if batch_size < 1 or len(dataset) < 1:
             raise ValueError(f"cannot make batches of {batch_size} from {len(dataset)} samples")
         self._batches = _Batches(dataset, batch_size, seed)
+        self.batch_size = batch_size
         self._dataset, self._workers, self._device = dataset, workers, device
         self._step = 0
         self._indices: list[int] = []

@@ -1,28 +1,30 @@
 """A TensorBoard writer that is safe to make on every process, after a resume and on a full disk."""
 
 import os
+import re
 import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import ignite.distributed as idist
 from tensorboardX import FileWriter, SummaryWriter
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import directory_check
 
 _FLUSH_SECONDS = 5
 _MARK = ".acutance"
+_NOT_IN_A_TAG = re.compile(r"[^-/\w.]")
 _in_use: set[Path] = set()
 
 
 def create_writer(folder: str | Path, resumed_step: int = 0) -> SummaryWriter:
     """A `SummaryWriter` that writes on the first process only, and hides what a lost run logged past its checkpoint."""
-    # Absolute, since tensorboardX takes a folder named s3:run for a cloud address.
-    return Writer(str(Path(folder).absolute()), write_to_disk=idist.get_rank() == 0, purge_step=resumed_step + 1)
+    return Writer.at(folder, resumed_step)
 
 
 class Writer(SummaryWriter):  # type: ignore[misc]
@@ -35,6 +37,16 @@ class Writer(SummaryWriter):  # type: ignore[misc]
     file_writer: Any
     all_writers: Any
     purge_step: int | None
+
+    @classmethod
+    def at(cls, folder: str | Path, resumed_step: int) -> Self:
+        # Absolute, since tensorboardX takes a folder named s3:run for a cloud address.
+        return cls(str(Path(folder).absolute()), write_to_disk=idist.get_rank() == 0, purge_step=resumed_step + 1)
+
+    def add_line(self, values: Mapping[str, float], step: int) -> None:
+        """Scalars in one event, which is several times as quick as `add_scalar` for each."""
+        points = [Summary.Value(tag=_NOT_IN_A_TAG.sub("_", tag), simple_value=value) for tag, value in values.items()]
+        self._get_file_writer().add_summary(Summary(value=points), step)
 
     def sizes(self) -> dict[str, int]:
         """Of the event files, once all that was logged is on disk."""

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from acutance.handlers.ema import EMA, MovingAverage
     from acutance.handlers.graceful_stop import GracefulStop
     from acutance.handlers.gradient_clipping import GradientClipping
+    from acutance.handlers.gradient_norms import GradientNorms
     from acutance.handlers.image_logger import ImageLogger
     from acutance.handlers.latest_checkpoint import LatestCheckpoint
     from acutance.handlers.learning_rate import LearningRateSchedule
@@ -31,6 +32,7 @@ __all__ = [
     "BestCheckpoints",
     "GracefulStop",
     "GradientClipping",
+    "GradientNorms",
     "ImageLogger",
     "LatestCheckpoint",
     "LearningRateSchedule",

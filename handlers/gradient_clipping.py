@@ -2,6 +2,7 @@ import torch
 from ignite.engine import Engine
 
 from acutance.engine import TrainerEvents, state_of
+from acutance.handlers.gradient_norms import norm_of
 
 
 class GradientClipping:
@@ -29,7 +30,7 @@ class GradientClipping:
                 for gradient in gradients:
                     gradient.clamp_(-self._max_value, self._max_value)
             if self._max_norm is not None and gradients:
-                norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+                norm = norm_of(gradients)
                 factor = (self._max_norm / (norm + 1e-6)).clamp(max=1.0)
                 # Looking at the factor would make the host wait for a GPU.
                 if not (factor.is_cpu and factor == 1):

@@ -1,5 +1,7 @@
 import json
 import math
+import resource
+import sys
 import time
 import zlib
 from collections.abc import Mapping
@@ -11,7 +13,8 @@ import torch
 from ignite.engine import Engine, Events
 from tensorboardX import SummaryWriter
 
-from acutance.engine import TrainerEvents, TrainerState, state_of
+from acutance.engine import TrainerEvents, TrainerState, TrainingLoader, state_of
+from acutance.engine.replicas import device_of
 from acutance.engine.writer import Writer
 from acutance.files import atomic_write, sync_to_disk
 
@@ -19,10 +22,10 @@ from acutance.files import atomic_write, sync_to_disk
 class ScalarLogger:
     """Logs to TensorBoard, to a file of JSON lines, or to both.
 
-    At `event`: the means since the last line of `train/...`, `time/step` and `time/data`, with the rates, the loss
-    weights, the phase's number and the count of skipped updates. After each validation: `val/...`. On a resume, lines
-    written after the checkpoint are dropped, so nothing is logged twice. Checkpoints hold the file, and a resume puts
-    it back if it is lost or damaged.
+    At `event`: the means since the last line of `train/...`, `time/step` and `time/data`, with samples a second, the
+    rates, the loss weights, the phase's number, the count of skipped updates, and in TensorBoard the peak memory. After
+    each validation: `val/...`. On a resume, lines written after the checkpoint are dropped, so nothing is logged twice.
+    Checkpoints hold the file, and a resume puts it back if it is lost or damaged.
 
     Example:
         ScalarLogger(writer, "out/log.jsonl").attach(trainer, Events.ITERATION_COMPLETED(every=20))
@@ -70,13 +73,19 @@ class ScalarLogger:
         if isinstance(self._writer, Writer) and state.get("events") is not None:
             self._writer.rewind(state["events"])
             if stored is not None and not any(map(self._writer.sizes().get, state["events"])):
-                self._draw_again(self._writer)
+                self._draw_again()
 
-    def _draw_again(self, writer: Writer) -> None:
+    def _draw_again(self) -> None:
         for line in map(json.loads, self._lines.splitlines()):
-            for name, value in line.items():
-                if name not in ("step", "epoch") and value is not None:
-                    writer.add_scalar(name, value, line["step"])
+            step, _ = line.pop("step"), line.pop("epoch")
+            self._draw({name: value for name, value in line.items() if value is not None}, step)
+
+    def _draw(self, values: Mapping[str, float], step: int) -> None:
+        if isinstance(self._writer, Writer):
+            self._writer.add_line(values, step)
+        elif self._writer is not None:
+            for name, value in values.items():
+                self._writer.add_scalar(name, value, step)
 
     def _read(self) -> bytes:
         return self._path.read_bytes() if self._path is not None and self._path.exists() else b""
@@ -91,6 +100,8 @@ class ScalarLogger:
         self._resumed_settings = {}
         values = {f"train/{name}": value for name, value in state_of(trainer).output.items()}
         values |= {"time/step": time.perf_counter() - self._began, "time/data": self._waited}
+        if isinstance(loader := trainer.state.dataloader, TrainingLoader):
+            values["samples"] = loader.batch_size
         for name, value in values.items():
             if math.isfinite(value):
                 total, count = self._sums.get(name, (0.0, 0))
@@ -101,17 +112,26 @@ class ScalarLogger:
             return
         means = {name: total / count for name, (total, count) in self._sums.items()}
         self._sums = {}
-        self._write(trainer, means | self._resumed_settings | _settings_of(state_of(trainer)))
+        if samples := means.pop("samples", None):
+            means["time/samples_per_second"] = samples / means["time/step"]
+        self._write(trainer, means | self._resumed_settings | _settings_of(self._state), self._peak_memory())
+
+    def _peak_memory(self) -> dict[str, float]:
+        """Of the first process, since it started."""
+        if (device := device_of(self._state.task.modules)).type == "cuda":
+            return {"memory/gpu_gb": torch.cuda.max_memory_allocated(device) / 1e9}
+        unit = 1 if sys.platform == "darwin" else 1024
+        return {"memory/cpu_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9}
 
     def _log_validation(self, trainer: Engine) -> None:
         self._write(trainer, {f"val/{name}": value for name, value in state_of(trainer).validation.items()})
 
-    def _write(self, trainer: Engine, values: Mapping[str, float]) -> None:
+    def _write(
+        self, trainer: Engine, values: Mapping[str, float], drawn_only: Mapping[str, float] | None = None
+    ) -> None:
         step, epoch_length = trainer.state.iteration, trainer.state.epoch_length
         finite = {name: value for name, value in values.items() if math.isfinite(value)}
-        if self._writer is not None:
-            for name, value in finite.items():
-                self._writer.add_scalar(name, value, step)
+        self._draw({**finite, **(drawn_only or {})}, step)
         if self._path is not None:
             epoch = math.ceil(step / epoch_length) if epoch_length else trainer.state.epoch
             # JSON has no NaN, so such a value is null.

@@ -27,11 +27,17 @@ class Validation:
     def __init__(
         self, evaluator: Engine, loader: Iterable[Any] | None, *, at_start: bool = True, at_end: bool = True
     ) -> None:
-        self._evaluator, self._loader = evaluator, loader
+        self._loader = loader
+        self._sets = {"": (evaluator, () if loader is None else loader)}
         self._at_start, self._at_end = at_start, at_end
         self._last_step: int | None = None
         self._unfinished: Mapping[str, Any] | None = None
         """The random state with which a validation began that has not ended."""
+
+    def add(self, name: str, evaluator: Engine, loader: Iterable[Any]) -> None:
+        """Also score this set, as `<name>/psnr` and so on. Give it an evaluator that no checkpoints are ranked by."""
+        # First, so that all is scored when the main evaluator's handlers write their checkpoints.
+        self._sets = {f"{name}/": (evaluator, loader), **self._sets}
 
     def attach(self, trainer: Engine, event: Any = Events.EPOCH_COMPLETED) -> None:
         if self._loader is None or state_of(trainer).skips_validation:
@@ -63,21 +69,24 @@ class Validation:
     def _validate(self, trainer: Engine) -> None:
         state = state_of(trainer)
         self._last_step, self._unfinished = state.iteration, random_state(device_of(state.task.modules))
-        try:
-            # An iterator, because Ignite refuses a loader of length 0, and a process may have no share.
-            metrics = self._evaluator.run(self._batches(state)).metrics
-        except _Dropped:
-            self._evaluator.fire_event(Events.TERMINATE)
-            return
-        self._unfinished = None
-        state.validation = {name: float(value) for name, value in metrics.items() if isinstance(value, Real)}
+        scores: dict[str, float] = {}
+        for prefix, (evaluator, loader) in self._sets.items():
+            try:
+                # An iterator, because Ignite refuses a loader of length 0, and a process may have no share.
+                metrics = evaluator.run(self._batches(state, loader)).metrics
+            except _Dropped:
+                evaluator.fire_event(Events.TERMINATE)
+                return
+            numbers = {prefix + name: float(value) for name, value in metrics.items() if isinstance(value, Real)}
+            scores = numbers | scores
+        self._unfinished, state.validation = None, scores
         _warn_of_shares(state.validation)
         trainer.fire_event(TrainerEvents.VALIDATION_COMPLETED)
 
-    def _batches(self, state: TrainerState) -> Iterator[Any]:
+    def _batches(self, state: TrainerState, loader: Iterable[Any]) -> Iterator[Any]:
         is_whole = False
         try:
-            for batch in () if self._loader is None else self._loader:
+            for batch in loader:
                 if state.stop_request is not None:
                     break
                 yield batch

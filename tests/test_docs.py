@@ -37,7 +37,7 @@ def examples(page, language="python"):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-ADDITIONS, SCRIPT, PHASES = examples("scripts.md")
+ADDITIONS, SCRIPT, PHASES, _ = examples("scripts.md")
 IMAGE_SYSTEM, VIDEO_NETWORK, TASK = examples("adding-a-system.md")
 (INFERENCE,) = examples("inference.md")
 RECIPES = {

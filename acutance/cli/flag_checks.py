@@ -6,6 +6,8 @@ from acutance.errors import UserError
 from acutance.files import is_writable_folder, nearest_existing
 from acutance.inference.tiling import Tiling
 
+PIPE = "-"
+
 
 def tiling_from(flags: Namespace) -> Tiling:
     return Tiling(flags.tile, flags.overlap, flags.memory)
@@ -15,6 +17,15 @@ def check_restore(flags: Namespace) -> None:
     tiling_from(flags)
     if flags.overwrite and flags.skip_existing:
         raise UserError("--overwrite replaces what exists, and --skip-existing keeps it. Choose one.")
+    if flags.duration == 0:
+        raise UserError("--duration is 0, which leaves no frame.")
+    if PIPE in (*flags.inputs, flags.output):
+        if len(flags.inputs) > 1 or (flags.nproc or 1) > 1:
+            raise UserError("A pipe holds one video, for one process. Name one input, and leave out --nproc.")
+        if flags.skip_existing or flags.format:
+            raise UserError("--skip-existing and --format are for files, and - is a pipe. For a folder, write ./-")
+    if flags.inputs == [PIPE] and (flags.start, flags.duration) != (None, None):
+        raise UserError("--start and --duration are for a file. Give FFmpeg's -ss and -t to the command that reads it.")
 
 
 def check_evaluate(flags: Namespace) -> None:

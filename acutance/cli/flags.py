@@ -13,6 +13,7 @@ from acutance.command_line import (
     add_compile_flag,
     add_device_flag,
     add_process_flags,
+    duration,
     in_digits,
     positive,
     typed_path,
@@ -25,7 +26,7 @@ from acutance.registry import from_each_system
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 IMAGE_FORMATS = ("png", "jpg", "bmp", "tif", "webp")
 _VIDEO_CODECS = ("h264", "hevc", "vp9", "av1", "prores", "ffv1")
-_LONGEST_SIDE = 16384
+_LONGEST_SIDE, _LONGEST_RESULT = 16384, 65535
 _PIXEL_FORMATS = get_args(PixelFormat)
 
 
@@ -39,7 +40,7 @@ class Command(NamedTuple):
 def all_commands() -> dict[str, Command]:
     """Ours, and the `COMMANDS` of each system's module `commands`."""
     shared = {
-        "restore": ("restore an image, a video or a folder", _restore),
+        "restore": ("restore images, videos, folders or a pipe", _restore),
         "evaluate": ("score a model on a dataset, beside the input's own score", _evaluate),
         "compare": ("score several models on several datasets, in one table", _compare),
         "score": ("score images, folders or videos against their references", _score),
@@ -93,21 +94,33 @@ def _restore(parser: Parser) -> None:
     _model(parser)
     _running(parser, "auto")
     add = parser.add_argument
-    add("input", metavar="INPUT", type=user_path, help="an image, a video, or a folder (one video, to a video model)")
+    add(
+        "inputs",
+        metavar="INPUT",
+        nargs="+",
+        type=output_path,
+        help="an image, a video, a folder (one video, to a video model), or - for Y4M on standard input",
+    )
     add(
         "output",
         metavar="OUTPUT",
         type=output_path,
-        help="an image, a video, or a folder (no suffix, or a final slash)",
+        help="an image, a video, or a folder (no suffix, or a final slash), or - for Y4M on standard output",
     )
     add("--format", choices=IMAGE_FORMATS, help="of a folder's images (default: png)")
     parser.checks.append(check_restore)
     add("--skip-existing", action="store_true", help="keep output that exists, and make only the rest")
     add("--compare", action="store_true", help="write the input and the result side by side")
+    add("--strength", type=_strength, default=1, help="the result's share, from 0 to 1. The rest is the input")
+    final = parser.add_mutually_exclusive_group().add_argument
+    final("--scale", type=_scale, help="the final size over the input's, such as 1.5 (default: the model's)")
+    final("--fit", type=_fitted_size, metavar="WxH", help="make the result as large as fits in this, in its own shape")
+    add("--start", type=_time, metavar="TIME", help="where in a video to begin, such as 90, 1:30 or 1m30s")
+    add("--duration", type=_time, metavar="TIME", help="how much of it to restore")
     add("--stills", action="store_true", help="restore each image alone, even with a video model")
     add("--codec", type=_video_codec, choices=_VIDEO_CODECS, help="(default: h264, hevc above 8 bits, vp9 in .webm)")
     add("--crf", type=_whole, metavar="N", help="lower is better and larger (default: visually lossless)")
-    add_device_flag(parser)
+    add_process_flags(parser)
     add_compile_flag(parser)
     add_raw_format_flags(parser.add_argument_group("about the input").add_argument)
 
@@ -286,6 +299,32 @@ def _cost_size(text: str) -> tuple[int, int]:
     if not 1 <= min(size) <= max(size) <= _LONGEST_SIDE:
         raise argparse.ArgumentTypeError(f"each side of {text!r} must be from 1 to {_LONGEST_SIDE:,}")
     return size[0], size[1]
+
+
+def _fitted_size(text: str) -> tuple[int, int]:
+    if max(size := _size(text)) > _LONGEST_RESULT:
+        raise argparse.ArgumentTypeError(f"each side of {text!r} must be at most {_LONGEST_RESULT:,}")
+    return size
+
+
+def _strength(text: str) -> float:
+    return _amount(100, text[:-1]) / 100 if text.endswith("%") else _amount(1, text)
+
+
+def _scale(text: str) -> float:
+    if (scale := _amount(16, text.lower().strip("x"))) < 0.01:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a factor between 0.01 and 16")
+    return scale
+
+
+def _time(text: str) -> Fraction:
+    """Seconds, as FFmpeg takes them, or with units."""
+    if match := re.fullmatch(r"(?:(?:([0-9]{1,4}):)?([0-9]{1,4}):)?([0-9]{1,7}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})s?", text):
+        return 3600 * int(match[1] or 0) + 60 * int(match[2] or 0) + Fraction(match[3])
+    try:
+        return Fraction(duration(text)).limit_denominator(10**6)
+    except argparse.ArgumentTypeError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 90, 1:30, 0:01:30.5 or 1m30s") from None
 
 
 def _matrix(text: str) -> str:

@@ -1,6 +1,6 @@
 """From a recipe's data keys to a training set and the loaders that are scored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from acutance.data.image_loader import ImageLoader
 from acutance.data.layouts.finding import find_data
 from acutance.data.layouts.splits import Splits, choose_splits
 from acutance.data.patch_dataset import PatchDataset
+from acutance.data.scene import Scene
 from acutance.data.survey import Survey
 from acutance.data.video_loader import VideoLoader
 from acutance.errors import UserError
@@ -35,13 +36,26 @@ class Data:
     """Lines for the user."""
     degradation: Degradation | None = None
     """That of validation. The model file keeps it, for `evaluate`."""
+    named_validation: Mapping[str, Iterable[Any]] = field(default_factory=dict)
+    """More loaders, whose scores are logged beside those of `validation`."""
 
     @classmethod
     def of(
-        cls, splits: Splits, train: Any, validation: ScoredLoader, test: ScoredLoader, degradation: Degradation | None
+        cls,
+        splits: Splits,
+        train: Any,
+        to_validate: Callable[[list[Scene]], ScoredLoader],
+        test: ScoredLoader,
+        degradation: Degradation | None,
     ) -> "Data":
+        validation = to_validate(splits.validation)
+        named = {name: to_validate(scenes) for name, scenes in splits.named.items()}
+        cuts = dict.fromkeys(line for loader in (validation, *named.values()) for line in loader.cuts())
         loaders = validation if splits.validation else None, test if splits.test else None
-        return cls(train, *loaders, splits.report + validation.cuts(), degradation)
+        return cls(train, *loaders, [*splits.report, *cuts], degradation, named)
+
+    def scored(self) -> list[Iterable[Any]]:
+        return [one for one in (self.validation, self.test, *self.named_validation.values()) if one is not None]
 
 
 def load_images(
@@ -73,7 +87,7 @@ def load_images(
         phase=largest.phase,
         **shape,
     )
-    validation = ImageLoader(splits.validation, scoring, max_side=recipe.val_crop, **shape)
+    validation = partial(ImageLoader, degradation=scoring, max_side=recipe.val_crop, **shape)
     data = Data.of(splits, patches, validation, ImageLoader(splits.test, scoring, **shape), scoring)
     if (
         scoring.description() != degradation.description()
@@ -96,7 +110,10 @@ def load_clips(
     splits = _splits(recipe, survey, degradation, scoring, recipe.val_frames)
     options |= {"augment": recipe.augment, "cache_bytes": survey.cache_bytes, "survey": survey}
     clips = ClipDataset(splits.train, degradation, frames=recipe.frames, patch=recipe.patch, **options)
-    validation = VideoLoader(splits.validation, None, scoring, recipe.val_frames, recipe.val_crop, survey=survey)
+
+    def validation(scenes: list[Scene]) -> VideoLoader:
+        return VideoLoader(scenes, None, scoring, recipe.val_frames, recipe.val_crop, survey=survey)
+
     return Data.of(splits, clips, validation, VideoLoader(splits.test, None, scoring, survey=survey), scoring)
 
 

@@ -1,13 +1,16 @@
-"""From an input path and an output path to the files to restore. A clash of names is refused before any work."""
+"""From input paths and an output path to the files to restore. A clash of names is refused before any work."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
 from acutance.errors import UserError, listed
 from acutance.media.claims import Claim
 from acutance.media.encoders import COMPRESSED_SUFFIXES, UNCOMPRESSED_SUFFIXES
+from acutance.media.excerpt import Stretch
 from acutance.media.image_reader import IMAGE_SUFFIXES, image_size, require_readable
 from acutance.media.output_files import Inputs, frame_file, frames_after, image_suffix, require_free
 from acutance.media.png_writer import is_our_png
@@ -16,6 +19,7 @@ from acutance.media.video_file import VideoFile, inspect_video, require_frame_si
 from acutance.media.walk import MEDIA_SUFFIXES, walk_or_file
 
 _WRITTEN_VIDEOS = COMPRESSED_SUFFIXES + UNCOMPRESSED_SUFFIXES
+_Found = tuple[Path, VideoFile | list[Path]]
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Job:
 @dataclass
 class Plan:
     is_folder_to_folder: bool
-    """Only then is a bad file skipped."""
+    """Or from several inputs. Only then is a bad file skipped."""
     jobs: list[Job] = field(default_factory=list)
     refused: dict[Path, UserError] = field(default_factory=dict)
     """A folder's videos that cannot be read."""
@@ -78,27 +82,35 @@ class Plan:
                     raise UserError(f"{path} lies within the input, and may be an original. Choose another output.")
 
 
-def plan_jobs(source: Path, destination: str, image_format: str | None, stated: RawFormat) -> Plan:
-    """`destination` is as typed, since a final slash asks for a folder."""
-    output = Path(destination)
-    if not source.exists():
-        raise UserError(f"{source} does not exist. Name a video, an image or a folder of frames.")
-    if output.exists() and output.samefile(source):
-        raise UserError(f"{output} is the input itself. Choose another output.")
+def plan_jobs(
+    sources: Sequence[Path], destination: str, image_format: str | None, stated: RawFormat, stretch: Stretch
+) -> Plan:
+    """`destination` is as typed, since a final slash asks for a folder. Of each video, `stretch` is restored."""
+    output, source, is_one = Path(destination), sources[0], len(sources) == 1
+    for path in sources:
+        if not path.exists():
+            raise UserError(f"{path} does not exist. Name a video, an image or a folder of frames.")
+        if output.exists() and output.samefile(path):
+            raise UserError(f"{output} is the input itself. Choose another output.")
     suffix = "" if output.is_dir() or destination.endswith("/") else output.suffix.lower()
+    if suffix and not is_one:
+        raise UserError(f"Several inputs need a folder as their output, and {output} is a file's name. Add one.")
     if suffix not in ("", *_WRITTEN_VIDEOS, *IMAGE_SUFFIXES):
         known = " ".join((*_WRITTEN_VIDEOS, *IMAGE_SUFFIXES))
         raise UserError(f"{output}: cannot write {suffix} files. Use one of {known}, or end a folder in /.")
     of_images = image_suffix(image_format, output if suffix in IMAGE_SUFFIXES else None)
-    plan = Plan(source.is_dir() and not suffix)
-    plan.is_nested = plan.is_folder_to_folder and output.resolve().is_relative_to(source.resolve())
-    found = list(_find(source, output, stated, plan))
+    plan = Plan(not suffix and (source.is_dir() or not is_one))
+    plan.is_nested = plan.is_folder_to_folder and any(map(output.resolve().is_relative_to, map(Path.resolve, sources)))
+    find = partial(_find, output=output, stated=stated, stretch=stretch, plan=plan)
+    found = list(find(source)) if is_one else _find_each(sources, find)
     if plan.refused and not plan.is_folder_to_folder:
         raise next(iter(plan.refused.values()))
     if not found and not plan.refused:
-        raise UserError(f"{source}: found no images or videos ({' '.join(MEDIA_SUFFIXES)}).")
+        raise UserError(f"{source if is_one else 'The input'}: found no images or videos ({' '.join(MEDIA_SUFFIXES)}).")
+    if stretch and not plan.refused and all(isinstance(part, list) for _, part in found):
+        raise UserError("--start and --duration are for a video file, and only images were found. Leave them out.")
     if not suffix:
-        plan.jobs = [Job(part, _paths_in(output / place, part, of_images, source), True) for place, part in found]
+        plan.jobs = [Job(part, _paths_in(output / place, part, of_images, plan), True) for place, part in found]
     elif len(found) > 1 or (suffix in IMAGE_SUFFIXES and len(found[0][1]) > 1):
         many = f"{len(found)} videos" if len(found) > 1 else f"{len(found[0][1])} frames"
         raise UserError(f"{source} holds {many}, which do not fit in {output}. Name a folder, with no suffix.")
@@ -111,7 +123,37 @@ def plan_jobs(source: Path, destination: str, image_format: str | None, stated: 
     return plan
 
 
-def _find(source: Path, output: Path, stated: RawFormat, plan: Plan) -> Iterator[tuple[Path, VideoFile | list[Path]]]:
+def shares_of(jobs: Sequence[Job], count: int, splits_images: bool) -> list[list[Job]]:
+    """For `count` processes, about equal in pixels. A video stays whole."""
+    shares, loads = [list[Job]() for _ in range(count)], [0] * count
+    parts = []
+    for job in jobs:
+        if splits_images and isinstance(job.source, list) and not job.writes_video:
+            firsts = range(min(count, len(job.source)))
+            parts += [replace(job, source=job.source[at::count], outputs=job.outputs[at::count]) for at in firsts]
+        else:
+            parts.append(job)
+    for pixels, job in sorted(((job.pixels(), job) for job in parts), key=lambda pair: -pair[0]):
+        shares[least := loads.index(min(loads))].append(job)
+        loads[least] += pixels + 1
+    return shares
+
+
+def _find_each(sources: Sequence[Path], find: Callable[[Path], Iterator[_Found]]) -> list[_Found]:
+    """As `cp` places them: a folder under its name. Images that are named from one folder stay together."""
+    found, images = list[_Found](), dict[Path, list[Path]]()
+    for source in dict.fromkeys(sources):
+        for place, part in find(source):
+            if source.is_dir():
+                found.append((Path(os.path.abspath(source)).name / place, part))  # noqa: PTH100 (a link keeps its name)
+            elif isinstance(part, list):
+                images.setdefault(source.parent, []).extend(part)
+            else:
+                found.append((Path(), part))
+    return [*((Path(), part) for part in images.values()), *found]
+
+
+def _find(source: Path, output: Path, stated: RawFormat, stretch: Stretch, plan: Plan) -> Iterator[_Found]:
     """Each video and each folder's images, with the folder relative to `source`."""
     is_nested = output.resolve().is_relative_to(source.resolve())
     for folder in walk_or_file(source):
@@ -124,15 +166,16 @@ def _find(source: Path, output: Path, stated: RawFormat, plan: Plan) -> Iterator
         for path in videos:
             try:
                 if not (is_nested and path.resolve() == output.resolve()):
-                    yield place, inspect_video(path, stated, thorough=True)
+                    # A preview does not wait for the whole film to be decoded.
+                    yield place, stretch.of(inspect_video(path, stated, thorough=not stretch))
             except UserError as error:
                 plan.refused[path] = error
 
 
-def _paths_in(folder: Path, part: VideoFile | list[Path], suffix: str, source: Path) -> list[Path]:
+def _paths_in(folder: Path, part: VideoFile | list[Path], suffix: str, plan: Plan) -> list[Path]:
     if isinstance(part, list):
         return [folder / f"{path.stem}{suffix}" for path in part]
-    if not source.is_dir():
+    if not plan.is_folder_to_folder:
         return [frame_file(folder, index, suffix) for index in range(len(part))]
     path = folder / part.path.name
     return [path if path.suffix.lower() in COMPRESSED_SUFFIXES else path.with_suffix(".mkv")]

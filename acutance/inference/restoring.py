@@ -14,6 +14,7 @@ import numpy as np
 from acutance.engine.hardware import usable_cores
 from acutance.engine.replicas import device_of
 from acutance.errors import UserError
+from acutance.inference.finishing import Finish
 from acutance.inference.jobs import Job
 from acutance.inference.savepoints import Savepoint, Savepoints
 from acutance.inference.stream import Restorer
@@ -41,7 +42,7 @@ class JobRunner:
     encoding: Encoding
     rate: Fraction
     """Of a video whose source has none."""
-    compare: bool
+    finish: Finish
     skip_existing: bool
     note: Callable[[str], None]
     on_frame: Callable[[bool], None]
@@ -52,12 +53,12 @@ class JobRunner:
 
     def format_for(self, job: Job) -> VideoFormat:
         """Of the video file that `job` writes."""
-        source, path, known = job.source, job.outputs[0], self._formats
+        source, path, known, shown = job.source, job.outputs[0], self._formats, self._finish_of(job).shown_size
         if path not in known and isinstance(source, VideoFile):
-            known[path] = format_like(source, path, self._result_size(source.size), self.rate, self.encoding)
+            known[path] = format_like(source, path, shown(source.size), self.rate, self.encoding)
         elif path not in known:
             first = load_image(job.inputs[0])
-            known[path] = format_of_images(path, first, self._result_size(first.size), self.rate, self.encoding)
+            known[path] = format_of_images(path, first, shown(first.size), self.rate, self.encoding)
         return known[path]
 
     def keep(self, job: Job) -> None:
@@ -128,7 +129,7 @@ class JobRunner:
             for original, result in restorer.restore(decoded, point.position if point else None):
                 behind.append(index := ahead.popleft())
                 if not kept[index]:
-                    shown = original.beside(result) if self.compare else result
+                    shown = self._finish_of(job)(original, result)
                     if outputs and (lost := " or ".join(losses_in(outputs[index], shown))) and lost not in told:
                         told.add(lost)
                         name = outputs[index].name
@@ -140,9 +141,8 @@ class JobRunner:
                     submit(savepoints.take(index + 1, Savepoint(position, behind[-position.context])), 0)
                 del original, result  # a large image's memory is free for the next
 
-    def _result_size(self, size: tuple[int, int]) -> tuple[int, int]:
-        scale = self.restorer.network.scale
-        return size[0] * scale, size[1] * scale * (2 if self.compare else 1)
+    def _finish_of(self, job: Job) -> Finish:
+        return self.finish.for_video() if job.writes_video else self.finish
 
     def _readable(
         self, source: VideoFile | list[Path], wanted: Sequence[int], outputs: Sequence[Path] = ()
@@ -167,12 +167,13 @@ class JobRunner:
 
     def _checked(self, image: DecodedImage, name: Path, output: Path | None) -> DecodedImage:
         self.restorer.require_fit(image, name)
-        height, width = self._result_size(image.size)
-        if height * width > MAX_RESULT_PIXELS:
-            limit = f"{MAX_RESULT_PIXELS // 10**6:,} megapixels"
-            raise UserError(f"{name} would become {width}x{height}, above the limit of {limit}. Cut it up.")
+        shown = self.finish.shown_size(image.size)
+        for height, width in (shown, Finish(self.restorer.network.scale).shown_size(image.size)):
+            if height * width > MAX_RESULT_PIXELS:
+                limit = f"{MAX_RESULT_PIXELS // 10**6:,} megapixels"
+                raise UserError(f"{name} would become {width}x{height}, above the limit of {limit}. Cut it up.")
         if output is not None:
-            require_writable(output, (height, width))
+            require_writable(output, shown)
         for note in image.notes:
             self.note(f"{name} {note}.")
         # A grey model writes grey, unless the image's profile is one for RGB.

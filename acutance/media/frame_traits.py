@@ -43,8 +43,11 @@ class Traits:
 
 def traits_of(path: Path) -> Traits:
     with open_video(path) as container:
-        stated_order = _FIELD_ORDERS.get(main_stream(container).codec_context.field_order)
-    frame = next(decode(path))
+        return traits_in(next(decode(path)), main_stream(container))
+
+
+def traits_in(frame: av.VideoFrame, stream: av.VideoStream) -> Traits:
+    stated_order = _FIELD_ORDERS.get(stream.codec_context.field_order)
     sides = {kind.name: bytes(data) for kind, data in frame.side_data.items()}
     display = light = None
     if content := sides.get("MASTERING_DISPLAY_METADATA"):

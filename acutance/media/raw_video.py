@@ -5,12 +5,13 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
-import numpy as np
 
 from acutance.errors import UserError
 from acutance.media.colour import Colour
+from acutance.media.yuv import planes_of
 
 RAW_SUFFIXES = (".yuv",)
+_SITINGS = {"left": "mpeg2", "topleft": "paldv"}
 
 
 def count_raw(path: Path, size: tuple[int, int], pixel_format: str) -> int:
@@ -42,16 +43,23 @@ def _frame_bytes(size: tuple[int, int], pixel_format: str) -> int:
 
 
 def raw_bytes(frame: av.VideoFrame) -> bytes:
-    """The planes of an 8-bit frame, without the padding of their rows."""
-    return b"".join(
-        np.frombuffer(bytes(plane), np.uint8).reshape(plane.height, plane.line_size)[:, : plane.width].tobytes()
-        for plane in frame.planes
-    )
+    """Its planes, without the padding of their rows."""
+    return b"".join(plane.tobytes() for plane in planes_of(frame))
 
 
-def y4m_header(size: tuple[int, int], rate: Fraction, colour: Colour, aspect: Fraction) -> bytes:
+def y4m_header(
+    size: tuple[int, int],
+    rate: Fraction,
+    colour: Colour,
+    aspect: Fraction,
+    pixel_format: str = "yuv420p",
+    siting: str = "center",
+    field_order: str | None = None,
+) -> bytes:
     """For frames of `to_yuv`. The format has no place for a matrix."""
+    layout = pixel_format.removeprefix("yuv").removesuffix("le").removesuffix("p")
+    layout += _SITINGS.get(siting, "jpeg") * (layout == "420")
     return (
-        f"YUV4MPEG2 W{size[1]} H{size[0]} F{rate.numerator}:{rate.denominator} Ip "
-        f"A{aspect.numerator}:{aspect.denominator} C420jpeg XCOLORRANGE={'FULL' if colour.full_range else 'LIMITED'}\n"
+        f"YUV4MPEG2 W{size[1]} H{size[0]} F{rate.numerator}:{rate.denominator} I{(field_order or 'p')[0]} "
+        f"A{aspect.numerator}:{aspect.denominator} C{layout} XCOLORRANGE={'FULL' if colour.full_range else 'LIMITED'}\n"
     ).encode()

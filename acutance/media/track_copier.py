@@ -13,9 +13,18 @@ _JITTER, _STRAY = Fraction(1, 20), 1
 
 
 class TrackCopier:
-    def __init__(self, source: Any, encoder: str | None, output: OutputContainer, shifts: list[Fraction]) -> None:
+    def __init__(
+        self,
+        source: Any,
+        encoder: str | None,
+        output: OutputContainer,
+        shifts: list[Fraction],
+        excerpt: tuple[Fraction, Fraction] | None = None,
+    ) -> None:
+        """`excerpt` is how many seconds come before the output's beginning, and how many it lasts."""
         self._source, self._output, self._encoder, self._shifts = source, output, encoder, shifts
-        self._is_sound, self._next = source.type == "audio", Fraction(0)
+        self._is_sound, self._excerpt = source.type == "audio", excerpt
+        self._next = -excerpt[0] if excerpt else Fraction(0)
         self._last: Fraction | None = None
         self._samples_end: Fraction | None = None
         self._kind: tuple[str, str, int] | None = None
@@ -45,6 +54,8 @@ class TrackCopier:
         times = [self._next] if stated is None else [stated * tick + shift for shift in self._shifts]
         time = min(times, key=lambda time: abs(time - self._next))
         self._next = time + (packet.duration or 0) * tick
+        if self._excerpt and not 0 <= time < self._excerpt[1]:
+            return Fraction(time)
         if self._encoder is None:
             packet.pts = packet.dts = round(time / tick)
             self._write(packet)

@@ -17,6 +17,7 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Stream
 
 from acutance.media.encoders import MUXERS, UNCOMPRESSED_SUFFIXES
+from acutance.media.excerpt import Excerpt
 from acutance.media.frame_index import LONGEST_PAUSE
 from acutance.media.track_copier import TrackCopier, copy_labels, decoded
 from acutance.media.video_file import VideoFile
@@ -77,9 +78,13 @@ class Companions:
         container = self._stack.enter_context(open_video(source.path))
         self.origin = _origin(source, container)
         """The source's time at which the output begins."""
+        self._excerpt = None
+        if isinstance(source, Excerpt):
+            self._excerpt = self.origin - _origin(source.whole, container), source.seconds
         shifts = _shifts(source, self.origin)
         self._copiers = {
-            one.place: TrackCopier(container.streams[one.place], one.encoder, output, shifts) for one in tracks
+            one.place: TrackCopier(container.streams[one.place], one.encoder, output, shifts, self._excerpt)
+            for one in tracks
         }
         copy_labels(main_stream(container), images)
         output.metadata.update({k: v for k, v in container.metadata.items() if k.lower() not in _OF_THE_CONTAINER})
@@ -106,9 +111,11 @@ class Companions:
 
     def _chapters(self, container: InputContainer) -> Iterator[Any]:
         for chapter in container.chapters():
-            origin = round(self.origin / (chapter["time_base"] or 1))
-            if chapter["end"] >= origin:
-                yield chapter | {"start": max(0, chapter["start"] - origin), "end": chapter["end"] - origin}
+            tick = chapter["time_base"] or 1
+            start, end = (chapter[side] - round(self.origin / tick) for side in ("start", "end"))
+            end = min(end, round(self._excerpt[1] / tick)) if self._excerpt else end
+            if max(0, start) < end or (0 <= start == end and not self._excerpt):
+                yield chapter | {"start": max(0, start), "end": end}
 
 
 def _encoders(stream: Any, suffix: str) -> list[str | None]:
@@ -146,6 +153,7 @@ def _works(source: VideoFile, track: Track, suffix: str) -> bool:
 
 
 def _can_be_copied_whole(source: VideoFile, track: Track, suffix: str) -> bool:
+    source = source.whole if isinstance(source, Excerpt) else source
     with open_video(source.path) as container:
         stream, shifts = container.streams[track.place], _shifts(source, _origin(source, container))
         try:
@@ -170,6 +178,8 @@ def _write_alone(
 
 def _origin(source: VideoFile, container: InputContainer) -> Fraction:
     start = (source.times[0] or 0) * (source.tick or 0)
+    if isinstance(source, Excerpt):
+        return Fraction(start)
     sounds = [one.start_time * (one.time_base or 0) for one in container.streams.audio if one.start_time is not None]
     earliest = min([start, *(time for time in sounds if start - time < LONGEST_PAUSE)])
     return Fraction(earliest if may_restart_its_clock(container) or earliest >= _LATE else 0)

@@ -176,7 +176,7 @@ def _contained(path: Path, stated: RawFormat, check: SizeCheck, thorough: bool) 
     if is_sideways(orientation):
         size, aspect = size[::-1], 1 / aspect
     check(size[1], size[0], path)
-    colour, assumed = _tagged_colour(path, first, stated)
+    colour, assumed = tagged_colour(path, first, stated)
     return VideoFile(
         *(path, size, first.format.name, colour, assumed, rate, index.times, tick, index.last_duration),
         aspect=aspect,
@@ -188,7 +188,7 @@ def _contained(path: Path, stated: RawFormat, check: SizeCheck, thorough: bool) 
     )
 
 
-def _tagged_colour(path: Path, frame: av.VideoFrame, stated: RawFormat) -> tuple[Colour, tuple[str, ...]]:
+def tagged_colour(path: Path, frame: av.VideoFrame, stated: RawFormat) -> tuple[Colour, tuple[str, ...]]:
     if frame.format.is_rgb or frame.format.has_palette:
         colour, assumed = _colour(path, stated, BT601, False)
     else:

@@ -85,15 +85,21 @@ def format_of_images(
 
 
 def format_like(
-    source: VideoFile, path: Path, size: tuple[int, int], rate: Fraction, encoding: Encoding
+    source: VideoFile,
+    path: Path,
+    size: tuple[int, int],
+    rate: Fraction,
+    encoding: Encoding,
+    piped: Traits | None = None,
 ) -> VideoFormat:
-    """`rate` serves where the source has none."""
+    """`rate` serves where the source has none. `piped` are the traits of a source that cannot be opened again."""
     source.require_one_size()
     encoder = encoding.encoder_for(path, size, source.pixel_format)
-    is_bare = source.is_raw or path.suffix.lower() in UNCOMPRESSED_SUFFIXES
+    has_only_frames = source.is_raw or piped is not None
+    is_bare = has_only_frames or path.suffix.lower() in UNCOMPRESSED_SUFFIXES
     rate = (is_bare and source.mean_of_uneven_rate()) or source.rate or rate
-    traits = Traits("center") if source.is_raw else traits_of(source.path)
-    tracks, losses = ((), []) if source.is_raw else plan_tracks(source, path)
+    traits = piped or (Traits("center") if source.is_raw else traits_of(source.path))
+    tracks, losses = ((), []) if has_only_frames else plan_tracks(source, path)
     losses += _losses(source, encoder, path, rate)
     losses += [f"without the input's {name}" for name in traits.others]
     if (traits.display or traits.light) and encoder.name not in _HDR_OPTIONS:

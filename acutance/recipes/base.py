@@ -19,6 +19,7 @@ Protocol = Literal["rgb", "y", "gray", "aligned"]
 Metric = Literal["psnr", "ssim", "ms-ssim", "lpips", "dists"]
 Backbone = Literal["alex", "vgg"]
 INPUTS = {"inputs": "data", "val_inputs": "val_data", "test_inputs": "test_data"}
+SETS = ("datasets", "val_sets")
 FORMER_KEYS = {"pictures_every": "log_images_every", "picture_zoom": "image_zoom"}
 _READ_BY = {
     "milestones": ("milestones",),
@@ -79,6 +80,15 @@ class TrainingSet(Settings):
         return tuple(sorted(set(factors)))
 
 
+class ValidationSet(Settings):
+    name: str = Field(pattern=r"^[\w.-]{1,40}$")
+    """its scores are logged as val/<name>/psnr and so on"""
+    path: str = Field(min_length=1)
+    """anything that `val_data` takes"""
+    inputs: str | None = None
+    """its degraded side, where `path` holds only the ground truth"""
+
+
 class Recipe(Settings):
     """What every run has. Subclass it, or `ImageRecipe` or `VideoRecipe`, to add keys."""
 
@@ -109,6 +119,7 @@ class Recipe(Settings):
         [
             "test_data",
             "test_inputs",
+            "val_sets",
             "accumulate",
             "checkpoint_minutes",
             "validate_first",
@@ -145,6 +156,8 @@ class Recipe(Settings):
     """several training sets in place of data, as YAML: '[{path: a, weight: 2, downscale: [1, 2]}, {path: b}]'"""
     val_data: str | None = None
     """the validation data (default: the data's own split, or a held-out tenth)"""
+    val_sets: tuple[ValidationSet, ...] = ()
+    """more validation sets, which are only logged, as YAML: '[{name: Set5, path: a}, {name: Set14, path: b}]'"""
     test_data: str | None = None
     """data to score the best model on, once, at the end"""
     inputs: str | None = None
@@ -337,6 +350,8 @@ class Recipe(Settings):
 
     @model_validator(mode="after")
     def _one_kind_of_data(self) -> Self:
+        if len({one.name for one in self.val_sets}) < len(self.val_sets):
+            raise ValueError("two of val_sets have the same name. Rename one")
         if self.datasets and self.data != "builtin":
             raise ValueError("both data and datasets are set. Make the data an entry of datasets")
         return self

@@ -18,6 +18,7 @@ _METAVARS = {
     IMPORT_PATH: "NAME|MODULE:CLASS",
     ARGUMENTS: "YAML",
     "datasets": "YAML",
+    "val_sets": "YAML",
     "init": "MODEL",
     "phases": "YAML",
     "losses": "YAML",

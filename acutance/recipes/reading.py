@@ -15,7 +15,7 @@ from acutance.command_line import user_path
 from acutance.errors import UserError, listed, suggest
 from acutance.files import natural_order
 from acutance.models.named import named_model
-from acutance.recipes.base import INPUTS, RECIPE_VERSION, Recipe
+from acutance.recipes.base import INPUTS, RECIPE_VERSION, SETS, Recipe
 from acutance.recipes.network import ARGUMENTS, IMPORT_PATH
 from acutance.recipes.settings import keys_of
 from acutance.recipes.values import MAX_BYTES, NOTHING, Dumper, Text, load_yaml, read_value, suggest_key
@@ -121,34 +121,28 @@ def build_recipe(kind: type[R], layers: Sequence[Layer]) -> R:
     if values.get(ARGUMENTS) and not recipe.import_path:
         raise UserError(f"{ARGUMENTS} is for a network of your own. Name its class with {IMPORT_PATH}.")
     paths = {key: _resolved(key, values[key]) for key in kind.PATHS if values[key] is not None}
-    datasets = _with_resolved_paths(values["datasets"])
+    sets = {key: _with_resolved_paths(key, values[key]) for key in SETS}
     for inputs, data in INPUTS.items():
         if values[inputs] is not None and values[data] in (None, "builtin"):
-            remedy = (
-                "Give it in an entry of datasets" if datasets and data == "data" else f"Add {data}, its ground truth"
-            )
+            is_a_mix = sets["datasets"] and data == "data"
+            remedy = "Give it in an entry of datasets" if is_a_mix else f"Add {data}, its ground truth"
             raise UserError(f"{inputs} is set, and {data} is not. {remedy}.")
-    return kind.from_flat(values | paths | {"datasets": datasets})
+    return kind.from_flat(values | paths | sets)
 
 
 def anchored(kind: type[Recipe], layer: Layer) -> Layer:
     """With absolute paths, so that it means the same in any working directory."""
     fields = keys_of(kind)
     typed = {
-        key: read_value(layer[key], fields[key].annotation, _flag(key))
-        for key in (*kind.PATHS, "datasets")
-        if key in layer
+        key: read_value(layer[key], fields[key].annotation, _flag(key)) for key in (*kind.PATHS, *SETS) if key in layer
     }
-    datasets = {"datasets": _with_resolved_paths(typed.pop("datasets"))} if "datasets" in typed else {}
-    return (
-        layer | datasets | {key: _resolved(key, path) for key, path in typed.items() if path and isinstance(path, str)}
-    )
+    sets = {key: _with_resolved_paths(key, typed.pop(key)) for key in SETS if key in typed}
+    return layer | sets | {key: _resolved(key, path) for key, path in typed.items() if path and isinstance(path, str)}
 
 
-def _with_resolved_paths(datasets: Sequence[Layer]) -> list[Layer]:
+def _with_resolved_paths(name: str, entries: Sequence[Layer]) -> list[Layer]:
     return [
-        entry | {key: _resolved("datasets", entry[key]) for key in ("path", "inputs") if entry.get(key)}
-        for entry in datasets
+        entry | {key: _resolved(name, entry[key]) for key in ("path", "inputs") if entry.get(key)} for entry in entries
     ]
 
 

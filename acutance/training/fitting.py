@@ -48,7 +48,14 @@ def fit(run: Run[Any], trainer: Engine) -> None:
     summary = broadcast(folder.read_summary() if is_first_process() else None)
     summarise(network=describe(state.task.modules["network"])["architecture"])
     if run.data.validation is not None and set(summary["input"] or ()) != set(run.scorer.metrics):
-        summarise(input=_score_input(run, state.task, run.data.validation), data=run.data.report)
+        summary["input"] = _score_input(run, state.task, run.data.validation)
+        summarise(input=summary["input"], data=run.data.report)
+    of_inputs = {"val/psnr": summary["input"]}
+    if isinstance(validation := state.stateful.get("validation"), handlers.Validation):
+        for name, evaluator in run.named_evaluators.items():
+            validation.add(name, evaluator, run.data.named_validation[name])
+            of_inputs[f"val/{name}/psnr"] = _score_input(run, state.task, run.data.named_validation[name])
+    run.writer.input_psnr = {tag: one["psnr"] for tag, one in of_inputs.items() if one and one["psnr"] is not None}
 
     keep = None if recipe.keep_last == "all" else recipe.keep_last
     latest = handlers.LatestCheckpoint(
@@ -82,6 +89,7 @@ def unused_keys(recipe: Recipe, trainer: Engine) -> list[str]:
     }
     needs = {
         "clip_norm or clip_value": (recipe.clip_norm or recipe.clip_value, handlers.GradientClipping),
+        "val_sets": (recipe.val_sets and recipe.validate_every, handlers.Validation),
         "phases": (getattr(recipe, "phases", None), handlers.Phases),
         "schedule": (
             recipe.schedule.warmup or recipe.schedule.kind not in ("constant", "plateau"),

@@ -84,7 +84,7 @@ def _checked_scorer(recipe: Recipe, data: Data | None, problems: Problems) -> Sc
         if "dists" in wanted:
             dists = DISTSDistance(vgg_file(recipe))
     scorer = Scorer(recipe.protocol, metrics, usual_crop(recipe.protocol, recipe.scale, recipe.crop), perceptual, dists)
-    for loader in (data.validation, data.test) if data else ():
+    for loader in data.scored() if data else ():
         if isinstance(loader, ScoredLoader):
             with problems.attempt():
                 scorer.require_sizes(loader.sizes(), "raise --val-crop, " if loader.cuts() else "")

@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from textwrap import indent
 from typing import Any, Generic, TypeVar, overload
 
 import torch
 from ignite.engine import Engine
 from ignite.metrics import Metric
-from tensorboardX import SummaryWriter
 from torch import nn
 from torch.optim import Optimizer
 
@@ -25,11 +23,10 @@ from acutance.engine import (
     create_evaluator,
     create_optimizer,
     create_trainer,
-    create_writer,
     every,
     state_of,
 )
-from acutance.engine.evaluator import best_of
+from acutance.engine.evaluator import best_of, metrics_on
 from acutance.engine.hardware import local_device
 from acutance.errors import UserError, listed
 from acutance.handlers.schedules import Schedule
@@ -45,9 +42,10 @@ from acutance.models.network import NETWORKS, Network, RestorationNetwork
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags
 from acutance.recipes.patches import ImageRecipe, PatchRecipe
-from acutance.recipes.reading import DOES_NOT_FIT, to_yaml
+from acutance.recipes.reading import DOES_NOT_FIT
 from acutance.recipes.shapes import patch_errors
 from acutance.training import fitting
+from acutance.training.dashboard import Dashboard
 from acutance.training.dry_run import dry_run
 from acutance.training.folder import RunFolder
 from acutance.training.kernels import compile_for_training, search_algorithms_in_steps
@@ -75,6 +73,7 @@ class Run(Generic[R]):
     notes: Mapping[str, Any] = field(default_factory=dict)
     """For its checkpoints, from which a later command learns how the run was asked for."""
     evaluator: Engine | None = field(default=None, init=False)
+    named_evaluators: dict[str, Engine] = field(default_factory=dict, init=False)
     is_compiled: bool = field(default=False, init=False)
 
     @property
@@ -82,12 +81,11 @@ class Run(Generic[R]):
         return local_device(self.flags.device)
 
     @cached_property
-    def writer(self) -> SummaryWriter:
-        """TensorBoard's. It is silent on all processes but the first."""
+    def writer(self) -> Dashboard:
+        """A `SummaryWriter`. It is silent on all processes but the first."""
         step = self.checkpoint.step if self.checkpoint else 0
-        writer = create_writer(self.folder / "tensorboard", step)
-        # Indented, so that TensorBoard shows it as text and not as Markdown.
-        writer.add_text("recipe", indent(to_yaml(self.recipe), "    "), step + 1 if step else 0)
+        writer = Dashboard.at(self.folder / "tensorboard", step)
+        writer.add_recipe(self.recipe, step + 1 if step else 0)
         return writer
 
     @property
@@ -204,7 +202,7 @@ class Run(Generic[R]):
             if (degradation := self.data.degradation) is not None:
                 network.trained_on = degradation.description()
                 network.trained_for = degradation.trained_for
-            for loader in (self.data.validation, self.data.test):
+            for loader in self.data.scored():
                 if isinstance(loader, VideoLoader) and loader.window is None:
                     loader.window = network.window
         if getattr(self.recipe, "freeze_batch_norm", False):
@@ -263,12 +261,19 @@ class Run(Generic[R]):
         for term, weight in recipe.loss_weights().items():
             handlers.LossWeightSchedule(term, lambda step, weight=weight: weight).attach(trainer)  # type: ignore[misc]
         handlers.SkipBadUpdates(recipe.max_loss, final_patience=10).attach(trainer)
+        task = state_of(trainer).task
+        self.named_evaluators = {
+            name: create_evaluator(task, metrics_on(evaluator), precision=recipe.precision)
+            for name in self.data.named_validation
+        }
         if recipe.ema:
-            handlers.EMA(recipe.ema).attach(trainer, evaluator)
+            handlers.EMA(recipe.ema).attach(trainer, evaluator, *self.named_evaluators.values())
+        if not recipe.clip_norm:
+            handlers.GradientNorms(recipe.log_every).attach(trainer)
         if not self.flags.dry_run:
             handlers.GracefulStop(self.deadline and self.deadline - time.time()).attach(trainer)
             handlers.ScalarLogger(self.writer, self.folder / "log.jsonl").attach(trainer, every(recipe.log_every))
-            handlers.ProgressBar(hide=["psnr/"]).attach(trainer)
+            handlers.ProgressBar(hide=["psnr/", *(f"{name}/frames" for name in self.named_evaluators)]).attach(trainer)
             self.save_results("val", evaluator)
 
     def save_results(self, split: str, evaluator: Engine) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from acutance.command_line import exit_status
 from acutance.errors import UserError
-from acutance.recipes.base import Recipe
+from acutance.recipes.base import SETS, Recipe
 from acutance.recipes.flags import Flags, default_recipe, parse_flags
 from acutance.recipes.reading import named_recipes, read_layers, refuse_errors
 from acutance.recipes.request import Request
@@ -53,6 +53,6 @@ def _refuse_mistakes(kind: type[Recipe], flags: Flags) -> None:
         name = flags.recipe or default_recipe(flags.overrides)
         recipe = Request(read_layers(kind, name), flags.overrides).build(kind)
         # A user's own data and phases may have more problems, and the run's check lists them all together.
-        brings_more = name not in named_recipes(kind) or flags.overrides.keys() & {*kind.PATHS, "phases", "datasets"}
+        brings_more = name not in named_recipes(kind) or flags.overrides.keys() & {*kind.PATHS, "phases", *SETS}
         if flags.print_config or not brings_more:
             refuse_errors(recipe)

@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from acutance.console import counted
 from acutance.data.layouts.finding import BUILT_IN, DataSet
@@ -30,6 +30,8 @@ class Splits:
     test: list[Scene]
     report: list[str]
     """What was found and chosen, for the user."""
+    named: dict[str, list[Scene]] = field(default_factory=dict)
+    """The recipe's `val_sets`."""
 
 
 def choose_splits(
@@ -79,9 +81,14 @@ def choose_splits(
         report.append(f"Test data: {recipe.test_data} ({separate.layout})")
     validation, test = inspect(validation if recipe.validate_every else [], val_frames), inspect(test)
     survey.found.validation = {scene.label: len(scene.span) for scene in validation}
-    scored = {"Validating": validation, "Testing": test}
+    named = {}
+    for one in recipe.val_sets if recipe.validate_every else ():
+        separate = _found(survey, find_scored or find, one.path, one.inputs)
+        named[one.name] = inspect(separate.first_of(*SCORED_SPLITS)[: recipe.limit_val], val_frames)
+        report.append(f"Validation set {one.name}: {one.path} ({separate.layout})")
+    scored = {"Validating": validation, **{f"Validating {name}": part for name, part in named.items()}, "Testing": test}
     uses += [f"{use} on {summarise(scenes)}" for use, scenes in scored.items() if scenes]
-    return Splits(train, validation, test, report + uses)
+    return Splits(train, validation, test, report + uses, named)
 
 
 def _split(

@@ -29,13 +29,16 @@ def load_videos(recipe: HytipRecipe, survey: Survey) -> Data:
         splits.train, recipe.frames, largest.patch, survey.cache_bytes, phase=largest.phase, survey=survey
     )
     length = recipe.val_frames or FRAMES_OF_A_PHOTOGRAPH
-    validation = VideoLoader(
-        _as_videos(splits.validation, length), 1, None, recipe.val_frames, recipe.val_crop, survey=survey
-    )
+
+    def validation(scenes: list[Scene]) -> VideoLoader:
+        return VideoLoader(_as_videos(scenes, length), 1, None, recipe.val_frames, recipe.val_crop, survey=survey)
+
     test = VideoLoader(_as_videos(splits.test, length), 1, None, survey=survey)
+    data = Data.of(splits, clips, validation, test, None)
     if recipe.distortion == "ms-ssim":
-        _require_five_scales(validation.sizes() | test.sizes(), survey)
-    return Data.of(splits, clips, validation, test, None)
+        loaders = (loader for loader in data.scored() if isinstance(loader, VideoLoader))
+        _require_five_scales({name: size for loader in loaders for name, size in loader.sizes().items()}, survey)
+    return data
 
 
 def _require_five_scales(sizes: Mapping[str, tuple[int, int]], problems: Problems) -> None:

@@ -1,4 +1,4 @@
-"""acutance restore MODEL INPUT OUTPUT"""
+"""`restore` from files to files, on any number of processes."""
 
 import hashlib
 import json
@@ -7,29 +7,31 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
+from functools import partial
 from pathlib import Path
 
 import av
+import ignite.distributed as idist
 import torch
 
 from acutance.cli.flag_checks import tiling_from
-from acutance.cli.model import model_from
-from acutance.console import Progress, counted, say, say_some
-from acutance.engine.hardware import choose_device, keep_freed_memory
+from acutance.cli.restore.setup import finish_from, restorer_from, say_written, stretch_from
+from acutance.console import Progress, counted, is_first_process, say, say_some
+from acutance.engine.distributed.cluster import rank_info
+from acutance.engine.distributed.collectives import gather
+from acutance.engine.distributed.launch import count_processes, launch
 from acutance.engine.replicas import device_of
-from acutance.errors import UserError, listed, memory_advice
-from acutance.inference.jobs import Job, Plan, plan_jobs
+from acutance.errors import UserError, listed
+from acutance.inference.jobs import Job, Plan, plan_jobs, shares_of
 from acutance.inference.restoring import JobRunner
 from acutance.inference.stream import Restorer
 from acutance.inference.tiler import Tiler
-from acutance.inference.tiling import LESS_MEMORY
 from acutance.media.claims import Claim, claim, digest_of
 from acutance.media.encoders import Encoding
 from acutance.media.raw_format import RawFormat
 from acutance.media.video_file import USUAL_RATE, VideoFile, assumed_rate
 from acutance.media.video_format import lost_in_images
 from acutance.models.checkpoint_folder import chosen_file
-from acutance.models.compiling import pays_back
 from acutance.models.files import describe, model_file
 from acutance.models.network import RestorationNetwork
 from acutance.models.state_dicts import tensors_of
@@ -47,20 +49,46 @@ _SHAPE_THE_RESULT = (
     "matrix",
     "range",
 )
+_SHAPE_IT_IF_GIVEN = ("self_ensemble", "scale", "fit", "start", "duration")
+"""Left out otherwise, so that the unfinished work of a release without them goes on."""
 
 
-def run(flags: Namespace) -> None:
-    device = choose_device(flags.device)
-    network, encoding = model_from(flags).to(device), Encoding(flags.codec, flags.crf)
-    plan = plan_jobs(flags.input, flags.output, flags.format, RawFormat.from_flags(flags))
-    _check_encoding(plan, encoding)
-    settings = _settings(flags, network)
-    with memory_advice(LESS_MEMORY), _claim_all(plan, flags, settings) as whole:
+class _Skipped(UserError):
+    """The rest of the job is done."""
+
+
+def restore_files(flags: Namespace, network: RestorationNetwork) -> None:
+    sources, stated = [*map(Path, flags.inputs)], RawFormat.from_flags(flags)
+    plan = plan_jobs(sources, flags.output, flags.format, stated, stretch_from(flags))
+    _check_encoding(plan, Encoding(flags.codec, flags.crf))
+    settings, skipped = _settings(flags, network), None
+    with _claim_all(plan, flags, settings) as whole:
         model = model_file(chosen_file(flags.model, flags.checkpoint))
         plan.require_free([model], flags.overwrite, flags.skip_existing, whole)
-        bad = _carry_out(plan, flags, _restorer(plan, flags, network), settings, whole)
-    if bad:
-        raise UserError(f"{counted(len(bad), 'file')} could not be restored, as said above:{listed([*map(str, bad)])}")
+        _say_assumptions(plan, flags, network)
+        shares = _shares(plan, flags, network)
+        work = partial(_carry_out, plan, shares, flags, network, settings, whole)
+        try:
+            if len(shares) == 1:
+                work()
+            else:
+                launch(work, nproc=len(shares), device=flags.device, timeout=flags.timeout)
+        except _Skipped as error:
+            skipped = error
+    if skipped:
+        raise skipped
+
+
+def _shares(plan: Plan, flags: Namespace, network: RestorationNetwork) -> list[list[Job]]:
+    if (flags.nproc or 1) == 1:
+        return [plan.jobs]
+    if rank_info() is not None:
+        raise UserError("restore --nproc starts its own processes. Run it without torchrun or srun.")
+    splits_images = not Restorer(Tiler(network, "fp32", tiling_from(flags), say), stills=flags.stills).takes_video
+    shares = [share for share in shares_of(plan.jobs, count_processes(flags.nproc), splits_images) if share] or [[]]
+    if len(shares) < flags.nproc:
+        say(f"Note: there is work for only {len(shares)} of {flags.nproc} processes. A video or an image is not split.")
+    return shares
 
 
 def _settings(flags: Namespace, network: RestorationNetwork) -> dict[str, object]:
@@ -71,13 +99,15 @@ def _settings(flags: Namespace, network: RestorationNetwork) -> dict[str, object
             digest.update(value.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
     chosen = {f"--{name.replace('_', '-')}": getattr(flags, name) for name in _SHAPE_THE_RESULT}
     chosen |= {"--no-scene-cuts": not flags.scene_cuts, "--format": flags.format or "png"}
-    chosen |= {"--self-ensemble": True} if flags.self_ensemble else {}
+    chosen |= {f"--{name.replace('_', '-')}": value for name in _SHAPE_IT_IF_GIVEN if (value := getattr(flags, name))}
+    chosen |= {"--strength": flags.strength} if flags.strength != 1 else {}
     return {"model": digest.hexdigest(), **chosen, "release of FFmpeg": av.ffmpeg_version_info}
 
 
 def _claim_all(plan: Plan, flags: Namespace, settings: dict[str, object]) -> AbstractContextManager[Claim]:
     if plan.is_folder_to_folder:
-        return claim(Path(flags.output), {"input": flags.input.resolve(), **settings}, flags.overwrite, is_folder=True)
+        sources = "\n".join(str(Path(source).resolve()) for source in flags.inputs)
+        return claim(Path(flags.output), {"input": sources, **settings}, flags.overwrite, is_folder=True)
     return _claim_one(plan.jobs[0], flags, settings)
 
 
@@ -86,29 +116,26 @@ def _claim_one(job: Job, flags: Namespace, settings: dict[str, object]) -> Abstr
     return claim(output, {"input": digest_of(job.inputs), **settings}, flags.overwrite, job.writes_frames)
 
 
-def _restorer(plan: Plan, flags: Namespace, network: RestorationNetwork) -> Restorer:
-    keep_freed_memory()
-    tiler = Tiler(network, flags.precision, tiling_from(flags), say, self_ensemble=flags.self_ensemble)
-    _say_assumptions(plan, flags)
-    wanted = pays_back(network, sum(job.pixels() for job in plan.jobs)) if flags.compile is None else flags.compile
-    if wanted and tiler.compile(required=bool(flags.compile)):
-        say("The network is compiled, which can make the first frame take a minute (--no-compile)")
-    if network.needs_motion and (flags.stills or all(len(job.source) == 1 for job in plan.jobs)):
-        say("Note: this model finds blur from the motion between frames, so it hardly changes a single image.")
-    return Restorer(tiler, scene_cuts=flags.scene_cuts, stills=flags.stills)
-
-
 def _carry_out(
-    plan: Plan, flags: Namespace, restorer: Restorer, settings: dict[str, object], whole: Claim
-) -> list[Path]:
-    """Returns the files that were skipped."""
+    plan: Plan,
+    shares: Sequence[list[Job]],
+    flags: Namespace,
+    network: RestorationNetwork,
+    settings: dict[str, object],
+    whole: Claim,
+) -> None:
+    """Runs on every process."""
+    jobs = shares[idist.get_rank()]
+    restorer = restorer_from(flags, network, sum(job.pixels() for job in jobs))
     bad: list[Path] = []
     frames: Counter[bool] = Counter()
+    untold: list[str] = []
+    note = say if is_first_process() else untold.append
 
     def skip(path: Path, error: UserError) -> None:
         if not plan.is_folder_to_folder:
             raise error
-        say(f"Skipped: {error}")
+        note(f"Skipped: {error}")
         bad.append(path)
 
     def count(is_written: bool) -> None:
@@ -120,16 +147,18 @@ def _carry_out(
         return is_done or (flags.skip_existing and all(map(Path.exists, job.outputs)))
 
     encoding, rate, began = Encoding(flags.codec, flags.crf), flags.fps or USUAL_RATE, time.perf_counter()
-    runner = JobRunner(restorer, encoding, rate, flags.compare, flags.skip_existing, say, count, skip)
-    for path, error in plan.refused.items():
+    runner = JobRunner(restorer, encoding, rate, finish_from(flags, network), flags.skip_existing, note, count, skip)
+    for path, error in plan.refused.items() if idist.get_rank() == 0 else ():
         skip(path, error)
-    for job in plan.jobs:
+    for job in jobs:
         try:
-            say_some([] if is_there(job) else _losses(job, runner), most=20)
+            for loss in [] if is_there(job) else _losses(job, runner):
+                note(loss)
         except UserError as error:
             skip(job.inputs[0], error)
-    with closing(Progress("restoring", sum(len(job.source) for job in plan.jobs), "frame")) as progress:
-        for job in (job for job in plan.jobs if not job.writes_video or job.inputs[0] not in bad):
+    title = "restoring" if len(shares) == 1 else f"restoring (process 1 of {len(shares)})"
+    with closing(Progress(title, sum(len(job.source) for job in jobs), "frame")) as progress:
+        for job in (job for job in jobs if not job.writes_video or job.inputs[0] not in bad):
             before, is_apart = frames[True], plan.is_folder_to_folder and job.writes_video
             try:
                 if is_there(job):
@@ -144,15 +173,20 @@ def _carry_out(
                 frames[True] = before
                 skip(job.source.path, error)
 
+    for line in gather(untold):
+        say(line)
+    bad, frames = gather(bad), sum(gather([frames]), Counter())
+    precisions, restarts = set(gather([*restorer.precisions_used])), sum(gather([restorer.restarts]))
     if frames[True]:
-        where = f"on {device_of(restorer.network)} in {' and '.join(sorted(restorer.precisions_used))}"
-        say(f"Wrote {flags.output}: {counted(frames[True], 'frame')} in {time.perf_counter() - began:.1f} s, {where}")
-    if restorer.restarts:
+        device = device_of(network) if len(shares) == 1 else f"{len(shares)} {device_of(network).type} processes"
+        say_written(flags.output, frames[True], began, device, precisions)
+    if restarts:
         hint = ". For separate photographs, add --stills" * any(isinstance(job.source, list) for job in plan.jobs)
-        say(f"The state started afresh at {counted(restorer.restarts, 'new scene')}{hint}")
+        say(f"The state started afresh at {counted(restarts, 'new scene')}{hint}")
     if frames[False]:
         say(f"Kept {counted(frames[False], 'frame')} that {flags.output} already had")
-    return bad
+    if bad and idist.get_rank() == 0:
+        raise _Skipped(f"{counted(len(bad), 'file')} could not be restored, as said above:{listed([*map(str, bad)])}")
 
 
 def _losses(job: Job, runner: JobRunner) -> Sequence[str]:
@@ -170,7 +204,9 @@ def _check_encoding(plan: Plan, encoding: Encoding) -> None:
         encoding.require_fit(path)
 
 
-def _say_assumptions(plan: Plan, flags: Namespace) -> None:
+def _say_assumptions(plan: Plan, flags: Namespace, network: RestorationNetwork) -> None:
+    if network.needs_motion and (flags.stills or all(len(job.source) == 1 for job in plan.jobs)):
+        say("Note: this model finds blur from the motion between frames, so it hardly changes a single image.")
     if others := plan.passed_over:
         names = ", ".join(path.name for path in others[:3]) + ", ..." * (len(others) > 3)
         say(f"Passed over {counted(len(others), 'file')} of another kind, or with a copy of the same name: {names}")
