@@ -1,4 +1,4 @@
-# A bundled model. Run it in a folder that holds the datasets of its card, docs/models.md.
+# The first of three runs that make upscale-x2. Run it in a folder that holds the datasets of docs/models.md.
 network: {scale: 2, width: 32, blocks: 1, reduction: 4, blend_width: 8, direct: true}
 start: identity
 datasets:

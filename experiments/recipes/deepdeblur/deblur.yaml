@@ -12,14 +12,14 @@ noise: 0
 saturation: 0
 augment: true
 loss: rmse
-steps: 11000
+steps: 17000
 phases:
-  - {length: 9800, patch: 96, batch: 6}
-  - {length: 1200, patch: 160, batch: 3}
+  - {length: 15200, patch: 96, batch: 6}
+  - {length: 1800, patch: 160, batch: 3}
 optimizer: soap-factored
 lr: 1e-3
 clip_norm: 1
-schedule: {kind: polynomial, power: 1, warmup: 100, hold: 2500}
+schedule: {kind: polynomial, power: 1, warmup: 100, hold: 5000}
 validate_every: 1000
 val_crop: 576
 checkpoint_every: 250
