@@ -33,7 +33,7 @@ def compare(models: PathName | Iterable[PathName], data: PathName | Iterable[Pat
     Example:
         acutance.compare(["runs/a", "runs/b"], ["Set5", "Set14"], latex="table.tex")
     """
-    return compared(_parsed("compare", _several(models), {"data": _several(data), **flags}))
+    return compared(_parsed("compare", _several(models), {"data": _several(data), **flags}))[0]
 
 
 def _parsed(command: str, arguments: list[Any], flags: Mapping[str, Any]) -> Namespace:

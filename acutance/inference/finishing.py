@@ -57,5 +57,5 @@ def _resized(levels: ImageArray, size: tuple[int, int]) -> ImageArray:
     resized = np.empty((*size, levels.shape[2]), levels.dtype)
     for channel in range(levels.shape[2]):
         plane = Image.fromarray(levels[..., channel].astype(np.float32)).resize(size[::-1], Image.Resampling.BICUBIC)
-        resized[..., channel] = np.rint(plane).clip(0, np.iinfo(levels.dtype).max)
+        resized[..., channel] = np.rint(np.asarray(plane)).clip(0, np.iinfo(levels.dtype).max)
     return resized

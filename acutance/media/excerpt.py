@@ -47,7 +47,8 @@ class Stretch:
                 f"{video.path} lasts {float(times[-1]):.2f} s, and no frame begins within --start and --duration."
             )
         first, stop = inside[0], inside[-1] + 1
-        same = {one.name: getattr(video, one.name) for one in fields(video)} | {"times": video.times[first:stop]}
+        same = {one.name: getattr(video, one.name) for one in fields(video)}
+        same["times"] = video.times[first:stop]
         if stop < len(video):
             same["last_duration"] = round((times[stop] - times[stop - 1]) / video.tick) if video.tick else None
             same["resized_at"] = video.resized_at if (video.resized_at or stop) < stop else None

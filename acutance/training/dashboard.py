@@ -23,16 +23,13 @@ class Dashboard(Writer):
         # Indented, so that TensorBoard shows it as text and not as Markdown.
         self.add_text("recipe", indent(to_yaml(recipe), "    "), step)
         keys = {key: _plain(value) for key, value in recipe.flat().items()}
-        # Not `add_hparams`, which files them under a run of their own.
-        for summary in hparams(keys, dict.fromkeys(("val/psnr", f"val/{recipe.best_by}", "train/loss")))[:2]:
-            self._get_file_writer().add_summary(summary, step)
+        # `add_hparams` files them under a run of their own, and its list of columns hides which of them differ.
+        _, values, _ = hparams(keys, {})
+        self._get_file_writer().add_summary(values, step)
 
     def add_line(self, values: Mapping[str, float], step: int) -> None:
         overview = {name: value for tag, value in values.items() if (name := _in_overview(tag))}
-        for tag, of_input in self.input_psnr.items():
-            if tag in values:
-                overview[f"{_in_overview(tag)}_gain"] = values[tag] - of_input
-                overview[f"{_in_overview(tag)}_of_input"] = of_input
+        overview |= {f"{_in_overview(tag)}_of_input": psnr for tag, psnr in self.input_psnr.items() if tag in values}
         super().add_line({**values, **overview}, step)
 
     def add_image(self, tag: str, *arguments: Any, **options: Any) -> None:
@@ -46,8 +43,10 @@ def _in_overview(tag: str) -> str | None:
             return f"1_validation/{score}"
         case ["val", named_set, "psnr"]:
             return f"1_validation/set/{named_set}/psnr"
-        case ["train", "loss", *_] | ["lr"]:
-            return f"2_training/{tag.removeprefix('train/')}"
+        case ["train", "loss" as name] | ["lr" as name]:
+            return f"2_training/{name}"
+        case ["train", "loss", term]:
+            return f"2_training/term/{term}"
         case ["train", "gradient_norm", optimizer]:
             return f"2_training/norm_of_gradient/{optimizer}"
     return None

@@ -13,8 +13,9 @@ from acutance.errors import UserError
 from acutance.media.colour import BT709, Colour
 from acutance.models.files import save_model
 from acutance.networks import HyTIP
-from rate_distortion import Point, compare, main
-from standard_codecs import VIDEO_CODECS
+from acutance.systems.hytip.curves.bd_rate import Point, compare
+from acutance.systems.hytip.curves.standard_codecs import VIDEO_CODECS
+from rate_distortion import main
 from support import TINY_CODEC, acutance, panning, photographs, save_frames
 
 

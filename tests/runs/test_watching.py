@@ -102,7 +102,8 @@ def test_tensorboard_begins_with_validation_then_losses_then_images(watched):
         return pytest.approx({point.step: point.value for point in board.Scalars(tag)}, abs=1e-4)
 
     of_input = read_summary(run)["input"]["psnr"]
-    assert curve("1_validation/psnr_gain") == {step: psnr - of_input for step, psnr in logged(run, "val/psnr").items()}
+    assert curve("1_validation/psnr") == logged(run, "val/psnr")
+    assert curve("1_validation/psnr_of_input") == dict.fromkeys((0, 2, 4), of_input)
     assert curve("2_training/loss") == logged(run, "train/loss")
     assert curve("train/loss") == logged(run, "train/loss")
     assert curve("2_training/norm_of_gradient/divergence") == logged(run, "train/gradient_norm/divergence")

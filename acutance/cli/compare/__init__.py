@@ -3,12 +3,15 @@
 import json
 from argparse import Namespace
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
-from acutance.cli.compare.contest import Column, Entrant, columns_of, entrants_of
+from acutance.cli.compare.contest import Column, Entrant, columns_of, entrants_of, files_of
 from acutance.cli.compare.figure import choose_spots, draw_crops
 from acutance.cli.compare.kept_scores import scores_of
-from acutance.cli.compare.tables import as_csv, as_latex, as_text
+from acutance.cli.compare.score_table import score_table
+from acutance.cli.compare.tables import Table, as_csv, as_latex, as_text
+from acutance.cli.flags import system_hooks
 from acutance.console import say
 from acutance.engine.hardware import choose_device, keep_freed_memory
 from acutance.files import write_text
@@ -18,16 +21,25 @@ from acutance.media.output_files import Inputs, require_free
 
 
 def run(flags: Namespace) -> None:
-    comparison = compared(flags)
-    say(*[json.dumps(comparison)] if flags.json else as_text(comparison), result=True)
+    comparison, table = compared(flags)
+    say(*[json.dumps(comparison)] if flags.json else as_text(table), result=True)
 
 
-def compared(flags: Namespace) -> dict[str, Any]:
-    """What `--json` prints. The files that the flags ask for are written too."""
+def compared(flags: Namespace) -> tuple[dict[str, Any], Table]:
+    """What `--json` prints, and its table. The files that the flags ask for are written too."""
     keep_freed_memory()
-    entrants = entrants_of(flags)
+    files = files_of(flags)
     outputs = [path for path in (flags.csv, flags.latex, flags.crops) if path]
-    require_free(outputs, Inputs([entrant.file for entrant in entrants]), flags.overwrite)
+    require_free(outputs, Inputs(files.values()), flags.overwrite)
+    of_systems = (compares(flags, files) for compares in system_hooks("compares"))
+    comparison, table = next(filter(None, of_systems), None) or _restoring(flags, entrants_of(flags, files), outputs)
+    for path, render in ((flags.csv, as_csv), (flags.latex, as_latex)):
+        if path:
+            write_text(path, render(table))
+    return comparison, table
+
+
+def _restoring(flags: Namespace, entrants: list[Entrant], outputs: list[Path]) -> tuple[dict[str, Any], Table]:
     columns = columns_of(flags, entrants)
     require_free(outputs, Inputs(file for column in columns for file in column.files), flags.overwrite)
     spots = choose_spots(flags.crops_at, columns)
@@ -44,12 +56,9 @@ def compared(flags: Namespace) -> dict[str, Any]:
         "device": str(choose_device(flags.device)),
         "self_ensemble": flags.self_ensemble,
     }
-    for path, render in ((flags.csv, as_csv), (flags.latex, as_latex)):
-        if path:
-            write_text(path, render(comparison))
     if flags.crops:
         write_image(draw_crops(columns, entrants, reports, spots), flags.crops)
-    return comparison
+    return comparison, score_table(comparison)
 
 
 def _described(column: Column) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,15 +50,25 @@ class Column:
         return next(iter(self.scorings.values())).data.files
 
 
-def entrants_of(flags: Namespace) -> list[Entrant]:
+def files_of(flags: Namespace) -> dict[str, Path]:
+    """Each model's, by its name in the table."""
+    files = {}
+    with Problems.raised_together(None) as problems:
+        for model in flags.models:
+            with problems.attempt():
+                files[str(model)] = model_file(chosen_file(model, flags.checkpoint if model.is_dir() else None))
+                read_model(files[str(model)])
+    return files
+
+
+def entrants_of(flags: Namespace, files: Mapping[str, Path]) -> list[Entrant]:
     entrants = []
     with Problems.raised_together(None) as problems:
-        for model in dict.fromkeys(flags.models):
+        for name, file in files.items():
             with problems.attempt():
-                file = model_file(chosen_file(model, flags.checkpoint if model.is_dir() else None))
                 # --network is for those that need it, so that yours can stand beside others.
                 own = flags.network if flags.network and read_model(file).kind is None else None
-                entrants.append(Entrant(str(model), file, load_model(file, own)))
+                entrants.append(Entrant(name, file, load_model(file, own)))
     for trait in ("scale", "channels"):
         if len({getattr(entrant.network, trait) for entrant in entrants}) > 1:
             found = [f"{entrant.name} has {trait} {getattr(entrant.network, trait)}" for entrant in entrants]
@@ -67,7 +77,7 @@ def entrants_of(flags: Namespace) -> list[Entrant]:
 
 
 def columns_of(flags: Namespace, entrants: Sequence[Entrant]) -> list[Column]:
-    columns, names = [], _short_names(list(dict.fromkeys(flags.data)))
+    columns, names = [], short_names(list(dict.fromkeys(flags.data)))
     with Problems.raised_together(None) as problems:
         for data, name in names.items():
             for sigma in dict.fromkeys(flags.sigma or [None]):
@@ -82,7 +92,7 @@ def columns_of(flags: Namespace, entrants: Sequence[Entrant]) -> list[Column]:
     return columns
 
 
-def _short_names(paths: list[str]) -> dict[str, str]:
+def short_names(paths: list[str]) -> dict[str, str]:
     """The fewest last parts that tell them apart, and at least one that is more than `HR` or `test`."""
     parts = {path: Path(path).parts or (path,) for path in paths}
     least = {path: 1 + (one[-1].lower() in ("hr", "gt", "test", "val", "sharp")) for path, one in parts.items()}

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import acutance
 from acutance.cli.compare.contest import Column, Entrant
@@ -17,6 +19,7 @@ from acutance.registry import is_import_path
 from acutance.training.folder import read_record
 
 REPORT_FORMAT, REPORT_VERSION = "acutance-report", 1
+_REUSED = "Scores that were made before are reused (--again makes them anew)"
 _SHAPE_THE_SCORES = ("device", "memory", "tile", "overlap", "self_ensemble", "backbone")
 
 
@@ -31,10 +34,20 @@ def scores_of(column: Column, entrant: Entrant, again: bool) -> Report:
         if file is not None:
             _write(kept, file)
     else:
-        say_once("Scores that were made before are reused (--again makes them anew)")
+        say_once(_REUSED)
     assert kept is not None
     mean, of_input = ({name: scores[name] for name in metrics} for scores in (kept.mean, kept.input))
     return replace(kept, mean=mean, input=of_input)
+
+
+def kept_figures(conditions: list[Any], again: bool, make: Callable[[], dict[str, float]]) -> dict[str, float]:
+    """What `make` gives, or gave before under the same `conditions`."""
+    file = _file_named_by([acutance.__version__, *conditions])
+    if not again and (kept := read_report(file)) is not None:
+        say_once(_REUSED)
+        return kept.mean
+    _write(Report("rgb", figures := make(), {}, []), file)
+    return figures
 
 
 def read_report(file: Path) -> Report | None:
@@ -65,6 +78,10 @@ def _file_for(column: Column, entrant: Entrant) -> Path | None:
     weights = [_digest(Path(file)) for file in (entrant.file, flags.backbone_weights, flags.vgg_weights) if file]
     conditions = [acutance.__version__, weights, column.digests[entrant.network.window], scoring.about["precision"]]
     conditions += [scorer.protocol, scorer.crop, *(getattr(flags, name) for name in _SHAPE_THE_SCORES)]
+    return _file_named_by(conditions)
+
+
+def _file_named_by(conditions: list[Any]) -> Path:
     return cache_folder() / "scores" / f"{hashlib.sha256(json.dumps(conditions).encode()).hexdigest()}.json"
 
 

@@ -1,7 +1,8 @@
-"""The codec's commands, and its part in `evaluate` and `info`. Nothing here imports torch until it is called."""
+"""The codec's commands, and its part in `evaluate`, `compare` and `info`. Torch is imported only on a call."""
 
 import argparse
 from argparse import Namespace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from acutance.cli.flags import (
 )
 from acutance.command_line import Parser, add_device_flag, positive, user_path
 
+PRESETS = ("ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow")
 _DECODED = "a folder (no suffix, or a final slash), a video, a .y4m or .yuv file, or one image"
 
 
@@ -24,6 +26,23 @@ def add_evaluate_flags(parser: Parser) -> None:
     codec("--quality", type=_quality, nargs="+", metavar="0..63", help="one or more levels (default: 32)")
     codec("--intra-period", type=positive, metavar="N", help="frames from one intra frame to the next (default: 32)")
     codec("--frames", type=positive, metavar="N", help="code only the first frames of each video")
+
+
+def add_compare_flags(parser: Parser) -> None:
+    codec = parser.add_argument_group("for codecs").add_argument
+    codec("--quality", type=_quality, nargs="+", metavar="0..63", help="the curves' points (default: 0 21 42 63)")
+    codec("--intra-period", type=positive, metavar="N", help="frames from one intra frame to the next (default: 32)")
+    codec("--frames", type=positive, metavar="N", help="of each video, from its start (default: 32)")
+    codec("--anchor", metavar="NAME", help="what BD-rates are against: x264 (the default), x265 or a MODEL")
+    codec("--preset", choices=PRESETS, help="of x264 and x265 (default: medium)")
+    codec("--curves", type=user_path, metavar="FILE", help="draw the curves, as .png, .pdf or .svg")
+
+
+def compares(flags: Namespace, files: Mapping[str, Path]) -> Any:
+    """The comparison as plain values and as a table, if the models in `files` are codecs."""
+    from acutance.systems.hytip.commands.compare import compare_if_codecs
+
+    return compare_if_codecs(flags, files)
 
 
 def evaluates(flags: Namespace, network: Any) -> bool:

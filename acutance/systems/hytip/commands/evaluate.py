@@ -60,18 +60,18 @@ class _Plan:
 def evaluate_if_codec(flags: Namespace, network: object) -> bool:
     if isinstance(network, HyTIP):
         _evaluate(flags, network)
-    elif given := _given(flags, _CODEC_FLAGS):
+    elif given := first_given("evaluate", flags, _CODEC_FLAGS):
         raise UserError(f"{given} is for a codec, and {flags.model} is a model that restores. Leave it out.")
     return isinstance(network, HyTIP)
 
 
 def _evaluate(flags: Namespace, codec: HyTIP) -> None:
-    if given := _given(flags, _RESTORATION_FLAGS):
+    if given := first_given("evaluate", flags, _RESTORATION_FLAGS):
         raise UserError(f"{given} is for a model that restores, and {flags.model} is a codec. Leave it out.")
     if flags.precision not in ("auto", "fp32"):
         raise UserError("A codec always runs in fp32, so that its files decode anywhere. Leave out --precision.")
     data = find_videos(flags.data, flags.folders, RawFormat.from_flags(flags))
-    scenes = _chosen_scenes(flags, data)
+    scenes = chosen_scenes(data, flags.data, flags.limit, flags.frames)
     sizes = {scene.target.location: scene.target.size for scene in scenes}
     for name, (height, width) in sizes.items():
         require_codable(width, height, name)
@@ -92,19 +92,19 @@ def _evaluate(flags: Namespace, codec: HyTIP) -> None:
         launch(_score, plan, codec, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
 
 
-def _given(flags: Namespace, names: Sequence[str]) -> str | None:
+def first_given(command: str, flags: Namespace, names: Sequence[str]) -> str | None:
     """The first of these flags that is not at its default."""
-    default = parser_for("evaluate").get_default
+    default = parser_for(command).get_default
     given = (name for name in names if getattr(flags, name) != default(name))
     return next((f"--{'no-' * (default(name) is True)}{name.replace('_', '-')}" for name in given), None)
 
 
-def _chosen_scenes(flags: Namespace, data: DataSet) -> list[Scene]:
-    scenes = data.first_of(*SCORED_SPLITS)[: flags.limit]
-    if flags.data == BUILT_IN:
-        count = flags.frames or FRAMES_OF_A_PHOTOGRAPH
+def chosen_scenes(data: DataSet, path: str, limit: int | None, frames: int | None) -> list[Scene]:
+    scenes = data.first_of(*SCORED_SPLITS)[:limit]
+    if path == BUILT_IN:
+        count = frames or FRAMES_OF_A_PHOTOGRAPH
         return [Scene(scene.name, FilmedFrames(scene.target, scene.name, count)) for scene in scenes]
-    return [replace(scene, part=scene.span[: flags.frames]) for scene in scenes]
+    return [replace(scene, part=scene.span[:frames]) for scene in scenes]
 
 
 def _score(plan: _Plan, codec: HyTIP) -> None:

@@ -1,4 +1,4 @@
-"""The codecs that rate_distortion.py compares with. Each takes RGB frames, and returns its bytes and decoded frames."""
+"""The codecs that ours is compared with. Each takes RGB frames, and returns its bytes and decoded frames."""
 
 import io
 import re

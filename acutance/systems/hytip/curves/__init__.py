@@ -1,0 +1,1 @@
+"""Rate-distortion curves of our codec and of standard ones, and the BD-rates between them."""
