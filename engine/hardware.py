@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 import resource
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,6 +13,7 @@ import ignite.distributed as idist
 import torch
 
 from acutance.command_line import device_name
+from acutance.console import say_once
 from acutance.errors import UserError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -32,7 +34,29 @@ def choose_device(device: str, nproc: int = 1) -> torch.device:
             f"--nproc {nproc} needs a GPU each, and this machine has {gpus}. Use --nproc {gpus}, which learns the "
             "same, since the batch is a total over all processes. Or use --device cpu."
         )
+    if problem := _why_unusable(chosen.index or 0):
+        remedy = "Install a build of torch that fits, from https://pytorch.org/get-started/locally/"
+        if device != "auto":
+            raise UserError(f"--device {device}: {problem}. {remedy}, or use --device cpu.")
+        say_once(f"Note: this runs on the CPU, since {problem}. {remedy}")
+        return torch.device("cpu")
+    if chosen.index is not None:
+        torch.cuda.set_device(chosen.index)  # Or streams and pinned memory would take GPU 0 too.
     return chosen
+
+
+def _why_unusable(gpu: int) -> str | None:
+    """torch counts GPUs for which it has no driver, or no kernels."""
+    build = f"torch {torch.__version__}, built for CUDA {torch.version.cuda},"
+    if not torch.cuda.is_available():
+        return f"{build} does not work with this driver. nvidia-smi shows the newest CUDA that does"
+    major, minor = torch.cuda.get_device_capability(gpu)
+    built = re.findall(r"(sm|compute)_([0-9]+)([0-9])", " ".join(torch.cuda.get_arch_list()))
+    # Machine code serves one generation, and PTX all later ones too.
+    fits = ((int(a), int(b)) <= (major, minor) and (kind == "compute" or int(a) == major) for kind, a, b in built)
+    if built and not any(fits):
+        return f"{build} has no kernels for compute capability {major}.{minor}. For older GPUs, take CUDA 12.6"
+    return None
 
 
 def local_device(device: str) -> torch.device:

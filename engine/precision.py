@@ -40,13 +40,29 @@ def autocast(precision: str, device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """cuDNN would round the inputs of fp32 convolutions to 11 bits. What is kept in fp32 here is kept so on purpose."""
-    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    """It would round the inputs of fp32 convolutions and products to 11 bits. What is fp32 here is so on purpose.
+
+    torch has an older and a newer interface for this, and raises on reading the older where they disagree.
+    """
+    backends: Any = torch.backends
+    newer = [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul, backends.mkldnn.matmul]
+    before = [one.fp32_precision for one in newer]
+    try:
+        older = backends.cudnn.allow_tf32, torch.get_float32_matmul_precision()
+    except RuntimeError:
+        older = True, "highest"  # The user has taken the newer one, and left these at their defaults.
+
+    def choose(cudnn: bool, products: str, each: list[str]) -> None:
+        backends.cudnn.allow_tf32 = cudnn
+        torch.set_float32_matmul_precision(products)
+        for one, precision in zip(newer, each, strict=True):
+            one.fp32_precision = precision
+
+    choose(False, "highest", ["ieee"] * len(newer))
     try:
         yield
     finally:
-        convolutions.fp32_precision = before
+        choose(*older, before)
 
 
 class LossScale:

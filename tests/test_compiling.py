@@ -37,7 +37,7 @@ def no_compiler(monkeypatch):
 
 @pytest.fixture
 def always_pays(monkeypatch):
-    monkeypatch.setitem(ARCHITECTURES["mtu"].compile_from, "cpu", 1)
+    monkeypatch.setattr(ARCHITECTURES["mtu"], "compile_from", {"cpu": 1})
 
 
 def test_on_a_cpu_only_long_jobs_of_restormer_are_compiled():

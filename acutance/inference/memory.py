@@ -1,5 +1,6 @@
 """How much memory a network needs for each pixel, and how much it may have."""
 
+import math
 import os
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -31,6 +32,12 @@ class Footprint:
 
     work: float
     state: float
+    widest: float = 1
+    """The elements, and not the bytes, of the largest tensor."""
+
+    def most_pixels(self, device: torch.device) -> float:
+        """Some of cuDNN's kernels count elements in 32 bits. A tenth is left for padding."""
+        return 0.9 * 2**31 / self.widest if device.type == "cuda" else math.inf
 
 
 def measure(network: RestorationNetwork, precision: str) -> Footprint:
@@ -42,7 +49,8 @@ def measure(network: RestorationNetwork, precision: str) -> Footprint:
         state_bytes = sum(part.nbytes for part in state or ())
         if state is not None:
             network.restore(window, state)
-    return Footprint(_HEADROOM.get(device.type, _HEADROOM["cuda"]) * live.peak / side**2, state_bytes / side**2)
+    work = _HEADROOM.get(device.type, _HEADROOM["cuda"]) * live.peak
+    return Footprint(work / side**2, state_bytes / side**2, max(1, live.widest / side**2))
 
 
 def default_budget(device: torch.device, pixels: int, footprint: Footprint, state: float) -> float:
@@ -63,7 +71,7 @@ def default_budget(device: torch.device, pixels: int, footprint: Footprint, stat
 class LiveBytes(TorchFunctionMode):
     def __init__(self, network: RestorationNetwork) -> None:
         super().__init__()
-        self.peak = self._now = 0
+        self.peak = self.widest = self._now = 0
         self._counted = {tensor.untyped_storage().data_ptr() for tensor in (*network.parameters(), *network.buffers())}
 
     def __torch_function__(
@@ -73,7 +81,7 @@ class LiveBytes(TorchFunctionMode):
         for tensor in result if isinstance(result, tuple | list) else [result]:
             if isinstance(tensor, Tensor) and (storage := tensor.untyped_storage()).data_ptr() not in self._counted:
                 self._counted.add(storage.data_ptr())
-                self._now += storage.nbytes()
+                self._now, self.widest = self._now + storage.nbytes(), max(self.widest, tensor.numel())
                 weakref.finalize(storage, self._release, storage.data_ptr(), storage.nbytes())
         self.peak = max(self.peak, self._now)
         return result

@@ -136,14 +136,15 @@ class Tiler:
         # Overlapping tiles hold some of the state twice.
         state = 1.5 * pixels * footprint.state * keeps_state * (SYMMETRIES if self._self_ensemble else 1)
         budget = 1e9 * (self._tiling.memory or 0) or default_budget(device_of(self.network), pixels, footprint, state)
-        if pixels * footprint.work <= budget:
+        most = footprint.most_pixels(device_of(self.network))
+        if pixels * footprint.work <= budget and pixels <= most:
             return 0
         if budget < (least := state + footprint.work * (2 * self._smallest) ** 2):
             raise UserError(
                 f"A frame of {width}x{height} needs {math.ceil(least / 1e7) / 100:g} GB or more with this model, and "
                 f"the budget is {budget / 1e9:.2g} GB. Raise --memory, or scale the input down."
             )
-        area = (budget - state) / footprint.work
+        area = min(most, (budget - state) / footprint.work)
         return int(max(math.sqrt(area), area / min(height, width)))
 
     def _footprint(self, precision: str) -> Footprint:

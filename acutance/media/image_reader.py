@@ -13,7 +13,7 @@ from typing import IO
 
 import cv2
 import numpy as np
-import pillow_heif
+import pi_heif
 from PIL import Image, ImageCms, PngImagePlugin, TiffImagePlugin
 from PIL.ExifTags import IFD, Base
 
@@ -35,7 +35,7 @@ _BY_SUFFIX = {".tga": "TGA", ".pcx": "PCX", ".ico": "ICO"}
 _SHOWING_CHUNKS = (b"cHRM", b"cICP", b"cLLI", b"mDCV", b"gAMA", b"sRGB")
 _MOST_EXIF_BYTES = 65_000
 
-pillow_heif.register_heif_opener()
+pi_heif.register_heif_opener()
 # Pillow's own limit is below a phone's 200 megapixels, and can only be changed for the whole process.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 

@@ -42,6 +42,8 @@ def compile_blocks(network: nn.Module, *, required: bool) -> bool:
     torch._dynamo.config.recompile_limit = max(torch._dynamo.config.recompile_limit, _MOST_VARIANTS)
     # A backward pass may not overwrite what it has saved, since a second optimiser's goes through the same graph.
     torch._functorch.config.donated_buffer = False
+    # Backward passes run outside autocast. torch assumes otherwise, and would halve the precision of fp32 regions.
+    torch._functorch.config.backward_pass_autocast = "off"
     for block in network.compiled_parts() if isinstance(network, Network) else []:
         block.compile(dynamic=True)
     return True

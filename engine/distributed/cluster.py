@@ -4,9 +4,12 @@ import math
 import os
 import re
 import socket
+import sys
 import zlib
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from datetime import timedelta
+from pathlib import Path
 
 import torch.distributed as dist
 
@@ -48,7 +51,7 @@ def rank_info() -> RankInfo | None:
     """None for a process that is alone, as in a SLURM allocation without srun."""
     env = os.environ
     processes = int(env.get("WORLD_SIZE" if "RANK" in env else "SLURM_STEP_NUM_TASKS", "1"))
-    if processes == 1:
+    if processes == 1 or ("RANK" not in env and _is_in_slurm_shell()):
         return None
     try:
         if "RANK" in env:
@@ -65,6 +68,27 @@ def rank_info() -> RankInfo | None:
             f"The environment says that this is one of {processes} processes, but lacks {error.args[0]}. "
             "Start it with torchrun or srun, or unset RANK."
         ) from None
+
+
+def _is_in_slurm_shell() -> bool:
+    """That of `srun --pty`, whose other tasks run nothing. An srun from within it inherits the variable."""
+    if "SLURM_PTY_PORT" not in os.environ or os.environ.get("SLURM_PROCID", "0") != "0":
+        return False
+    parent = Path(f"/proc/{os.getppid()}/comm")
+    return not (parent.exists() and parent.read_bytes().startswith(b"slurmstepd"))
+
+
+def interface_towards(host: str, routes: Path = Path("/proc/net/route")) -> str | None:
+    """For Gloo, where it would announce loopback, since this machine's name stands for that, as on Debian."""
+    with suppress(OSError):
+        if socket.gethostbyname(socket.gethostname()).startswith("127."):
+            address = int.from_bytes(socket.inet_aton(socket.gethostbyname(host)), sys.byteorder)
+            rows = [line.split() for line in routes.read_text().splitlines()[1:]]
+            leading_there = [row for row in rows if address & int(row[7], 16) == int(row[1], 16)]
+            # The narrowest route, and of those the cheapest. The first machine takes its default one.
+            best = max(leading_there, key=lambda row: (int(row[7], 16).bit_count(), -int(row[6])), default=None)
+            return best[0] if best else None
+    return None
 
 
 def first_host(hosts: str) -> str:

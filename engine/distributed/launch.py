@@ -75,7 +75,8 @@ def cores_of_a_process(nproc: int | None) -> int:
     info = rank_info()
     if "SLURM_STEP_NUM_TASKS" in os.environ and "TORCHELASTIC_RUN_ID" not in os.environ and info is not None:
         # srun may have bound each process to its own cores already.
-        return int(os.environ.get("SLURM_CPUS_PER_TASK", "1"))
+        of_node = int(os.environ.get("SLURM_CPUS_ON_NODE") or os.cpu_count() or 1) // info.local_processes
+        return int(os.environ.get("SLURM_CPUS_PER_TASK") or min(usable_cores(), of_node))
     return usable_cores() // (info.local_processes if info else nproc or 1)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -11,14 +12,14 @@ import ignite.distributed as idist
 import torch
 import torch.distributed as dist
 
-from acutance.console import muted
-from acutance.engine.distributed.cluster import RankInfo
+from acutance.console import muted, say
+from acutance.engine.distributed.cluster import RankInfo, interface_towards
 from acutance.engine.distributed.collectives import barrier
 from acutance.engine.distributed.heartbeat import ContactLost, Heartbeat, is_timeout
 from acutance.engine.hardware import keep_freed_memory
 from acutance.errors import RunFailed, Stopped, UserError
 
-_STARTING_SECONDS = 600
+_STARTING_SECONDS, _PATIENCE = 600, 30
 _meetings = count()
 
 
@@ -63,6 +64,8 @@ def _prepare_process(info: RankInfo, backend: str) -> None:
     os.environ.update(info.as_environment())
     if info.is_one_machine and sys.platform == "linux":
         os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    elif "GLOO_SOCKET_IFNAME" not in os.environ and (interface := interface_towards(info.host)):
+        os.environ["GLOO_SOCKET_IFNAME"] = interface
     if backend == "gloo":
         # Ignite gives each process a GPU if it sees any.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
@@ -82,13 +85,25 @@ def _await_all(info: RankInfo, open_store: Callable[[timedelta], dist.Store], se
     try:
         store = dist.PrefixStore(f"acutance-{next(_meetings)}", open_store(limit))
         store.set(f"here-{info.rank}", "")
-        store.wait([f"here-{rank}" for rank in range(info.processes)], limit)
+        _wait_aloud(store, info.processes, seconds)
     except (dist.DistError, OSError) as error:
         raise RunFailed(
             f"The {info.processes} processes could not meet at {info.host}:{info.port}: {error}",
             "Check that all were started, and MASTER_ADDR and MASTER_PORT.",
         ) from None
     return store
+
+
+def _wait_aloud(store: dist.Store, processes: int, seconds: float) -> None:
+    began, told, missing = time.monotonic(), 0.0, list(range(processes))
+    while missing := [rank for rank in missing if not store.check([f"here-{rank}"])]:
+        waited, ranks = time.monotonic() - began, ", ".join(map(str, missing[:16])) + ", ..." * (len(missing) > 16)
+        if waited > seconds:
+            raise TimeoutError(f"these ranks did not come within {seconds:g} s: {ranks}")
+        if waited - told > _PATIENCE:
+            say(f"Waiting for {len(missing)} of {processes} processes to start. Their ranks: {ranks}")
+            told = waited
+        time.sleep(min(1, 0.01 + waited / 20))
 
 
 def _tell_ignite() -> None:

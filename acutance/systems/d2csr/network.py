@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -50,7 +50,6 @@ class D2CSR(ImageNetwork):
     """
 
     architecture = "d2csr"
-    compile_from: ClassVar = {"cuda": 1e16}
     published_parts = ("state_dict_D", "state_dict_C")
 
     def __init__(

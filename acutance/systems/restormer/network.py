@@ -51,7 +51,7 @@ class Restormer(ImageNetwork):
 
     architecture = "restormer"
     published_parts = ("params",)
-    compile_from: ClassVar = {"cpu": 2e13, "cpu training": 4e13, "cuda": 1e15}
+    compile_from: ClassVar = {"cpu": 2e13, "cpu training": 4e13}
     multiple = 8
     padding = "reflect"
     trained_for: Mapping[str, float] = {"sigma": 25}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -46,7 +46,6 @@ class MTU(RestorationNetwork):
 
     architecture = "mtu"
     published_prefix = published.PREFIX
-    compile_from: ClassVar = {"cuda": 1e16}
     trained_for: Mapping[str, float] = {"shake": 5}
     window = 5
     multiple = CELL

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +12,6 @@ from acutance.models.network import ImageNetwork, RepeatedBlock
 class MultiScaleNetwork(ImageNetwork):
     """Gives a result at several scales, each half the size of the one before."""
 
-    compile_from: ClassVar = {"cuda": 1e16}
     trained_for: Mapping[str, float] = {"shake": 5}
 
     @abstractmethod
