@@ -52,8 +52,11 @@ def run(flags: Namespace) -> None:
 
 def evaluated(flags: Namespace) -> dict[str, Any]:
     """What `--json` prints, made in this process."""
-    network = model_from(flags)
-    plan = prepare_scoring(flags, network, chosen_file(flags.model, flags.checkpoint))
+    loaded = load_network(file := chosen_file(flags.model, flags.checkpoint), flags.network)
+    if values := next(filter(None, (of_system(flags, loaded) for of_system in system_hooks("evaluated"))), None):
+        return dict(values)
+    network = restoring(loaded, file, radius=flags.radius, pixel_range=flags.pixel_range)
+    plan = prepare_scoring(flags, network, file)
     with saving(flags, plan.data.older_results):
         return plan.run(network, "scoring").plain_values() | plan.about
 

@@ -17,13 +17,15 @@ _DOTTED = {"lpips-backbone": "lpips.backbone", "lpips-weights": "lpips.weights"}
 
 
 def evaluate(model: PathName, data: PathName, **flags: Any) -> dict[str, Any]:
-    """What `acutance evaluate --json` prints, for a model that restores. A mistake raises `UserError`.
+    """What `acutance evaluate --json` prints. A mistake raises `UserError`.
 
     Example:
         acutance.evaluate("denoise", "photos", sigma=25, metrics=["psnr"])["mean"]["psnr"]
     """
     if refused := flags.keys() & {"nproc", "backfill"}:
         raise UserError(f"{min(refused)} is only for the command `acutance evaluate`.")
+    if isinstance(data, list | tuple) or isinstance(flags.get("sigma"), list | tuple):
+        raise UserError("evaluate takes one dataset and one sigma. For several, use acutance.compare.")
     return evaluated(_parsed("evaluate", [model, data], flags))
 
 
@@ -38,6 +40,8 @@ def compare(models: PathName | Iterable[PathName], data: PathName | Iterable[Pat
 
 def _parsed(command: str, arguments: list[Any], flags: Mapping[str, Any]) -> Namespace:
     begin_command()
+    if others := [one for one in arguments if not isinstance(one, str | PathLike)]:
+        raise UserError(f"{command} takes models and data by name or path, and not as a {type(others[0]).__name__}.")
     words = []
     for key, value in flags.items():
         name = _DOTTED.get(dashed := key.replace("_", "-"), dashed)

@@ -8,7 +8,7 @@ from acutance.console import aligned
 from acutance.errors import UserError
 from acutance.files import natural_order
 from acutance.metrics.scorer import describe_protocol, digits_of
-from acutance.recipes.values import load_yaml
+from acutance.recipes.values import load_yaml, read_value
 from acutance.training.folder import RunFolder
 
 _LONGEST_VALUE = 40
@@ -67,4 +67,4 @@ def _dotted(key: str, value: Any) -> Iterator[tuple[str, Any]]:
         for name, inner in value.items():
             yield from _dotted(f"{key}.{name}".lstrip("."), inner)
     elif key:
-        yield key, value
+        yield key, read_value(value, Any, key)

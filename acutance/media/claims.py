@@ -36,6 +36,10 @@ class Claim:
         """For a job that can never finish, so that its work is removed."""
         (self.folder / _RECORD).unlink()
 
+    def start_afresh(self) -> None:
+        """For a job that cannot go on with what an earlier try has left."""
+        _empty(self.folder, _RECORD)
+
     def note_work(self) -> None:
         """For a job whose results take their names one by one."""
         (self.folder / "begun").touch()
@@ -115,7 +119,7 @@ def _differences(folder: Path, record: Mapping[str, object]) -> list[str]:
     return [key for key in now if before.get(key) != now[key]] if before.keys() == now.keys() else ["command"]
 
 
-def _empty(folder: Path) -> None:
+def _empty(folder: Path, *kept: str) -> None:
     for path in folder.iterdir():
-        if path.name != ".lock":
+        if path.name not in (".lock", *kept):
             path.unlink()

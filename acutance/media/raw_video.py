@@ -16,28 +16,28 @@ _SITINGS = {"left": "mpeg2", "topleft": "paldv"}
 
 def count_raw(path: Path, size: tuple[int, int], pixel_format: str) -> int:
     """The number of frames, from the file's length."""
-    (height, width), frame_bytes, length = size, _frame_bytes(size, pixel_format), path.stat().st_size
+    (height, width), each, length = size, frame_bytes(size, pixel_format), path.stat().st_size
     if not length:
         raise UserError(f"{path} is empty. Copy it again.")
-    if length % frame_bytes:
+    if length % each:
         raise UserError(
             f"{path} has {length:,} bytes, which is no whole number of {width}x{height} {pixel_format} frames of "
-            f"{frame_bytes:,} bytes. State the right --size and --pix-fmt, or copy it again if it is cut short."
+            f"{each:,} bytes. State the right --size and --pix-fmt, or copy it again if it is cut short."
         )
-    return length // frame_bytes
+    return length // each
 
 
 def read_raw(path: Path, size: tuple[int, int], pixel_format: str, start: int = 0) -> Iterator[av.VideoFrame]:
     options = {
         "video_size": f"{size[1]}x{size[0]}",
         "pixel_format": pixel_format,
-        "skip_initial_bytes": str(start * _frame_bytes(size, pixel_format)),
+        "skip_initial_bytes": str(start * frame_bytes(size, pixel_format)),
     }
     with av.open(str(path.absolute()), format="rawvideo", options=options) as container:
         yield from container.decode(video=0)
 
 
-def _frame_bytes(size: tuple[int, int], pixel_format: str) -> int:
+def frame_bytes(size: tuple[int, int], pixel_format: str) -> int:
     components = av.VideoFormat(pixel_format, size[1], size[0]).components
     return sum(part.width * part.height * -(-part.bits // 8) for part in components)
 

@@ -54,6 +54,9 @@ class TrackCopier:
         times = [self._next] if stated is None else [stated * tick + shift for shift in self._shifts]
         time = min(times, key=lambda time: abs(time - self._next))
         self._next = time + (packet.duration or 0) * tick
+        if self._excerpt and not self._is_sound and max(0, time) < (end := min(self._next, self._excerpt[1])):
+            time = max(0, time)
+            packet.duration = round((end - time) / tick)
         if self._excerpt and not 0 <= time < self._excerpt[1]:
             return Fraction(time)
         if self._encoder is None:

@@ -1,51 +1,46 @@
 """Y4M through a pipe, a frame at a time."""
 
+import io
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 
+from acutance.console import counted
 from acutance.errors import UserError
 from acutance.media.frame_traits import traits_in
 from acutance.media.pixels import ImageArray
 from acutance.media.raw_format import RawFormat
-from acutance.media.raw_video import raw_bytes, y4m_header
+from acutance.media.raw_video import frame_bytes, raw_bytes, y4m_header
 from acutance.media.video_file import VideoFile, require_frame_size, tagged_colour
 from acutance.media.video_format import VideoFormat
 from acutance.media.yuv import from_yuv
 
 _NAME = Path("Standard input")
-
-
-class _Counted:
-    """Gives what has arrived, and does not wait for a full buffer."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor, self.bytes = descriptor, 0
-
-    def read(self, size: int) -> bytes:
-        content = os.read(self._descriptor, size)
-        self.bytes += len(content)
-        return content
+_LONGEST_LINE = 1024
 
 
 class Y4mInput:
-    """`video` and `traits` describe it. Its length is not known, and counts as 0."""
+    """`video` and `traits` describe it. Its length is not known, and counts as 0.
 
-    def __init__(self, descriptor: int, stated: RawFormat) -> None:
-        self._pipe, self._frames, self._end = _Counted(descriptor), 0, 0
+    Python reads the pipe, and not FFmpeg, within which Ctrl-C would pass for the end of the video.
+    """
+
+    def __init__(self, pipe: BinaryIO, stated: RawFormat) -> None:
+        self._pipe, self._frames, self._is_whole = pipe, 0, True
         try:
-            self._container = av.open(self._pipe, "r", "yuv4mpegpipe", buffer_size=1 << 20)
+            self._container = av.open(io.BytesIO(header := pipe.readline(_LONGEST_LINE)), "r", "yuv4mpegpipe")
         except av.FFmpegError:
-            fault = "is not Y4M" if self._pipe.bytes else "is empty"
-            raise UserError(f"{_NAME} {fault}. Make it with: ffmpeg -i VIDEO -f yuv4mpegpipe -") from None
+            remedy = "Make it with: ffmpeg -i VIDEO -strict -1 -f yuv4mpegpipe -"
+            raise UserError(f"{_NAME} {'is not Y4M' if header else 'is empty'}. {remedy}") from None
         stream = self._container.streams.video[0]
         require_frame_size(stream.width, stream.height, _NAME)
-        self._rest = self._decode()
+        self._rest = self._decode(stream)
         if (first := next(self._rest, None)) is None:
             raise UserError(f"{_NAME} ended before its first whole frame.")
         self._first, self.traits = first, traits_in(first, stream)
@@ -62,21 +57,21 @@ class Y4mInput:
             yield from_yuv(frame, self.video.colour, deep=True)
 
     def require_whole(self) -> None:
-        """After `read`. FFmpeg passes over an unfinished last frame."""
-        if self._pipe.bytes > self._end + len(b"\r\n"):
-            raise UserError(f"{_NAME} is damaged or cut short, after {self._frames:,} whole frames.")
+        """After `read`."""
+        if not self._is_whole:
+            raise UserError(f"{_NAME} is damaged or cut short, after {counted(self._frames, 'whole frame')}.")
 
     def close(self) -> None:
         self._container.close()
 
-    def _decode(self) -> Iterator[av.VideoFrame]:
-        try:
-            for packet in self._container.demux(video=0):
-                if packet.size:
-                    self._frames, self._end = self._frames + 1, (packet.pos or 0) + packet.size
-                    yield from packet.decode()  # type: ignore[misc]
-        except av.InvalidDataError:
-            return
+    def _decode(self, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+        size = frame_bytes((stream.height, stream.width), stream.format.name)
+        while (mark := self._pipe.readline(_LONGEST_LINE)).strip():
+            if not mark.startswith(b"FRAME") or len(content := self._pipe.read(size)) < size:
+                self._is_whole = False
+                return
+            self._frames += 1
+            yield from stream.codec_context.decode(av.Packet(content))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The settings that every experiment has."""
 
+import re
 from collections.abc import Mapping
 from functools import reduce
 from operator import getitem
@@ -81,12 +82,19 @@ class TrainingSet(Settings):
 
 
 class ValidationSet(Settings):
-    name: str = Field(pattern=r"^[\w.-]{1,40}$")
+    name: str = Field(min_length=1, max_length=40)
     """its scores are logged as val/<name>/psnr and so on"""
     path: str = Field(min_length=1)
     """anything that `val_data` takes"""
     inputs: str | None = None
     """its degraded side, where `path` holds only the ground truth"""
+
+    @field_validator("name")
+    @classmethod
+    def _fits_a_tag(cls, name: str) -> str:
+        if not re.fullmatch(r"[\w.-]+", name):
+            raise ValueError(f"the name {name!r} may hold only letters, digits, dots, dashes and underscores")
+        return name
 
 
 class Recipe(Settings):
@@ -119,7 +127,6 @@ class Recipe(Settings):
         [
             "test_data",
             "test_inputs",
-            "val_sets",
             "accumulate",
             "checkpoint_minutes",
             "validate_first",

@@ -136,9 +136,10 @@ def suggest_key(key: str, keys: Sequence[str]) -> str:
 def _read_list(value: Any, item: Any, is_table: bool, where: str) -> list[Any]:
     if is_table and not (isinstance(value, list | tuple) and all(isinstance(row, dict) for row in value)):
         keys = list(item.model_fields)
+        needed = [key for key in keys if item.model_fields[key].is_required()] or keys[:1]
+        entry = ", ".join(f"{key}: ..." for key in needed)
         raise UserError(
-            f"{where} is a list of entries with the keys {', '.join(keys)}. "
-            f"Write it as [{{{keys[0]}: ...}}, {{{keys[0]}: ...}}]."
+            f"{where} is a list of entries with the keys {', '.join(keys)}. Write it as [{{{entry}}}, {{{entry}}}]."
         )
     if is_table and len(value) > _MAX_ROWS:
         raise UserError(f"{where} has more than {_MAX_ROWS} entries.")

@@ -13,6 +13,7 @@ from skimage.metrics import peak_signal_noise_ratio as psnr
 
 import acutance as library
 from acutance.cli.compare.kept_scores import read_report
+from acutance.errors import UserError
 from acutance.models.files import save_model
 from acutance.networks import D2CSR, MTU, MSResNet
 from support import ROOT, acutance, panning, photographs, printed_json, save_frames, save_image, train_small
@@ -164,8 +165,8 @@ def test_info_lists_a_sweep_by_the_keys_that_differ(capsys):
         assert train_small("deepdeblur", f"runs/{name}", "--steps", 2, "--batch", 1, *more) == 0
     runs = printed_json(capsys, "info", "runs")["runs"]
     assert [(run["run"], run["state"], run["recipe"]) for run in runs] == [
-        ("a", "finished", {"lr": "0.01"}),
-        ("deeper/b", "unfinished", {"lr": "0.02"}),
+        ("a", "finished", {"lr": 0.01}),
+        ("deeper/b", "unfinished", {"lr": 0.02}),
     ]
     assert acutance("info", "runs") == 0
     assert f"psnr {runs[0]['best']['psnr']:.2f} (rgb)" in capsys.readouterr().out
@@ -176,3 +177,12 @@ def test_info_counts_at_a_size_and_gives_plain_values(capsys):
     model = printed_json(capsys, "info", "good.safetensors", "--size", "200x100")
     assert (model["architecture"], model["step"], model["macs"]) == ("msresnet", 7, 2 * 225 * 200 * 100)
     assert printed_json(capsys, "info", "one")["splits"] == {"all": {"frames": 2, "sizes": ["64x48"]}}
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "flags", "cause"),
+    [(object(), "builtin", {}, "by name or path"), ("denoise", "builtin", {"sigma": [5, 9]}, "use acutance.compare")],
+)
+def test_a_mistake_in_python_is_named(model, data, flags, cause):
+    with pytest.raises(UserError, match=cause):
+        library.evaluate(model, data, **flags)

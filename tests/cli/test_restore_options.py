@@ -77,6 +77,24 @@ def test_either_end_may_be_left_out_or_overshoot(tmp_path, unchanging, words, fi
     assert levels == pytest.approx(20 + 2 * np.arange(first, first + count), abs=1.5)
 
 
+def test_subtitles_are_cut_to_an_excerpt(tmp_path, unchanging):
+    cues = ["1\n00:00:00,100 --> 00:00:00,600\nbefore", "2\n00:00:00,700 --> 00:00:05,000\nafter"]
+    (tmp_path / "a.srt").write_text("\n\n".join(cues))
+    with (
+        av.open(str(save_video(tmp_path / "a.mkv", panning(25)))) as video,
+        av.open(str(tmp_path / "a.srt")) as text,
+        av.open(str(tmp_path / "both.mkv"), "w") as output,
+    ):
+        for source, stream in [(one, output.add_stream_from_template(one.streams[0])) for one in (video, text)]:
+            for packet in (packet for packet in source.demux() if packet.size):
+                packet.stream = stream
+                output.mux(packet)
+    assert restore(unchanging, tmp_path / "both.mkv", tmp_path / "b.mkv", "--start", 0.4, "--duration", 0.4) == 0
+    with av.open(str(tmp_path / "b.mkv")) as result:
+        shown = [(one.pts, one.duration, bytes(one)) for one in result.demux(result.streams.subtitles) if one.size]
+    assert shown == [(0, 200, b"before"), (300, 100, b"after")]
+
+
 def test_strength_blends_with_the_enlarged_input(tmp_path):
     photo = photographs()[0]
     source, results = save_image(tmp_path / "in.png", photo), {}

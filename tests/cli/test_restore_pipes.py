@@ -2,14 +2,17 @@
 
 import io
 import os
+import signal
 import subprocess
 import sys
+from functools import partial
 from itertools import repeat
 
 import av
 import numpy as np
 import pytest
 
+from acutance.media.claims import Claim
 from acutance.networks import Restormer
 from support import acutance, identity, panning, save_video
 
@@ -98,6 +101,33 @@ def test_other_input_is_refused(piped, tmp_path, capsys, unchanging, content, ca
     assert piped(content, unchanging, "-", "-") == (2, b"")
     assert cause in capsys.readouterr().err
     assert not (tmp_path / "-").exists()
+
+
+def test_a_killed_job_does_not_stand_in_the_way_of_the_next(piped, tmp_path, monkeypatch, unchanging):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Claim, "give_up", lambda _: None)
+        patch.setattr(Claim, "begin_finishing", interrupt)
+        assert piped(y4m(panning(4)), unchanging, "-", "out.mp4")[0] == 130
+    assert (tmp_path / ".unfinished-out.mp4").exists()
+    assert piped(y4m(panning(2)), unchanging, "-", "out.mp4")[0] == 0
+    assert len(frames_of((tmp_path / "out.mp4").read_bytes())) == 2
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_wait_for_input(unchanging):
+    command = [sys.executable, "-m", "acutance", "restore", str(unchanging), "-", "-"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(
+        command, preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL), **pipes
+    ) as process:
+        os.write(process.stdin.fileno(), y4m(panning(1)))
+        assert process.stdout.readline().startswith(b"YUV4MPEG2")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+        assert process.stderr.read() == b"error: interrupted.\n"
 
 
 @pytest.mark.slow

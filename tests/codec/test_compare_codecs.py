@@ -43,6 +43,7 @@ def test_points_are_evaluates_and_are_made_once(project, capsys, monkeypatch):
     words = ["compare", *project, "--data", "clip.mp4", "frames", "--quality", 0, 63, "--folders", "videos"]
     found = printed_json(capsys, *words, "--curves", "c.png", "--csv", "t.csv", "--latex", "t.tex", "--anchor", "x265")
     scored = printed_json(capsys, "evaluate", project[1], "clip.mp4", "--quality", 0, 63)["videos"]
+    assert library.evaluate(project[1], "clip.mp4", quality=[0, 63])["videos"] == scored
     for point, video in zip(found["videos"][0]["curves"][project[1]], scored, strict=True):
         assert (point["bytes"], point["psnr"]) == (video["bytes"], pytest.approx(video["psnr"]))
     percents = [video["bd_rate"]["x264"]["percent"] for video in found["videos"]]

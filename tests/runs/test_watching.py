@@ -82,8 +82,8 @@ def test_every_experiment_takes_named_sets(tmp_path, experiment):
     [
         ("[{name: a, path: nowhere}]", "nowhere"),
         ("[{name: a, path: builtin}, {name: a, path: builtin}]", "the same name"),
-        ("[{name: a/b, path: builtin}]", "name"),
-        ("builtin", "a list of entries"),
+        ("[{name: a/b, path: builtin}]", "only letters"),
+        ("builtin", "[{name: ..., path: ...}"),
     ],
 )
 def test_bad_sets_are_refused_before_training(tmp_path, capsys, sets, cause):

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
-from uuid import uuid4
 
 from acutance.cli.flag_checks import PIPE
 from acutance.cli.model import model_from
@@ -43,7 +42,7 @@ def restore_piped(flags: Namespace) -> None:
         # What a user's network prints must not land among the frames.
         stack.enter_context(redirect_stdout(sys.stderr))
         network, stated = model_from(flags), RawFormat.from_flags(flags)
-        piped = stack.enter_context(closing(Y4mInput(sys.stdin.fileno(), stated))) if flags.inputs == [PIPE] else None
+        piped = stack.enter_context(closing(Y4mInput(sys.stdin.buffer, stated))) if flags.inputs == [PIPE] else None
         video = piped.video if piped else stretch_from(flags).of(inspect_video(Path(flags.inputs[0]), stated))
         finish = finish_from(flags, network).for_video()
         height, width = size = finish.shown_size(video.size)
@@ -101,7 +100,8 @@ def _images(frames: Iterable[ImageArray], video: VideoFile, restorer: Restorer) 
 @contextmanager
 def _video_file(wanted: VideoFormat, overwrite: bool) -> Iterator[_Add]:
     """A pipe cannot be read again, so no later try goes on with this one."""
-    with claim(wanted.path, {"input": uuid4()}, overwrite) as work:
+    with claim(wanted.path, {"input": "standard input"}, overwrite) as work:
+        work.start_afresh()
         try:
             writer = VideoWriter(wanted, work)
             yield writer.add

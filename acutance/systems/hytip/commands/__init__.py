@@ -52,6 +52,13 @@ def evaluates(flags: Namespace, network: Any) -> bool:
     return evaluate_if_codec(flags, network)
 
 
+def evaluated(flags: Namespace, network: Any) -> dict[str, Any] | None:
+    """The same for `acutance.evaluate`: the scores, if it is a codec."""
+    from acutance.systems.hytip.commands.evaluate import values_if_codec
+
+    return values_if_codec(flags, network)
+
+
 def describe_file(path: Path) -> list[str]:
     from acutance.systems.hytip.commands.info import describe_if_coded
 

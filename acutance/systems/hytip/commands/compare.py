@@ -16,7 +16,7 @@ import av
 from acutance.cli.compare.contest import short_names
 from acutance.cli.compare.kept_scores import kept_figures
 from acutance.cli.compare.tables import Figures, Table
-from acutance.console import Progress, say_some
+from acutance.console import Progress, counted, say_some
 from acutance.data.frames import VideoFrames
 from acutance.data.layouts.videos import find_videos
 from acutance.data.scene import Scene
@@ -154,9 +154,10 @@ def _measure(
 
 def _table(comparison: Mapping[str, Any]) -> Table:
     models, group = comparison["models"], f"BD-rate against {comparison['anchor']} (%)"
+    videos = comparison["videos"]
     rows = [*({"name": name} for name in _STANDARDS), *models]
     rules = "RGB PSNR, intra period {intra_period}, x264 and x265 in low delay at preset {preset}".format(**comparison)
-    columns = [(one["name"], [one["bd_rate"][row["name"]]["percent"] for row in rows]) for one in comparison["videos"]]
+    columns = [(one["name"], [one["bd_rate"][row["name"]]["percent"] for row in rows]) for one in videos]
     columns += [("mean", [comparison["mean_bd_rate"][row["name"]] for row in rows])] * (len(columns) > 1)
     figures = [Figures(group, title, values, 1, True, rules) for title, values in columns]
     blank: list[float | None] = [None] * len(_STANDARDS)
@@ -164,7 +165,7 @@ def _table(comparison: Mapping[str, Any]) -> Table:
     for side in ("encode", "decode"):
         values = [*blank, *(one["macs"][side] / 1e3 for one in models)]
         figures.append(Figures("costs", f"kMAC a pixel to {side}", values, 1, True))
-    notes = ["{name}: {frames} frames of {width}x{height}".format(**one) for one in comparison["videos"]]
+    notes = ["{name}: {0} of {width}x{height}".format(counted(one["frames"], "frame"), **one) for one in videos]
     notes += [f"{one['name']}: step {one['step']:,}" for one in models if one["step"] is not None]
     if any(None in values for _, values in columns):
         notes.append("A cell is empty where a curve shares no range of PSNR with the anchor's.")

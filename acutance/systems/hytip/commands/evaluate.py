@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from acutance.cli.flags import parser_for
 from acutance.cli.saved_results import older_results, saving
@@ -59,13 +60,26 @@ class _Plan:
 
 def evaluate_if_codec(flags: Namespace, network: object) -> bool:
     if isinstance(network, HyTIP):
-        _evaluate(flags, network)
+        plan, older = _planned(flags)
+        with saving(flags, older):
+            launch(_print_scores, plan, network, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
     elif given := first_given("evaluate", flags, _CODEC_FLAGS):
         raise UserError(f"{given} is for a codec, and {flags.model} is a model that restores. Leave it out.")
     return isinstance(network, HyTIP)
 
 
-def _evaluate(flags: Namespace, codec: HyTIP) -> None:
+def values_if_codec(flags: Namespace, network: object) -> dict[str, Any] | None:
+    """What `--json` prints, made in this process."""
+    if not isinstance(network, HyTIP):
+        evaluate_if_codec(flags, network)
+        return None
+    plan, older = _planned(flags)
+    with saving(flags, older):
+        return _values(plan, network, _score(plan, network))
+
+
+def _planned(flags: Namespace) -> tuple[_Plan, list[Path]]:
+    """With the older results that saving would replace."""
     if given := first_given("evaluate", flags, _RESTORATION_FLAGS):
         raise UserError(f"{given} is for a model that restores, and {flags.model} is a codec. Leave it out.")
     if flags.precision not in ("auto", "fp32"):
@@ -87,9 +101,7 @@ def _evaluate(flags: Namespace, codec: HyTIP) -> None:
     split = next(split for split in SCORED_SPLITS if split in data.splits)
     say(f"Coding {summarise(scenes)}{'' if split == 'all' else f' of the {split} split'} ({data.layout})")
     jobs = [Job(scene, quality) for quality in qualities for scene in scenes]
-    plan = _Plan(flags, jobs, flags.intra_period or _INTRA_PERIOD, scorer, saved)
-    with saving(flags, older):
-        launch(_score, plan, codec, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
+    return _Plan(flags, jobs, flags.intra_period or _INTRA_PERIOD, scorer, saved), older
 
 
 def first_given(command: str, flags: Namespace, names: Sequence[str]) -> str | None:
@@ -107,7 +119,7 @@ def chosen_scenes(data: DataSet, path: str, limit: int | None, frames: int | Non
     return [replace(scene, part=scene.span[:frames]) for scene in scenes]
 
 
-def _score(plan: _Plan, codec: HyTIP) -> None:
+def _score(plan: _Plan, codec: HyTIP) -> list[ScoredVideo]:
     flags = plan.flags
     codec.to(local_device(flags.device))
     frames = sum(len(plan.jobs[index].scene.span) for index in local_share(plan.jobs))
@@ -123,19 +135,21 @@ def _score(plan: _Plan, codec: HyTIP) -> None:
                     write_image(decoded if key == "y_pred" else original, folder / f"{name}.png")
             progress.advance()
 
-        videos = score_videos(codec, plan.jobs, plan.intra_period, plan.scorer, on_frame)
-    if flags.json:
-        crop = {"crop": plan.scorer.crop} if plan.scorer.crop else {}
-        settings = {"protocol": plan.scorer.protocol, **crop, "intra_period": plan.intra_period}
-        step = step_of(model_file(chosen_file(flags.model, flags.checkpoint)))
-        settings |= {
-            "model": str(flags.model),
-            "step": step,
-            "data": flags.data,
-            "degradation": None,
-            "precision": "fp32",
-        }
-        say(json.dumps({**settings, **as_plain_values(videos), "macs": codec.coding_macs()}), result=True)
+        return score_videos(codec, plan.jobs, plan.intra_period, plan.scorer, on_frame)
+
+
+def _values(plan: _Plan, codec: HyTIP, videos: Sequence[ScoredVideo]) -> dict[str, Any]:
+    flags, crop = plan.flags, {"crop": plan.scorer.crop} if plan.scorer.crop else {}
+    settings = {"protocol": plan.scorer.protocol, **crop, "intra_period": plan.intra_period}
+    step = step_of(model_file(chosen_file(flags.model, flags.checkpoint)))
+    about = {"model": str(flags.model), "step": step, "data": flags.data, "degradation": None, "precision": "fp32"}
+    return {**settings, **about, **as_plain_values(videos), "macs": codec.coding_macs()}
+
+
+def _print_scores(plan: _Plan, codec: HyTIP) -> None:
+    videos = _score(plan, codec)
+    if plan.flags.json:
+        say(json.dumps(_values(plan, codec, videos)), result=True)
     else:
         for quality, alike in by_quality(videos).items():
             say(*_table(plan, quality, alike), "", result=True)

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from acutance.console import plain
+from acutance.console import counted, plain
 from acutance.files import atomic_write
 
 
@@ -21,7 +21,7 @@ def plot(videos: Sequence[dict[str, Any]], ours: Collection[str], path: Path) ->
         for name, points in video["curves"].items():
             bpp, psnr = ([point[axis] for point in points] for axis in ("bpp", "psnr"))
             axes.plot(bpp, psnr, "o-", linewidth=2.5 if name in ours else 1.2, markersize=4)
-        title = f"{plain(video['name'])}\n{video['frames']} frames of {video['width']}x{video['height']}"
+        title = f"{plain(video['name'])}\n{counted(video['frames'], 'frame')} of {video['width']}x{video['height']}"
         axes.set_title(title, fontsize="medium", parse_math=False)
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
