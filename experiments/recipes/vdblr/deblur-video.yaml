@@ -1,4 +1,4 @@
-# The bundled model. Run it in a folder that holds the datasets of its card, docs/models.md.
+# A bundled model. Run it in a folder that holds the datasets of its card, docs/models.md.
 network: {units: 3, width: 32, blocks: 1, radius: 0, align: true}
 start: identity
 datasets:
