@@ -199,6 +199,8 @@ BUNDLED = {
     "upscale-x2": "d2csr",
     "upscale-x4": "d2csr",
 }
+# The recipes from whose results some of them were trained.
+EARLIER_RUNS = {"deblur-start": "deepdeblur", "upscale-start": "d2csr", "upscale-jpeg": "d2csr"}
 EXPERIMENTS = modules_of("acutance.experiments")
 RECIPES = {
     kind.experiment: kind

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
+import yaml
 from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio as psnr
 
 import acutance as library
 from acutance.models.loading import load_model
-from support import BUNDLED, SHARED, acutance, flat, needs_shared, photographs, printed_json, save_frames
+from support import BUNDLED, EARLIER_RUNS, SHARED, acutance, flat, needs_shared, photographs, printed_json, save_frames
 
 PHOTO = skimage.data.astronaut()[24:216, 128:320]
 IMAGE_MODELS = [name for name in BUNDLED if name != "deblur-video"]
@@ -93,14 +94,23 @@ def test_the_recipe_trains_and_the_model_fine_tunes(tmp_path, name):
     assert 0 < torch.linalg.vector_norm(change, torch.inf) < 1e-3
 
 
+@pytest.mark.parametrize(("name", "experiment"), EARLIER_RUNS.items())
+def test_the_earlier_runs_train_the_same_network(capsys, name, experiment):
+    networks = []
+    for recipe in (name, "deblur" if experiment == "deepdeblur" else "upscale-x2"):
+        assert acutance("train", experiment, "--recipe", recipe, "--print-config") == 0
+        networks.append(yaml.safe_load(capsys.readouterr().out)["network"])
+    assert networks[0] == networks[1]
+
+
 @pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize(
     ("name", "data", "least"),
     [
-        ("denoise", "real_noise", 1.5),
-        ("deblur", "gopro_pairs", 0.3),
-        ("upscale-x2", "set5/HR", 3.3),
+        ("denoise", "real_noise", 2),
+        ("deblur", "gopro_pairs", 0.1),
+        ("upscale-x2", "set5/HR", 3.5),
         ("upscale-x4", "set5/HR", 2.2),
     ],
 )

@@ -78,7 +78,7 @@ def test_tensorboard_gets_phase_bits_psnr_by_position_and_images(whole):
     tags = EventAccumulator(str(whole / "tensorboard")).Reload().Tags()
     curves = {f"{side}/{name}" for side in ("train", "val") for name in ("bpp/motion", "bpp/residual", "psnr/frame_02")}
     assert {"phase", "train/skipped", *curves} <= set(tags["scalars"])
-    assert set(tags["images"]) == {"train/pictures", "val/pictures"}
+    assert set(tags["images"]) == {"train/pictures", "val/pictures", "3_images/validation"}
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from acutance.models.state_dicts import tensors_of
 from support import (
     ARCHITECTURES,
     BUNDLED,
+    EARLIER_RUNS,
     EXPERIMENTS,
     ROOT,
     SMALL,
@@ -26,7 +27,7 @@ from support import (
 PUBLISHED = [
     (path.parent.name, path.stem)
     for path in sorted((ROOT / "experiments/recipes").glob("*/*.yaml"))
-    if path.stem not in ("quick", "finetune", *BUNDLED) and path.parent.name in SMALL
+    if path.stem not in ("quick", "finetune", *BUNDLED, *EARLIER_RUNS) and path.parent.name in SMALL
 ]
 
 
