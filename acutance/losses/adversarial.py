@@ -59,7 +59,7 @@ class _SpectralConvolution(nn.Module):
     @torch.no_grad()
     def iterate(self) -> None:
         with torch.autocast(self.weight_u.device.type, enabled=False):
-            self.weight_v.copy_(F.normalize(self.weight_u @ self.weight_orig.flatten(1), dim=0))
+            self.weight_v.copy_(F.normalize(self.weight_orig.flatten(1).T.mv(self.weight_u), dim=0))
             self.weight_u.copy_(F.normalize(self.weight_orig.flatten(1) @ self.weight_v, dim=0))
 
     def forward(self, features: Tensor) -> Tensor:
