@@ -64,7 +64,7 @@ class _SpectralConvolution(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
-            weight = self.weight_orig / (self.weight_u @ self.weight_orig.flatten(1) @ self.weight_v)
+            weight = self.weight_orig / self.weight_orig.flatten(1).mv(self.weight_v).dot(self.weight_u)
         return F.conv2d(features, weight, stride=self._stride, padding=1)
 
 
