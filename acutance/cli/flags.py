@@ -1,32 +1,44 @@
 """The flags of every command but `train`."""
 
-import argparse
-import re
 from collections.abc import Callable
-from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple, get_args
 
 from acutance.cli.flag_checks import check_compare, check_evaluate, check_restore
+from acutance.cli.flag_values import (
+    amount,
+    cost_size,
+    fitted_size,
+    frame_rate,
+    frame_size,
+    gigabytes,
+    matrix_name,
+    metric_name,
+    output_path,
+    scale_factor,
+    seconds,
+    strength,
+    video_codec,
+    which_checkpoint,
+    whole_number,
+)
 from acutance.command_line import (
     Parser,
     add_compile_flag,
     add_device_flag,
     add_process_flags,
-    duration,
-    in_digits,
     positive,
     typed_path,
     user_path,
 )
-from acutance.media.raw_format import FRAME_SIZE, PixelFormat
-from acutance.recipes.base import Backbone, Metric, Protocol
+from acutance.media.raw_format import PixelFormat
+from acutance.recipes.base import Metric, Protocol
+from acutance.recipes.groups import Backbone
 from acutance.registry import from_each_system
 
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 IMAGE_FORMATS = ("png", "jpg", "bmp", "tif", "webp")
 _VIDEO_CODECS = ("h264", "hevc", "vp9", "av1", "prores", "ffv1")
-_LONGEST_SIDE, _LONGEST_RESULT = 16384, 65535
 _PIXEL_FORMATS = get_args(PixelFormat)
 
 
@@ -73,7 +85,7 @@ def _info(parser: Parser) -> None:
     parser.add_argument("path", metavar="PATH", type=user_path)
     _layout(parser)
     _own_network(parser)
-    parser.add_argument("--size", type=_cost_size, metavar="WxH", help="the input that MACs are counted for (1280x720)")
+    parser.add_argument("--size", type=cost_size, metavar="WxH", help="the input that MACs are counted for (1280x720)")
     parser.add_argument("--json", action="store_true", help="print plain values as JSON")
 
 
@@ -111,29 +123,29 @@ def _restore(parser: Parser) -> None:
     parser.checks.append(check_restore)
     add("--skip-existing", action="store_true", help="keep output that exists, and make only the rest")
     add("--compare", action="store_true", help="write the input and the result side by side")
-    add("--strength", type=_strength, default=1, help="the result's share, from 0 to 1. The rest is the input")
+    add("--strength", type=strength, default=1, help="the result's share, from 0 to 1. The rest is the input")
     final = parser.add_mutually_exclusive_group().add_argument
-    final("--scale", type=_scale, help="the final size over the input's, such as 1.5 (default: the model's)")
-    final("--fit", type=_fitted_size, metavar="WxH", help="make the result as large as fits in this, in its own shape")
-    add("--start", type=_time, metavar="TIME", help="where in a video to begin, such as 90, 1:30 or 1m30s")
-    add("--duration", type=_time, metavar="TIME", help="how much of it to restore")
+    final("--scale", type=scale_factor, help="the final size over the input's, such as 1.5 (default: the model's)")
+    final("--fit", type=fitted_size, metavar="WxH", help="make the result as large as fits in this, in its own shape")
+    add("--start", type=seconds, metavar="TIME", help="where in a video to begin, such as 90, 1:30 or 1m30s")
+    add("--duration", type=seconds, metavar="TIME", help="how much of it to restore")
     add("--stills", action="store_true", help="restore each image alone, even with a video model")
-    add("--codec", type=_video_codec, choices=_VIDEO_CODECS, help="(default: h264, hevc above 8 bits, vp9 in .webm)")
-    add("--crf", type=_whole, metavar="N", help="lower is better and larger (default: visually lossless)")
+    add("--codec", type=video_codec, choices=_VIDEO_CODECS, help="(default: h264, hevc above 8 bits, vp9 in .webm)")
+    add("--crf", type=whole_number, metavar="N", help="lower is better and larger (default: visually lossless)")
     add_process_flags(parser)
     add_compile_flag(parser)
     add_raw_format_flags(parser.add_argument_group("about the input").add_argument)
 
 
 def add_raw_format_flags(add: Callable[..., object]) -> None:
-    add("--size", type=_size, metavar="WxH", help="of raw YUV (default: from its name)")
+    add("--size", type=frame_size, metavar="WxH", help="of raw YUV (default: from its name)")
     add(
         "--fps",
         type=frame_rate,
         help="such as 30000/1001 (default: the video's own, or from a raw file's name, else 30)",
     )
     add("--pix-fmt", choices=_PIXEL_FORMATS, metavar="FORMAT", help="of raw YUV, such as yuv420p10le (yuv420p)")
-    add("--matrix", type=_matrix, choices=("bt601", "bt709"), help="(default: as tagged, else bt601)")
+    add("--matrix", type=matrix_name, choices=("bt601", "bt709"), help="(default: as tagged, else bt601)")
     add("--range", type=str.lower, choices=("limited", "full"), help="(default: as tagged, else limited)")
 
 
@@ -168,7 +180,7 @@ def _compare(parser: Parser) -> None:
     _layout(parser)
     _scores(parser, "y for networks that upscale, else rgb", "their scale under y, else 0", "the table")
     _scored_inputs(parser, levels="+")
-    add("--size", type=_cost_size, default=(256, 256), metavar="WxH", help="the input that costs are for (256x256)")
+    add("--size", type=cost_size, default=(256, 256), metavar="WxH", help="the input that costs are for (256x256)")
     add("--csv", type=user_path, metavar="FILE", help="also write the table as CSV")
     add("--latex", type=user_path, metavar="FILE", help="also write it as a LaTeX tabular")
     add("--crops", type=user_path, metavar="FILE.png", help="draw enlarged crops of each result, side by side")
@@ -188,8 +200,8 @@ def _scored_inputs(parser: Parser, levels: str | None = None) -> None:
     add("--limit", type=positive, metavar="N", help="score only this many videos or images")
     add("--blur-folder", choices=("blur_gamma", "blur"), default="blur_gamma", help="where a video has both")
     simulated = parser.add_mutually_exclusive_group().add_argument
-    simulated("--shake", type=partial(_amount, 100), help="blur sharp data: the camera's speed in pixels a frame")
-    simulated("--sigma", nargs=levels, type=partial(_amount, 255), help="add noise to sharp data, in levels of 255")
+    simulated("--shake", type=partial(amount, 100), help="blur sharp data: the camera's speed in pixels a frame")
+    simulated("--sigma", nargs=levels, type=partial(amount, 255), help="add noise to sharp data, in levels of 255")
     simulated("--degradation", metavar="STEPS", help="as in a recipe, such as '[blur, jpeg]', or MODULE:CLASS")
 
 
@@ -232,20 +244,27 @@ def _running(parser: Parser, precision: str) -> None:
     add("--self-ensemble", action="store_true", help="average over eight flips and turns, in eight times as long")
     add(
         "--memory",
-        type=_gigabytes,
+        type=gigabytes,
         metavar="GB",
         help="what the network may use, such as 4 or 500MB. It sets the tiles",
     )
-    add("--tile", type=_whole, metavar="N", help="the tiles' longest side, or 0 for none (default: by --memory)")
-    add("--overlap", type=_whole, metavar="N", help="pixels that two tiles share (default: 128, or a third of a tile)")
+    add("--tile", type=whole_number, metavar="N", help="the tiles' longest side, or 0 for none (default: by --memory)")
+    add(
+        "--overlap",
+        type=whole_number,
+        metavar="N",
+        help="pixels that two tiles share (default: 128, or a third of a tile)",
+    )
     add("--no-scene-cuts", dest="scene_cuts", action="store_false", help="carry a video model's state across cuts")
 
 
 def _scores(parser: Parser, protocol: str, crop: str, printed: str = "every image's scores") -> None:
     add = parser.add_argument
     add("--protocol", choices=get_args(Protocol), help=f"which pixels are compared (default: {protocol})")
-    add("--crop", type=_whole, metavar="N", help=f"pixels cut from each border (default: {crop})")
-    add("--metrics", nargs="+", type=_metric, choices=get_args(Metric), default=["psnr", "ssim"], help="(psnr ssim)")
+    add("--crop", type=whole_number, metavar="N", help=f"pixels cut from each border (default: {crop})")
+    add(
+        "--metrics", nargs="+", type=metric_name, choices=get_args(Metric), default=["psnr", "ssim"], help="(psnr ssim)"
+    )
     add("--lpips.backbone", dest="backbone", choices=get_args(Backbone), default="alex", help="(default: alex)")
     add(
         "--lpips.weights",
@@ -256,100 +275,3 @@ def _scores(parser: Parser, protocol: str, crop: str, printed: str = "every imag
     )
     add("--vgg-weights", type=typed_path, metavar="FILE", help="VGG16's, for DISTS and LPIPS (default: downloaded)")
     add("--json", action="store_true", help=f"print {printed} as JSON")
-
-
-def _video_codec(text: str) -> str:
-    """FFmpeg's names for the encoders will do too."""
-    name = text.lower().removeprefix("lib").replace(".", "")
-    known = {"x264": "h264", "x265": "hevc", "h265": "hevc", "vpx-vp9": "vp9", "svtav1": "av1", "prores_ks": "prores"}
-    return known.get(name, name)
-
-
-def _gigabytes(text: str) -> float:
-    if not (match := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]*)?|\.[0-9]+) ?(?:([gm])(i?)b?)?", text.lower())):
-        raise argparse.ArgumentTypeError(f"{text!r} is not an amount of memory, such as 4, 4GB or 500MB")
-    return float(match[1]) * (1024 if match[3] else 1000) ** (2 if match[2] == "m" else 3) / 1e9
-
-
-def _metric(text: str) -> str:
-    return text.lower().replace("_", "-")
-
-
-def output_path(text: str) -> str:
-    if not text:
-        raise argparse.ArgumentTypeError("the name is empty")
-    return typed_path(text)
-
-
-def _whole(text: str) -> int:
-    if not re.fullmatch(r"[0-9](_?[0-9]){0,12}", text := in_digits(text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
-    return int(text)
-
-
-def _size(text: str) -> tuple[int, int]:
-    """(height, width)"""
-    if not (match := FRAME_SIZE.fullmatch(text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a width and a height, such as 1920x1080")
-    return int(match[2]), int(match[1])
-
-
-def _cost_size(text: str) -> tuple[int, int]:
-    size = (int(text),) * 2 if re.fullmatch(r"[0-9]{1,6}", text) else _size(text)
-    if not 1 <= min(size) <= max(size) <= _LONGEST_SIDE:
-        raise argparse.ArgumentTypeError(f"each side of {text!r} must be from 1 to {_LONGEST_SIDE:,}")
-    return size[0], size[1]
-
-
-def _fitted_size(text: str) -> tuple[int, int]:
-    if max(size := _size(text)) > _LONGEST_RESULT:
-        raise argparse.ArgumentTypeError(f"each side of {text!r} must be at most {_LONGEST_RESULT:,}")
-    return size
-
-
-def _strength(text: str) -> float:
-    return _amount(100, text[:-1]) / 100 if text.endswith("%") else _amount(1, text)
-
-
-def _scale(text: str) -> float:
-    if (scale := _amount(16, text.lower().strip("x"))) < 0.01:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a factor between 0.01 and 16")
-    return scale
-
-
-def _time(text: str) -> Fraction:
-    """Seconds, as FFmpeg takes them, or with units."""
-    if match := re.fullmatch(r"(?:(?:([0-9]{1,4}):)?([0-9]{1,4}):)?([0-9]{1,7}(?:\.[0-9]{0,9})?|\.[0-9]{1,9})s?", text):
-        return 3600 * int(match[1] or 0) + 60 * int(match[2] or 0) + Fraction(match[3])
-    try:
-        return Fraction(duration(text)).limit_denominator(10**6)
-    except argparse.ArgumentTypeError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 90, 1:30, 0:01:30.5 or 1m30s") from None
-
-
-def _matrix(text: str) -> str:
-    return text.lower().replace(".", "")
-
-
-def which_checkpoint(text: str) -> str | int:
-    try:
-        return text if text in ("best", "last") else _whole(text)
-    except argparse.ArgumentTypeError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not best, last or a step") from None
-
-
-def frame_rate(text: str) -> Fraction:
-    numerator, _, denominator = text.partition("/")
-    try:
-        rate = float(numerator) / float(denominator or 1)
-    except (ValueError, ZeroDivisionError):
-        rate = 0
-    if not 0.01 <= rate <= 1000:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a frame rate between 0.01 and 1000")
-    return Fraction(rate).limit_denominator(1001)
-
-
-def _amount(most: int, text: str) -> float:
-    if not text.replace(".", "", 1).isdecimal() or float(text) > most:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number between 0 and {most}")
-    return float(text)

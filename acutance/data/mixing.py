@@ -12,7 +12,7 @@ from acutance.data.frames import Frames, ImageFrames
 from acutance.data.scene import Scene, Source
 from acutance.media.pixels import Pixels
 from acutance.problems import UNREADABLE, Problems
-from acutance.recipes.base import TrainingSet
+from acutance.recipes.groups import TrainingSet
 
 
 class DownscaledFrames(Frames):

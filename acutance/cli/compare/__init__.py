@@ -30,7 +30,7 @@ def compared(flags: Namespace) -> tuple[dict[str, Any], Table]:
     keep_freed_memory()
     files = files_of(flags)
     outputs = [path for path in (flags.csv, flags.latex, flags.crops) if path]
-    require_free(outputs, Inputs(files.values()), flags.overwrite)
+    require_free(outputs, Inputs(file.path for file in files.values()), flags.overwrite)
     of_systems = (compares(flags, files) for compares in system_hooks("compares"))
     comparison, table = next(filter(None, of_systems), None) or _restoring(flags, entrants_of(flags, files), outputs)
     for path, render in ((flags.csv, as_csv), (flags.latex, as_latex)):

@@ -21,6 +21,13 @@ _NOT_PASSED_ON = ("data", "sigma", "size")
 
 
 @dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    architecture: str | None
+    needs_import: bool
+
+
+@dataclass(frozen=True)
 class Entrant:
     name: str
     file: Path
@@ -50,25 +57,26 @@ class Column:
         return next(iter(self.scorings.values())).data.files
 
 
-def files_of(flags: Namespace) -> dict[str, Path]:
+def files_of(flags: Namespace) -> dict[str, ModelFile]:
     """Each model's, by its name in the table."""
     files = {}
     with Problems.raised_together(None) as problems:
-        for model in flags.models:
+        for model in dict.fromkeys(flags.models):
             with problems.attempt():
-                files[str(model)] = model_file(chosen_file(model, flags.checkpoint if model.is_dir() else None))
-                read_model(files[str(model)])
+                path = model_file(chosen_file(model, flags.checkpoint if model.is_dir() else None))
+                stored = read_model(path)
+                files[str(model)] = ModelFile(path, stored.architecture, needs_import=stored.kind is None)
     return files
 
 
-def entrants_of(flags: Namespace, files: Mapping[str, Path]) -> list[Entrant]:
+def entrants_of(flags: Namespace, files: Mapping[str, ModelFile]) -> list[Entrant]:
     entrants = []
     with Problems.raised_together(None) as problems:
         for name, file in files.items():
             with problems.attempt():
                 # --network is for those that need it, so that yours can stand beside others.
-                own = flags.network if flags.network and read_model(file).kind is None else None
-                entrants.append(Entrant(name, file, load_model(file, own)))
+                own = flags.network if file.needs_import else None
+                entrants.append(Entrant(name, file.path, load_model(file.path, own)))
     for trait in ("scale", "channels"):
         if len({getattr(entrant.network, trait) for entrant in entrants}) > 1:
             found = [f"{entrant.name} has {trait} {getattr(entrant.network, trait)}" for entrant in entrants]

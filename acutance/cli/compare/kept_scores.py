@@ -14,6 +14,7 @@ from acutance.console import say, say_once
 from acutance.errors import UserError
 from acutance.files import write_text
 from acutance.inference.evaluation import Report
+from acutance.media.claims import digest_of
 from acutance.models.download import cache_folder
 from acutance.registry import is_import_path
 from acutance.training.folder import read_record
@@ -75,7 +76,7 @@ def _file_for(column: Column, entrant: Entrant) -> Path | None:
         return None
     scoring = column.scorings[entrant.name]
     flags, scorer = scoring.flags, scoring.scorer
-    weights = [_digest(Path(file)) for file in (entrant.file, flags.backbone_weights, flags.vgg_weights) if file]
+    weights = [digest_of([Path(file)]) for file in (entrant.file, flags.backbone_weights, flags.vgg_weights) if file]
     conditions = [acutance.__version__, weights, column.digests[entrant.network.window], scoring.about["precision"]]
     conditions += [scorer.protocol, scorer.crop, *(getattr(flags, name) for name in _SHAPE_THE_SCORES)]
     return _file_named_by(conditions)
@@ -83,8 +84,3 @@ def _file_for(column: Column, entrant: Entrant) -> Path | None:
 
 def _file_named_by(conditions: list[Any]) -> Path:
     return cache_folder() / "scores" / f"{hashlib.sha256(json.dumps(conditions).encode()).hexdigest()}.json"
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -13,7 +13,8 @@ from acutance.data.mixing import as_part_of_a_mix
 from acutance.data.scene import Scene, summarise
 from acutance.data.survey import Survey
 from acutance.errors import UserError
-from acutance.recipes.base import Recipe, TrainingSet
+from acutance.recipes.base import Recipe
+from acutance.recipes.groups import TrainingSet
 from acutance.recipes.patches import ImageRecipe
 
 Finder = Callable[..., DataSet]

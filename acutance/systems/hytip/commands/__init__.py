@@ -6,14 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from acutance.cli.flag_values import frame_rate, output_path, which_checkpoint
 from acutance.cli.flags import (
     IMAGE_FORMATS,
     PRECISIONS,
     Command,
     add_raw_format_flags,
-    frame_rate,
-    output_path,
-    which_checkpoint,
 )
 from acutance.command_line import Parser, add_device_flag, positive, user_path
 
@@ -38,7 +36,7 @@ def add_compare_flags(parser: Parser) -> None:
     codec("--curves", type=user_path, metavar="FILE", help="draw the curves, as .png, .pdf or .svg")
 
 
-def compares(flags: Namespace, files: Mapping[str, Path]) -> Any:
+def compares(flags: Namespace, files: Mapping[str, Any]) -> Any:
     """The comparison as plain values and as a table, if the models in `files` are codecs."""
     from acutance.systems.hytip.commands.compare import compare_if_codecs
 

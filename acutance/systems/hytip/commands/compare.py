@@ -13,7 +13,7 @@ from typing import Any
 
 import av
 
-from acutance.cli.compare.contest import short_names
+from acutance.cli.compare.contest import ModelFile, short_names
 from acutance.cli.compare.kept_scores import kept_figures
 from acutance.cli.compare.tables import Figures, Table
 from acutance.console import Progress, counted, say_some
@@ -27,7 +27,6 @@ from acutance.media.output_files import Inputs, require_free
 from acutance.media.raw_format import NOTHING_STATED
 from acutance.models.cost import count_parameters
 from acutance.models.files import step_of
-from acutance.models.loading import read_model
 from acutance.problems import Problems
 from acutance.systems.hytip.codec.container import require_codable
 from acutance.systems.hytip.codec.stream import fingerprint
@@ -53,8 +52,8 @@ class _Conditions:
     anchor: str
 
 
-def compare_if_codecs(flags: Namespace, files: Mapping[str, Path]) -> tuple[dict[str, Any], Table] | None:
-    others = [name for name, file in files.items() if read_model(file).architecture != HyTIP.architecture]
+def compare_if_codecs(flags: Namespace, files: Mapping[str, ModelFile]) -> tuple[dict[str, Any], Table] | None:
+    others = [name for name, file in files.items() if file.architecture != HyTIP.architecture]
     if len(others) == len(files):
         if given := first_given("compare", flags, _CODEC_FLAGS):
             raise UserError(f"{given} is for codecs, and these models restore. Leave it out.")
@@ -62,16 +61,16 @@ def compare_if_codecs(flags: Namespace, files: Mapping[str, Path]) -> tuple[dict
     if others:
         raise UserError(f"Codecs do not share a table with these. Compare each kind by itself:{listed(others)}")
     conditions = _conditions(flags, files)
-    codecs = {name: load_codec(file).to(choose_device(flags.device)) for name, file in files.items()}
+    codecs = {name: load_codec(file.path).to(choose_device(flags.device)) for name, file in files.items()}
     scenes = _checked_scenes(flags, conditions.frames)
     sources = [Path(scene.target.file_of(index)) for scene in scenes.values() for index in scene.span]
     outputs = [path for path in (flags.csv, flags.latex, flags.curves) if path]
-    require_free(outputs, Inputs([*files.values(), *sources]), flags.overwrite)
+    require_free(outputs, Inputs([*(file.path for file in files.values()), *sources]), flags.overwrite)
 
     videos = [_measure(name, scene, codecs, conditions, flags) for name, scene in scenes.items()]
     percents = {name: [video["bd_rate"][name]["percent"] for video in videos] for name in (*_STANDARDS, *codecs)}
     models = [
-        {"name": name, "step": step_of(files[name]), "precision": "fp32"}
+        {"name": name, "step": step_of(files[name].path), "precision": "fp32"}
         | {"parameters": count_parameters(codec), "macs": codec.coding_macs()}
         for name, codec in codecs.items()
     ]
@@ -84,7 +83,7 @@ def compare_if_codecs(flags: Namespace, files: Mapping[str, Path]) -> tuple[dict
     return comparison, _table(comparison)
 
 
-def _conditions(flags: Namespace, files: Mapping[str, Path]) -> _Conditions:
+def _conditions(flags: Namespace, files: Mapping[str, ModelFile]) -> _Conditions:
     if given := first_given("compare", flags, (*_RESTORATION_FLAGS, *_RUNNING_FLAGS)):
         raise UserError(f"{given} is for models that restore, and these are codecs. Leave it out.")
     if taken := files.keys() & _STANDARDS:

@@ -25,7 +25,7 @@ from acutance.inference.evaluation import mean_of
 from acutance.media.image_writer import write_image
 from acutance.media.pixels import Pixels
 from acutance.media.raw_format import RawFormat
-from acutance.metrics.scorer import Scorer, describe_protocol
+from acutance.metrics.scorer import Scorer, describe_protocol, digits_of
 from acutance.models.checkpoint_folder import chosen_file
 from acutance.models.files import model_file, step_of
 from acutance.systems.hytip.codec.container import require_codable
@@ -59,23 +59,28 @@ class _Plan:
 
 
 def evaluate_if_codec(flags: Namespace, network: object) -> bool:
-    if isinstance(network, HyTIP):
-        plan, older = _planned(flags)
-        with saving(flags, older):
-            launch(_print_scores, plan, network, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
-    elif given := first_given("evaluate", flags, _CODEC_FLAGS):
-        raise UserError(f"{given} is for a codec, and {flags.model} is a model that restores. Leave it out.")
-    return isinstance(network, HyTIP)
+    if not isinstance(network, HyTIP):
+        _refuse_codec_flags(flags)
+        return False
+    plan, older = _planned(flags)
+    with saving(flags, older):
+        launch(_print_scores, plan, network, nproc=flags.nproc, device=flags.device, timeout=flags.timeout)
+    return True
 
 
 def values_if_codec(flags: Namespace, network: object) -> dict[str, Any] | None:
     """What `--json` prints, made in this process."""
     if not isinstance(network, HyTIP):
-        evaluate_if_codec(flags, network)
+        _refuse_codec_flags(flags)
         return None
     plan, older = _planned(flags)
     with saving(flags, older):
         return _values(plan, network, _score(plan, network))
+
+
+def _refuse_codec_flags(flags: Namespace) -> None:
+    if given := first_given("evaluate", flags, _CODEC_FLAGS):
+        raise UserError(f"{given} is for a codec, and {flags.model} is a model that restores. Leave it out.")
 
 
 def _planned(flags: Namespace) -> tuple[_Plan, list[Path]]:
@@ -174,6 +179,6 @@ def _table(plan: _Plan, quality: int, videos: Sequence[ScoredVideo]) -> list[str
         " " * width + "".join(f"{_TITLES.get(name, name.upper()):>10}" for name in ("frames", *names)),
     ]
     for label, count, figures in rows:
-        cells = (f"{figures[name]:.{2 if name == 'psnr' else 4}f}" if name in figures else "-" for name in names)
+        cells = (f"{figures[name]:.{digits_of(name)}f}" if name in figures else "-" for name in names)
         lines.append(f"{label:{width}}{count:10,}{''.join(f'{cell:>10}' for cell in cells)}")
     return lines
