@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from acutance.data.degradations import as_bytes
 from acutance.data.simulator.flat import mirrored_crop
 from acutance.media.pixels import ImageArray, Pixels
 
@@ -69,11 +70,18 @@ def choose_crop(image: Pixels, side: int, rng: np.random.Generator, tries: int =
 
 
 def vary_scene(
-    frames: Sequence[Pixels], top: int, left: int, side: int, rng: np.random.Generator, magnify: float = 0
+    frames: Sequence[Pixels],
+    top: int,
+    left: int,
+    side: int,
+    rng: np.random.Generator,
+    magnify: float = 0,
+    natural_colours: bool = False,
 ) -> list[Pixels]:
     """A crop and its surround, at times seen from further away, with each colour's contrast changed or inverted.
 
-    With the chance `magnify`, it is seen from up to three times as near.
+    With the chance `magnify`, it is seen from up to three times as near. With `natural_colours`, detail stays nearly
+    the same in all channels, as in a camera's photographs: they share one contrast, and chroma is softened.
     """
     size = side + 2 * SURROUND
     # Shrunk images are crisper than any camera's, and a network that saw only those would sharpen sharp frames.
@@ -81,10 +89,20 @@ def vary_scene(
     if magnify and rng.random() < magnify:
         seen = round(size / rng.uniform(1, 3))
     method = cv2.INTER_CUBIC if seen < size else cv2.INTER_AREA
-    gains = rng.uniform(0.8, 1.6, 3) * rng.choice([-1, 1])
+    gains = np.full(3, rng.uniform(0.8, 1.3)) if natural_colours else rng.uniform(0.8, 1.6, 3) * rng.choice([-1, 1])
     levels = np.rint((np.arange(256)[:, None, None] - 127.5) * gains + 127.5).clip(0, 255).astype(np.uint8)
     spare = (seen - side) // 2
     crops = (mirrored_crop(frame, left - spare, top - spare, seen, seen) for frame in frames)
-    return [
+    views = [
         np.asarray(cv2.LUT(cv2.resize(crop, (size, size), interpolation=method), levels), np.uint8) for crop in crops
     ]
+    if not natural_colours:
+        return views
+    sigma = rng.uniform(0.1, 1.5)
+    return [_with_soft_chroma(view, sigma) for view in views]
+
+
+def _with_soft_chroma(image: Pixels, sigma: float) -> Pixels:
+    levels = image.astype(np.float32)
+    luma = cv2.cvtColor(levels, cv2.COLOR_RGB2GRAY)[..., None]
+    return as_bytes(luma + cv2.GaussianBlur(levels - luma, (0, 0), sigma))

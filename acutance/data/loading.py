@@ -83,6 +83,7 @@ def load_images(
         transforms=transforms,
         vary=recipe.augment,
         magnify=recipe.magnify,
+        natural_colours=recipe.natural_colours,
         cache_bytes=survey.cache_bytes,
         phase=largest.phase,
         **shape,

@@ -35,6 +35,7 @@ class PatchDataset:
         transforms: applied in order to each pair of patches.
         vary: for a short run on little data: crops with detail, and a random scale and contrast before degrading.
         magnify: with `vary`, the share of crops that are magnified.
+        natural_colours: with `vary`, keep detail nearly the same in all channels.
         phase: the one that has this patch, for messages.
         survey: takes the problems, which are otherwise raised.
 
@@ -53,6 +54,7 @@ class PatchDataset:
         transforms: Sequence[Transform] = (flip_and_turn,),
         vary: bool = False,
         magnify: float = 0,
+        natural_colours: bool = False,
         cache_bytes: int = 0,
         phase: str = "",
         survey: Survey | None = None,
@@ -62,7 +64,7 @@ class PatchDataset:
             check_patch((scene.target for scene in self._images), patch, problems, scale, phase)
         self.sample_weights = sample_weights(self._images, [1] * len(self._images))
         self._degradation, self._patch, self._scale, self._channels = degradation, patch, scale, channels
-        self._transforms, self._vary, self._magnify = transforms, vary, magnify
+        self._transforms, self._vary, self._variation = transforms, vary, (magnify, natural_colours)
         self.cache = FrameCache(cache_bytes)
 
     def with_patch(self, patch: int) -> Self:
@@ -105,7 +107,7 @@ class PatchDataset:
             pair = box.of(degraded, scale), box.of(target)
             return (to_grey(pair[0]), to_grey(pair[1])) if self._channels == 1 else pair
         if self._vary:
-            (target,), top, left = vary_scene([target], top, left, side, rng, self._magnify), SURROUND, SURROUND
+            (target,), top, left = vary_scene([target], top, left, side, rng, *self._variation), SURROUND, SURROUND
         box = Box(left, top, side, side)
         if self._channels == 1:
             around = Box(left - SURROUND, top - SURROUND, side + 2 * SURROUND, side + 2 * SURROUND)

@@ -170,6 +170,8 @@ class ImageRecipe(PatchRecipe):
     """weights by name, in place of the experiment's pixel loss, as YAML: '{l1: 1, perceptual: 1, gan: 0.1}'"""
     magnify: float = Field(default=0, ge=0, le=1)
     """with augment, the share of ground-truth crops that are magnified up to 3 times, to be as soft as a camera's"""
+    natural_colours: bool = False
+    """with augment, channels share one contrast and chroma is softened, as in a camera's photographs"""
     discriminator: Discriminator = Discriminator()
     phases: tuple[Phase, ...] = ()
     """stages in order, as YAML: '[{length: 500, patch: 64, batch: 8}, ...]'; the last goes on to the end"""
@@ -196,9 +198,10 @@ class ImageRecipe(PatchRecipe):
         return super().loss_weights() | replaced | {name.rpartition(":")[2]: w for name, w in self.losses.items()}
 
     @model_validator(mode="after")
-    def _magnifies_with_augment(self) -> Self:
-        if self.magnify and not self.augment:
-            raise ValueError("magnify is a part of augment. Set augment to true, or magnify to 0")
+    def _varies_with_augment(self) -> Self:
+        for key, off in (("magnify", "0"), ("natural_colours", "false")):
+            if getattr(self, key) and not self.augment:
+                raise ValueError(f"{key} is a part of augment. Set augment to true, or {key} to {off}")
         return self
 
     @field_validator("losses")

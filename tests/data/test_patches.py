@@ -85,6 +85,20 @@ def test_magnified_crops_are_softer():
     assert roughness(1) < 0.6 * roughness(0)
 
 
+def test_natural_colours_keep_grey_grey_and_soften_only_chroma():
+    speckles = np.random.default_rng(0).integers(90, 160, (200, 200, 3), np.uint8)
+
+    def varied(image, seed, natural):
+        return vary_scene([image], 60, 60, 24, np.random.default_rng(seed), 0, natural)[0].astype(float)
+
+    def chroma_over_luma(natural):
+        crops = np.array([varied(speckles, seed, natural) for seed in range(10)])
+        return np.diff(crops[..., 0] - crops[..., 2]).std() / np.diff(crops @ [0.299, 0.587, 0.114]).std()
+
+    assert chroma_over_luma(True) < 0.6 * chroma_over_luma(False)
+    assert not np.ptp(varied(speckles[..., [0, 0, 0]], 0, True), axis=2).any()
+
+
 def test_all_eight_symmetries_and_six_colour_orders_occur():
     rng, square = np.random.default_rng(0), IMAGE[:5, :5]
     for transform, count in ((flip_and_turn, 8), (shuffle_colours, 6)):
