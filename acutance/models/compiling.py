@@ -33,6 +33,7 @@ def compile_blocks(network: nn.Module, *, required: bool) -> bool:
     """For inputs of any size, at their first call. Without a working compiler, it is an error only if `required`."""
     import torch._dynamo  # slow to import
     import torch._functorch.config
+    import torch._inductor.config
 
     if problem := _compiler_problem(device_of(network)):
         if required:
@@ -44,6 +45,8 @@ def compile_blocks(network: nn.Module, *, required: bool) -> bool:
     torch._functorch.config.donated_buffer = False
     # Backward passes run outside autocast. torch assumes otherwise, and would halve the precision of fp32 regions.
     torch._functorch.config.backward_pass_autocast = "off"
+    # Our networks choose their own layouts. Choosing again fails on a 1x1 convolution of any size, on one thread.
+    torch._inductor.config.layout_optimization = False
     for block in network.compiled_parts() if isinstance(network, Network) else []:
         block.compile(dynamic=True)
     return True
