@@ -20,8 +20,9 @@ def load_data(recipe: deepdeblur.DeepDeblurRecipe, survey: data.Survey) -> data.
 def train(run: training.Run[deepdeblur.DeepDeblurRecipe]) -> None:
     """Runs on every process."""
     recipe = run.recipe
-    network = run.build_network(deepdeblur.SRN if recipe.network.architecture == "srn" else deepdeblur.MSResNet)
-    loss = {"l1": losses.l1, "mse": losses.mse, "rmse": losses.rmse}[recipe.loss]
+    kinds = {"msresnet": deepdeblur.MSResNet, "srn": deepdeblur.SRN, "gated-srn": deepdeblur.GatedSRN}
+    network = run.build_network(kinds[recipe.network.architecture])
+    loss = {"l1": losses.l1, "mse": losses.mse, "rmse": losses.rmse, "log-mse": losses.log_mse}[recipe.loss]
     if recipe.import_path:  # --network has put another in its place, with one scale
         task: engine.Task = training.ImageRestoration(network, {recipe.loss: loss, **run.losses})
     else:

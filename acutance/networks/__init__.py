@@ -7,11 +7,11 @@ from acutance.lazy import lazy_imports
 if TYPE_CHECKING:
     from acutance.models.network import ImageNetwork, RestorationNetwork
     from acutance.systems.d2csr import D2CSR
-    from acutance.systems.deepdeblur import SRN, MSResNet
+    from acutance.systems.deepdeblur import SRN, GatedSRN, MSResNet
     from acutance.systems.hytip import HyTIP
     from acutance.systems.restormer import Restormer
     from acutance.systems.vdblr import MTU
 else:
     __getattr__, __dir__ = lazy_imports(__name__)
 
-__all__ = ["D2CSR", "MTU", "SRN", "HyTIP", "ImageNetwork", "MSResNet", "RestorationNetwork", "Restormer"]
+__all__ = ["D2CSR", "MTU", "SRN", "GatedSRN", "HyTIP", "ImageNetwork", "MSResNet", "RestorationNetwork", "Restormer"]

@@ -34,6 +34,7 @@ CONFIGS = {
     "restormer": {"width": 4, "blocks": (1, 1, 1, 1), "refinement": 0},
     "msresnet": {"width": 4, "blocks": 1},
     "srn": {"width": 4, "blocks": 1},
+    "gated-srn": {"width": 4},
     "d2csr": {"scale": 3, "width": 4, "blocks": 1, "reduction": 2, "blend_width": 4},
 }
 # Restormer reflects 5x5, and has too little to reflect in 4x21.

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+import scipy.ndimage
 import torch
 from skimage.transform import pyramid_gaussian
 
 from acutance.models.cost import count_macs, count_parameters
 from acutance.models.loading import load_model
 from acutance.networks import D2CSR, SRN, MSResNet, Restormer
+from acutance.systems.deepdeblur.network.spectrum import local_power
 from support import SHARED, needs_shared
 
 
@@ -101,3 +103,13 @@ def test_bf16_gradients_are_sound_on_the_smallest_patches(kind, cells):
             loss = sum(result.square().mean() for result in network.restore_scales(images))
         gradients.append(torch.cat([part.flatten() for part in torch.autograd.grad(loss, list(network.parameters()))]))
     assert (gradients[1] - gradients[0]).norm() < 0.1 * gradients[0].norm()
+
+
+def test_the_local_spectrum_is_numpys_of_a_tapered_window():
+    image = torch.rand(1, 3, 64, 80, dtype=torch.float64)
+    window = -scipy.ndimage.laplace(255 * image[0].mean(0).numpy())[12:44, 28:60]
+    taper = np.sin(np.pi * (np.arange(32) + 0.5) / 32) ** 1.4
+    power = np.abs(np.fft.rfft2(window * np.outer(taper, taper) / (taper @ taper))) ** 2
+    response = 4 * np.sin(np.pi * np.fft.fftfreq(32)) ** 2
+    expected = power / (response[:, None] + response[:17] + 0.1)
+    np.testing.assert_allclose(local_power(image)[0, :, 3, 5].view(17, 32).T, expected, rtol=1e-6)

@@ -10,8 +10,8 @@ from acutance.recipes.shake import Shake
 
 
 class Network(NetworkSettings):
-    architecture: Literal["msresnet", "srn"] = "msresnet"
-    """a residual network a scale, or one recurrent over scales"""
+    architecture: Literal["msresnet", "srn", "gated-srn"] = "msresnet"
+    """a residual network a scale, one recurrent over scales, or our small relative of that"""
     width: int = Field(default=64, ge=3, le=1024)
     """channels, at full size unless tapered"""
     blocks: int = Field(default=19, ge=0, le=64)
@@ -31,7 +31,7 @@ class Network(NetworkSettings):
         return value
 
     def sizes(self) -> dict[str, Any]:
-        unused = ("architecture", "pixel_range", "tapered") if self.architecture == "srn" else ("architecture",)
+        unused = ("architecture", "pixel_range", "tapered") if self.architecture != "msresnet" else ("architecture",)
         return {key: value for key, value in super().sizes().items() if key not in unused}
 
 
@@ -39,13 +39,13 @@ class DeepDeblurRecipe(ImageRecipe):
     """Train a coarse-to-fine deblurrer of single images."""
 
     experiment = "deepdeblur"
-    ARCHITECTURES = ("msresnet", "srn")
+    ARCHITECTURES = ("msresnet", "srn", "gated-srn")
     ASSUMED = ("network.pixel_range",)
     PIXEL_TERMS = ("l1", "mse", "scale0")
     EXAMPLE = "blurred.png restored.png"
 
     network: Network = Network()
-    loss: Literal["l1", "mse", "rmse"] = "l1"
+    loss: Literal["l1", "mse", "rmse", "log-mse"] = "l1"
     """summed over the scales"""
     saturation: float = Field(default=0.5, ge=0, le=1)
     """saturation is scaled by a factor within this of 1"""
@@ -55,4 +55,4 @@ class DeepDeblurRecipe(ImageRecipe):
 
     @property
     def multiple(self) -> int:
-        return 2 ** (self.network.scales - 1) * (4 if self.network.architecture == "srn" else 1)
+        return 2 ** (self.network.scales - 1) * {"msresnet": 1, "srn": 4, "gated-srn": 8}[self.network.architecture]

@@ -1,0 +1,155 @@
+"""A small relative of SRN, of our own, which learns far more from a short run."""
+
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from acutance.models.network import RepeatedBlock, at_least_fp32, channels_last, require_sizes
+from acutance.systems.deepdeblur.network.multiscale import MultiScaleNetwork
+from acutance.systems.deepdeblur.network.spectrum import CELL, FREQUENCIES, local_power
+
+# Detail and corrections are faint, and these bring them near the size that an optimiser's steps suit.
+_INPUT_GAIN, _OUTPUT_GAIN = 8, 16
+
+
+class GatedSRN(MultiScaleNetwork):
+    """One encoder-decoder, run at each scale, whose filters are switched by an estimate of the blur.
+
+    To deblur is to find the blur, and to apply the filter that undoes it. That is a product, which layers of ReLUs
+    take long to learn. Here a coarse map, the *blur code*, starts from the local power spectrum. Each residual block
+    adds what its own filters see, and multiplies their responses by gates that the code gives. The code passes from
+    scale to scale, in place of SRN's LSTM.
+
+    The encoder works at a half, a quarter and an eighth of the size, with one, two and three times `width` channels.
+    """
+
+    architecture = "gated-srn"
+
+    def __init__(self, width: int = 32, blocks: int = 1, scales: int = 2) -> None:
+        super().__init__()
+        require_sizes(width=(width, 1, 1024), blocks=(blocks, 0, 64), scales=(scales, 1, 6))
+        self._sizes = {"width": width, "blocks": blocks, "scales": scales}
+        self.multiple = CELL * 2 ** (scales - 1)
+        widths = (width, 2 * width, 3 * width)
+
+        def stage(level: int, count: int) -> nn.ModuleList:
+            return nn.ModuleList(_GatedBlock(widths[level], width, CELL >> level + 1) for _ in range(count))
+
+        self.read_spectrum = _SpectrumReader(width)
+        self.embed = nn.Conv2d(6, width, 6, 2, bias=False)
+        self.encoders = nn.ModuleList((stage(0, blocks), stage(1, blocks), stage(2, 2 * blocks)))
+        self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2, bias=False) for fine, coarse in pairwise(widths))
+        self.up = nn.ModuleList(nn.Conv2d(coarse, 4 * fine, 1, bias=False) for fine, coarse in pairwise(widths))
+        self.decoders = nn.ModuleList((stage(0, blocks), stage(1, blocks)))
+        self.head = nn.Conv2d(width, 12, 3, padding=1, bias=False)
+        self.carry = nn.Conv2d(width, width, 1)
+        for weight in (self.embed.weight, *self.down.parameters()):
+            nn.init.kaiming_normal_(weight, nonlinearity="linear")
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return dict(self._sizes)
+
+    def pyramid(self, pictures: Tensor) -> list[Tensor]:
+        return [pictures, *(F.avg_pool2d(pictures, 2**level) for level in range(1, self._sizes["scales"]))]
+
+    @torch.no_grad()
+    def start_as_identity(self) -> None:
+        self.head.weight.zero_()
+
+    def _coarse_to_fine(self, images: Tensor) -> list[Tensor]:
+        results: list[Tensor] = []
+        pyramid = self.pyramid(images)
+        correction, carried = torch.zeros_like(pyramid[-1]), None
+        for blurred in reversed(pyramid):
+            code = self.read_spectrum(blurred)
+            if carried is not None:
+                correction, code = _enlarged(correction, 2), code + _enlarged(self.carry(_normalised(carried)), 2)
+            more, carried = self._correct(torch.cat((blurred, 2 * correction), dim=1), code)
+            correction = correction + more
+            results.insert(0, blurred + correction)
+        return results
+
+    def _correct(self, images: Tensor, code: Tensor) -> tuple[Tensor, Tensor]:
+        # Filters that ignore brightness leave flat areas as they are.
+        filters = self.embed.weight - self.embed.weight.mean((2, 3), keepdim=True)
+        padded = F.pad(_INPUT_GAIN * (images - 0.5), (2, 2, 2, 2), mode="replicate")
+        with torch.autocast(images.device.type, enabled=False):
+            features = F.conv2d(channels_last(padded), filters, stride=2)
+        skips = []
+        for level in (0, 1):
+            features, code = _through(self.encoders[level], features, code)
+            skips.append(features)
+            features = self.down[level](features)
+        features, code = _through(self.encoders[2], features, code)
+        for level in (1, 0):
+            features = skips.pop() + channels_last(F.pixel_shuffle(self.up[level](features), 2))
+            features, code = _through(self.decoders[level], features, code)
+        return at_least_fp32(F.pixel_shuffle(self.head(features), 2).contiguous()) / _OUTPUT_GAIN, code
+
+
+class _SpectrumReader(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(FREQUENCIES, 2 * width, 1)
+        self.second = nn.Conv2d(2 * width, 2 * width, 1)
+        self.third = nn.Conv2d(2 * width, width, 1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self.first(_log_shape(channels_last(local_power(images)), floor=0.3, kept=0.2) / 2)
+        features = features + self.second(F.gelu(features))
+        return self.third(_mean_around(F.gelu(features), 5))
+
+
+class _GatedBlock(RepeatedBlock):
+    """`cell` is how many of its pixels lie along one of the code's."""
+
+    def __init__(self, width: int, code_width: int, cell: int) -> None:
+        super().__init__()
+        self._cell = cell
+        self.first = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        # It starts linear, as a deconvolution is.
+        self.rectify = nn.PReLU(width, init=1)
+        self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        self.read_energy = nn.Conv2d(width, code_width, 1)
+        self.spread_code = nn.Conv2d(code_width, code_width, 3, padding=1)
+        self.gates = nn.Conv2d(code_width, width, 1)
+        nn.init.kaiming_normal_(self.first.weight, nonlinearity="linear")
+        self.second.weight.detach().mul_(0.5)
+
+    def forward(self, features: Tensor, code: Tensor) -> tuple[Tensor, Tensor]:
+        responses = self.first(features)
+        # Squares overflow fp16.
+        full = responses.float() if responses.dtype == torch.float16 else responses
+        energy = F.avg_pool2d(full * full, self._cell) if self._cell > 1 else full * full
+        code = code + self.read_energy(_log_shape(at_least_fp32(energy), floor=1e-3, kept=0.1))
+        code = code + self.spread_code(F.gelu(_mean_around(code, 3)))
+        gates = _enlarged(self.gates(_normalised(code)) + 0.5, self._cell)
+        return features + self.second(self.rectify(responses) * gates), code
+
+
+def _through(blocks: Any, features: Tensor, code: Tensor) -> tuple[Tensor, Tensor]:
+    for block in blocks:
+        features, code = block(features, code)
+    return features, code
+
+
+def _log_shape(power: Tensor, floor: float, kept: float) -> Tensor:
+    """Blur shows in the ratios between channels. Of their common level, the scene's contrast, a share is `kept`."""
+    logarithms = (_mean_around(power, 3) + floor).log()
+    return logarithms - (1 - kept) * logarithms.mean(1, keepdim=True)
+
+
+def _mean_around(maps: Tensor, side: int) -> Tensor:
+    return F.avg_pool2d(maps, side, stride=1, padding=side // 2, count_include_pad=False)
+
+
+def _normalised(maps: Tensor) -> Tensor:
+    return F.layer_norm(maps.permute(0, 2, 3, 1), [int(maps.shape[1])], eps=1e-3).permute(0, 3, 1, 2)
+
+
+def _enlarged(maps: Tensor, factor: int) -> Tensor:
+    return F.interpolate(channels_last(maps), scale_factor=factor, mode="bilinear") if factor > 1 else maps

@@ -1,0 +1,40 @@
+"""The power spectrum around each place of an image, in which a streak's direction and length are plain to see."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+CELL = 8
+"""The distance between windows, in pixels."""
+_WINDOW = 32
+_COLUMNS = _WINDOW // 2 + 1
+FREQUENCIES = _COLUMNS * _WINDOW
+
+
+@torch.no_grad()
+def local_power(images: Tensor) -> Tensor:
+    """(batch, FREQUENCIES, height / CELL, width / CELL), of the brightness in levels of 255.
+
+    A photograph's power falls with the square of the frequency, and that is taken out. The transform is written as
+    two convolutions, since an FFT over windows cannot be exported for images of any size.
+    """
+    steps = torch.arange(_WINDOW, device=images.device, dtype=images.dtype)
+    taper = (math.pi * (steps + 0.5) / _WINDOW).sin() ** 1.4
+    angles = 2 * math.pi / _WINDOW * steps[:, None] * steps
+    cos, sin = (wave * taper / taper.square().sum().sqrt() for wave in (angles.cos(), angles.sin()))
+    along_rows = torch.stack((cos[:_COLUMNS], sin[:_COLUMNS]), dim=1).view(-1, 1, 1, _WINDOW)
+    # A complex product, from the real and imaginary parts of one column of frequencies to both again.
+    along_columns = torch.cat((torch.stack((cos, -sin), dim=1), torch.stack((sin, cos), dim=1)))[..., None]
+    response = 2 - 2 * angles[1].cos()
+    flattening = 1 / (response[:_COLUMNS, None] + response + 0.1).view(-1, 1, 1)
+
+    with torch.autocast(images.device.type, enabled=False):
+        grey = 255 * images.mean(1, keepdim=True)
+        # Without its low frequencies, which would leak into all others.
+        laplacian = 4 * grey[..., 1:-1, 1:-1] - grey[..., :-2, 1:-1] - grey[..., 2:, 1:-1]
+        laplacian = laplacian - grey[..., 1:-1, :-2] - grey[..., 1:-1, 2:]
+        rows = F.conv2d(F.pad(laplacian, ((_WINDOW - CELL) // 2 + 1,) * 4), along_rows, stride=(1, CELL))
+        waves = F.conv2d(rows.unflatten(1, (_COLUMNS, 2)).flatten(0, 1), along_columns, stride=(CELL, 1)).square_()
+    return (waves[:, :_WINDOW] + waves[:, _WINDOW:]).unflatten(0, (-1, _COLUMNS)).flatten(1, 2) * flattening
