@@ -99,13 +99,15 @@ def duration(text: str) -> float:
 
 
 def device_name(text: str) -> str:
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,2})?", text):
-        raise UserError(f"--device is {text!r}, but must be auto, cpu, cuda or cuda:N.")
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:[0-9]{1,2})?", text):
+        raise UserError(f"--device is {text!r}, but must be auto, cpu, cuda, cuda:N or mps.")
     return text
 
 
 def add_device_flag(parser: Parser) -> None:
-    parser.add_argument("--device", type=device_name, default="auto", help="auto, cpu, cuda or cuda:N")
+    parser.add_argument(
+        "--device", type=device_name, default="auto", help="auto, cpu, cuda, cuda:N, or mps (never run)"
+    )
 
 
 def add_compile_flag(parser: Parser) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,6 +24,28 @@ def to_device(batch: Any, device: torch.device) -> Any:
         moved = [to_device(value, device) for value in batch]
         return batch._make(moved) if hasattr(batch, "_make") else type(batch)(moved)
     return batch
+
+
+class _Bytes(NamedTuple):
+    levels: Tensor
+
+
+def packed(batch: Any) -> Any:
+    """A list's float images as bytes, where that loses nothing. They then take a quarter of the time to travel."""
+
+    def pack(part: Any) -> Any:
+        if not (isinstance(part, Tensor) and part.dtype == torch.float32 and part.ndim >= 4):
+            return part
+        levels = (255 * part).round_().clamp_(0, 255).to(torch.uint8)
+        return _Bytes(levels) if torch.equal(levels / 255, part) else part
+
+    return [pack(part) for part in batch] if isinstance(batch, list) else batch
+
+
+def unpacked(batch: Any) -> Any:
+    if not isinstance(batch, list):
+        return batch
+    return [part.levels / 255 if isinstance(part, _Bytes) else part for part in batch]
 
 
 def prefetch(batches: Iterator[Any], device: torch.device) -> Iterator[Any]:

@@ -1,5 +1,6 @@
 """Taking several optimisers' gradients at the same weights, and averaging them over processes in one call."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import reduce
 
@@ -35,8 +36,7 @@ class GradientBuffer:
         self._existed: list[bool] | None = None
 
     def clear(self) -> None:
-        """The next `add` overwrites the gradients, which spares a pass over them."""
-        self._values.zero_()
+        """The next `add` overwrites all, which spares a pass over it."""
         self._used, self._is_empty = [False] * len(self._used), True
 
     def add(self, losses: Mapping[str, Tensor], values: Tensor, share: float, scale: float) -> None:
@@ -49,8 +49,11 @@ class GradientBuffer:
             )
             used += [gradient is not None for gradient in taken]
             self._put(self._views[name], taken, share)
+        if self._is_empty:
+            torch.mul(values.to(self._values.dtype), share, out=self._values)
+        else:
+            self._values.add_(values, alpha=share)
         self._is_empty = False
-        self._values.add_(values, alpha=share)
         self._used = [before or now for before, now in zip(self._used, used, strict=True)]
 
     def local_values(self) -> Tensor:
@@ -77,7 +80,7 @@ class GradientBuffer:
 
     def finite(self) -> Tensor:
         # Any NaN or infinity survives a sum, and summing is far quicker than testing each element.
-        return self._gradients.sum().isfinite()
+        return self._gradients.sum().abs() < math.inf
 
     def _put(self, views: list[Tensor], gradients: Sequence[Tensor | None], share: float) -> None:
         found = [

@@ -17,13 +17,17 @@ from acutance.console import say_once
 from acutance.errors import UserError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_MOST_PIXELS_IN_CODING = 50_000_000
 
 
 def choose_device(device: str, nproc: int = 1) -> torch.device:
-    """Check that `nproc` processes can run on `device`: auto, cpu, cuda or cuda:N."""
+    """Check that `nproc` processes can run on `device`: auto, cpu, cuda, cuda:N or mps."""
     gpus = torch.cuda.device_count()
     chosen = torch.device(("cuda" if gpus else "cpu") if device == "auto" else device_name(device))
     if chosen.type == "cpu":
+        return chosen
+    if chosen.type == "mps":
+        _require_mps(max(nproc, int(os.environ.get("WORLD_SIZE", 1))))
         return chosen
     if (chosen.index or 0) >= gpus:
         raise UserError(f"--device {device}: torch sees {gpus or 'no'} GPUs on this machine. Use --device auto.")
@@ -43,6 +47,14 @@ def choose_device(device: str, nproc: int = 1) -> torch.device:
     if chosen.index is not None:
         torch.cuda.set_device(chosen.index)  # Or streams and pinned memory would take GPU 0 too.
     return chosen
+
+
+def _require_mps(processes: int) -> None:
+    if processes > 1:
+        raise UserError(f"--device mps is for one process, and not for {processes}.")
+    if not torch.backends.mps.is_available():
+        raise UserError("--device mps: torch sees no Apple GPU on this machine. Use --device auto.")
+    say_once("Note: --device mps has never been run. If an operation is missing, set PYTORCH_ENABLE_MPS_FALLBACK=1.")
 
 
 def _why_unusable(gpu: int) -> str | None:
@@ -66,6 +78,11 @@ def local_device(device: str) -> torch.device:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def coding_threads(pixels: int = 1) -> int:
+    """For decoding or encoding images of this size: one a core, while their images together stay small."""
+    return max(1, min(12, usable_cores(), _MOST_PIXELS_IN_CODING // pixels))
 
 
 def usable_memory(root: Path = Path("/")) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import default_collate
 
-from acutance.engine.batches import DummyBatch, prefetch
+from acutance.engine.batches import DummyBatch, packed, prefetch, unpacked
 from acutance.engine.random_state import generators_restored, seed_generators
 from acutance.engine.workers import load
 from acutance.errors import DamagedFile, UserError, listed
@@ -52,7 +52,7 @@ class TrainingLoader:
     ) -> None:
         if batch_size < 1 or len(dataset) < 1:
             raise ValueError(f"cannot make batches of {batch_size} from {len(dataset)} samples")
-        self._batches = _Batches(dataset, batch_size, seed)
+        self._batches = _Batches(dataset, batch_size, seed, packs=device is not None)
         self.batch_size = batch_size
         self._dataset, self._workers, self._device = dataset, workers, device
         self._step = 0
@@ -88,6 +88,7 @@ class TrainingLoader:
             self._stream = self._stream or self._start_stream()
             batch, self._indices, self.damaged = next(self._stream)
             self._step += 1
+            batch = unpacked(batch)
             yield batch if self._batches.places else DummyBatch(batch)
             if self._step % len(self) == 0:
                 return
@@ -122,8 +123,8 @@ class _Drawn(NamedTuple):
 class _Batches:
     """Maps a step to this process's part of its batch."""
 
-    def __init__(self, dataset: Any, batch_size: int, seed: int) -> None:
-        self._dataset, self._batch_size, self._seed = dataset, batch_size, seed
+    def __init__(self, dataset: Any, batch_size: int, seed: int, packs: bool) -> None:
+        self._dataset, self._batch_size, self._seed, self._packs = dataset, batch_size, seed, packs
         self.epoch_length = steps_per_epoch(len(dataset), batch_size)
         self.places = share_of(batch_size, idist.get_rank(), idist.get_world_size())
         self._epoch, self._order = -1, np.empty(0, np.int64)
@@ -132,7 +133,8 @@ class _Batches:
         damaged: list[DamagedFile] = []
         with nullcontext() if hasattr(self._dataset, "draw") else generators_restored():
             indices, samples = zip(*(self._sample(step, place, damaged) for place in self.places or [0]), strict=True)
-        return _Drawn(default_collate(list(samples)), list(indices), damaged)
+        batch = default_collate(list(samples))
+        return _Drawn(packed(batch) if self._packs else batch, list(indices), damaged)
 
     def _sample(self, step: int, place: int, damaged: list[DamagedFile]) -> tuple[int, Any]:
         for index in self._candidates(step, place):

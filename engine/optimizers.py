@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from acutance.engine.precision import where_float64_is
+
 _LONGEST_ROW = 200
 _SIDES = ("left", "right", "taps")
 
@@ -19,6 +21,24 @@ def create_optimizer(name: str, parameters: Iterable[Tensor], lr: float, **optio
         return SOAP(parameters, lr, **factored | options)
     kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[name]
     return kind(parameters, lr=lr, **{"fused": True, **options})
+
+
+def skips_on_device(optimizer: torch.optim.Optimizer) -> bool:
+    """Whether `step_unless` can take a flag for it. A subclass or a hook might act on a step that is not taken."""
+    is_plain = type(optimizer) in (torch.optim.Adam, torch.optim.AdamW) and not (
+        optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks
+    )
+    return is_plain and all(group["fused"] and not group["params"][0].is_mps for group in optimizer.param_groups)
+
+
+def step_unless(optimizer: torch.optim.Optimizer, flag: Tensor | None) -> None:
+    """A `flag` of 1.0 leaves the weights and the optimiser's state as they are, as it does for torch's `GradScaler`."""
+    if flag is not None:
+        vars(optimizer)["found_inf"] = flag
+    try:
+        optimizer.step()
+    finally:
+        vars(optimizer).pop("found_inf", None)
 
 
 class SOAP(torch.optim.Optimizer):
@@ -114,6 +134,6 @@ def _turned(values: Tensor, bases: list[Tensor]) -> Tensor:
 
 def _eigenvectors(covariance: Tensor) -> Tensor:
     # Silent channels leave many equal eigenvalues, on which the solver can fail. A faint ramp tells them apart.
-    ramp = torch.linspace(1e-10, 2e-10, len(covariance), dtype=torch.float64, device=covariance.device)
-    scaled = covariance.double() / covariance.trace().clamp(min=1e-30)
-    return torch.linalg.eigh(scaled + ramp.diag())[1].to(covariance)
+    scaled = where_float64_is(covariance).double() / where_float64_is(covariance.trace().clamp(min=1e-30))
+    ramp = torch.linspace(1e-10, 2e-10, len(covariance), dtype=torch.float64, device=scaled.device)
+    return torch.linalg.eigh(scaled + ramp.diag())[1].to(covariance.dtype).to(covariance.device)

@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from acutance.errors import UserError
 
@@ -30,6 +31,11 @@ def usable_precision(precision: str, device: torch.device) -> str:
     if precision == "bf16" and device.type == "cuda" and choose_precision("auto", device) != "bf16":
         raise UserError("--precision bf16: this GPU has no bf16 arithmetic. Use auto, fp16 or fp32.")
     return choose_precision(precision, device)
+
+
+def where_float64_is(values: Tensor) -> Tensor:
+    """On the CPU, if they are on an Apple GPU, which has no float64."""
+    return values.cpu() if values.is_mps else values
 
 
 @contextmanager

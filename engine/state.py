@@ -1,7 +1,6 @@
 """What handlers can read and change on a trainer."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -20,24 +19,55 @@ class Stateful(Protocol):
     def load_state_dict(self, state: Mapping[str, Any], /) -> None: ...
 
 
-@dataclass
 class PendingUpdate:
     """An update before it touches the weights. All processes hold the same one, so they decide alike."""
 
-    loss: Tensor
-    """The weighted sum of all terms."""
-    gradients: dict[str, list[Tensor]]
-    """By optimiser name. Change them in place."""
-    gradients_finite: Tensor
-    values: dict[str, Tensor | float]
-    """Scalars to log. Handlers may add their own."""
-    skipped: str | None = None
-    """Why no optimiser will step."""
-    own_loss: Tensor | None = None
-    """On this process's samples alone. It differs between processes, so it is for messages and not for decisions."""
+    def __init__(
+        self,
+        loss: Tensor,
+        gradients: dict[str, list[Tensor]],
+        gradients_finite: Tensor,
+        values: dict[str, Tensor | float],
+        skipped: str | None = None,
+        own_loss: Tensor | None = None,
+    ) -> None:
+        self.loss = loss
+        """The weighted sum of all terms."""
+        self.gradients = gradients
+        """By optimiser name. Change them in place."""
+        self.gradients_finite = gradients_finite
+        self.values = values
+        """Scalars to log. Handlers may add their own."""
+        self.own_loss = own_loss
+        """On this process's samples alone. It differs between processes, so it is for messages, not for decisions."""
+        self.reason = skipped
+        """`skipped`, as far as the host knows."""
+        self.conditions: list[tuple[Tensor, Callable[[], str]]] = []
+        """Those of `skip_if` that the host has not looked at."""
+
+    @property
+    def skipped(self) -> str | None:
+        """Why no optimiser will step. Asking makes the host wait for a GPU."""
+        if self.conditions:
+            self.settle([bool(condition) for condition, _ in self.conditions])
+        return self.reason
+
+    @skipped.setter
+    def skipped(self, reason: str | None) -> None:
+        self.reason, self.conditions = reason, []
 
     def skip(self, reason: str) -> None:
         self.skipped = self.skipped or reason
+
+    def skip_if(self, condition: Tensor, reason: Callable[[], str]) -> None:
+        """Skip where a boolean scalar is true, without waiting for a GPU. `reason` is called only if it is."""
+        if self.reason is None:
+            self.conditions.append((condition, reason))
+
+    def settle(self, outcomes: Iterable[float]) -> None:
+        """Takes the value of each condition."""
+        reasons = [reason for (_, reason), is_met in zip(self.conditions, outcomes, strict=True) if is_met]
+        self.skipped = reasons[0]() if reasons else self.reason
 
 
 class TrainerState(State):

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from torch.optim import Optimizer
 from acutance.engine.batches import DummyBatch, count_samples, split, to_device
 from acutance.engine.events import TrainerEvents
 from acutance.engine.gradients import GradientBuffer
+from acutance.engine.optimizers import skips_on_device, step_unless
 from acutance.engine.precision import autocast, without_tf32
 from acutance.engine.random_state import seed_generators
 from acutance.engine.replicas import broadcast_tensors, device_of
@@ -45,25 +48,20 @@ class Step:
         parts = [(iter(state.task.updates(piece, context)), share) for piece, share in zip(pieces, shares, strict=True)]
         statistics = list(state.task.modules.buffers())
 
-        applied: dict[str, list[Tensor]] = defaultdict(list)
-        skipped: dict[str, list[Tensor]] = defaultdict(list)
+        made: list[PendingUpdate] = []
         while True:
             before = [tensor.clone() for tensor in statistics]
             if (gradients := self._prepare(state, parts, samples, device)) is None:
                 break
-            _apply(trainer, gradients)
-            if state.update.skipped:
-                # A bad batch has already passed through any running statistics.
+            undecided = _apply(trainer, gradients)
+            # A bad batch has already passed through any running statistics.
+            if undecided is not None or state.update.reason:
                 for tensor, earlier in zip(statistics, before, strict=True):
-                    tensor.copy_(earlier)
-            for name, value in state.update.values.items():
-                (skipped if state.update.skipped else applied)[name].append(_scalar(value, device))
+                    tensor.copy_(earlier if undecided is None else earlier.where(undecided, tensor))
+            made.append(state.update)
         broadcast_tensors(statistics)
         state.rates.settle()
-
-        logged = applied or skipped
-        means = [torch.stack(values).mean() if values[1:] else values[0] for values in logged.values()]
-        return dict(zip(logged, torch.stack(means).tolist() if means else [], strict=True))
+        return _outcome(state, made, device)
 
     def _prepare(
         self, state: TrainerState, parts: Sequence[_Part], samples: int, device: torch.device
@@ -75,14 +73,14 @@ class Step:
         if taken[0] is None:
             return None
         buffer, names = taken[0]
-        own_loss = buffer.local_values()[0].clone()
+        own_loss = buffer.local_values()[0].clone() if idist.get_world_size() > 1 else None
         gradients, means = buffer.average(samples, _scale(state))
         state.update = PendingUpdate(
             loss=means[0],
             gradients={name: list(by_weight.values()) for name, by_weight in gradients.items()},
             gradients_finite=buffer.finite(),
             values=dict(zip(names, means, strict=True)),
-            own_loss=own_loss,
+            own_loss=means[0] if own_loss is None else own_loss,
         )
         return gradients
 
@@ -96,7 +94,7 @@ class Step:
             return None
         losses = {name: _weighted_sum(named, state.loss_weights) for name, named in update.losses.items()}
         values = {
-            "loss": torch.stack([loss.detach().to(device, non_blocking=True) for loss in losses.values()]).sum(),
+            "loss": _total([_scalar(loss, device) for loss in losses.values()]),
             **{f"loss/{term}": value for named in update.losses.values() for term, value in named.items()},
             **update.values,
         }
@@ -121,7 +119,8 @@ class Step:
         return self._buffers[tuple(learning)][1]
 
 
-def _apply(trainer: Engine, gradients: _Gradients) -> None:
+def _apply(trainer: Engine, gradients: _Gradients) -> Tensor | None:
+    """Step the optimisers. If only the device knows whether it has skipped that, returns its verdict."""
     state = state_of(trainer)
     state.updates += 1
     if state.loss_scale is not None:
@@ -131,16 +130,39 @@ def _apply(trainer: Engine, gradients: _Gradients) -> None:
         if overflowed:
             state.update.skip("fp16 overflow")
     trainer.fire_event(TrainerEvents.GRADIENTS_READY)
-    if state.update.skipped:
-        state.skipped_updates += 1
-        return
+    # Handlers of the next event are promised that the update was made.
+    must_know = trainer._event_handlers.get(TrainerEvents.UPDATE_COMPLETED) or not all(
+        skips_on_device(state.optimizers[name]) for name in gradients
+    )
+    if state.update.skipped if must_know else state.update.reason:
+        return None
+    conditions = [condition for condition, _ in state.update.conditions]
+    undecided = reduce(torch.logical_or, conditions) if conditions else None
+    flag = None if undecided is None else undecided.float()
     for name, by_weight in gradients.items():
         for weight in _weights(state.optimizers[name]):
             gradient = by_weight.get(weight)
             if gradient is not weight.grad:
                 weight.grad = None if gradient is None else gradient.to(weight.dtype)
-        state.optimizers[name].step()
+        step_unless(state.optimizers[name], flag)
     trainer.fire_event(TrainerEvents.UPDATE_COMPLETED)
+    return undecided
+
+
+def _outcome(state: TrainerState, updates: Sequence[PendingUpdate], device: torch.device) -> dict[str, float]:
+    """Count the skipped updates, and average the others' values, with one wait for the device."""
+    scalars = [condition for update in updates for condition, _ in update.conditions]
+    scalars += [_scalar(value, device) for update in updates for value in update.values.values()]
+    numbers = iter(torch.stack(scalars).tolist() if scalars else ())
+    for update in updates:
+        update.settle(islice(numbers, len(update.conditions)))
+        state.skipped_updates += bool(update.skipped)
+    applied: dict[str, list[float]] = defaultdict(list)
+    skipped: dict[str, list[float]] = defaultdict(list)
+    for update in updates:
+        for name in update.values:
+            (skipped if update.skipped else applied)[name].append(next(numbers))
+    return {name: sum(values) / len(values) for name, values in (applied or skipped).items()}
 
 
 def _scalar(value: Tensor | float, device: torch.device) -> Tensor:
@@ -157,8 +179,13 @@ def _scale(state: TrainerState) -> float:
 
 def _weighted_sum(terms: Mapping[str, Tensor], weights: Mapping[str, float]) -> Tensor:
     """A term of weight 0 is left out, so that it costs no backward pass and its NaN spoils nothing."""
-    weighted = [weights.get(name, 1.0) * term for name, term in terms.items() if weights.get(name, 1.0) != 0]
-    return sum(weighted[1:], start=weighted[0]).reshape(()) if weighted else torch.zeros(())
+    factors = ((weights.get(name, 1.0), term) for name, term in terms.items())
+    weighted = [term if weight == 1 else weight * term for weight, term in factors if weight != 0]
+    return _total(weighted).reshape(()) if weighted else torch.zeros(())
+
+
+def _total(terms: Sequence[Tensor]) -> Tensor:
+    return sum(terms[1:], start=terms[0])
 
 
 def _weights(optimizer: Optimizer) -> list[Tensor]:

@@ -13,9 +13,8 @@ def load_data(recipe: vdblr.VdblrRecipe, survey: data.Survey) -> data.Data:
     """Pairs are used as they are. Sharp videos and photographs are blurred by a simulated camera."""
     shake = recipe.shake
     cameras = data.HandheldCamera(shake), data.CameraShake(shake.val_speed, shake.val_speed)
-    return data.load_clips(
-        recipe, survey, *cameras, teacher=recipe.has_teacher, follow=recipe.aligns, clean_share=shake.sharp
-    )
+    teacher = {"teacher": recipe.has_teacher, "coarse_teacher": recipe.coarse_teacher}
+    return data.load_clips(recipe, survey, *cameras, **teacher, follow=recipe.aligns, clean_share=shake.sharp)
 
 
 def train(run: training.Run[vdblr.VdblrRecipe]) -> None:
@@ -32,6 +31,7 @@ def train(run: training.Run[vdblr.VdblrRecipe]) -> None:
             motion_loss=recipe.motion_loss,
             more_losses=more_losses,
             distance=distance,
+            cuda_graphs=recipe.cuda_graphs,
         )
     groups, options = task.parameter_groups(), recipe.optimizer_options()
     optimizers = {"image": engine.create_optimizer(recipe.optimizer, groups["image"], recipe.lr, **options)}

@@ -5,7 +5,7 @@ from typing import Any
 from ignite.engine import Engine, Events
 
 from acutance.console import counted, record, say
-from acutance.engine import TrainerEvents, TrainerState, TrainingLoader, state_of
+from acutance.engine import PendingUpdate, TrainerEvents, TrainingLoader, state_of
 from acutance.engine.distributed.collectives import gather
 from acutance.errors import Diverged
 
@@ -53,31 +53,45 @@ class SkipBadUpdates:
         self._state.diverging = state["diverging"]
 
     def _start_step(self) -> None:
-        self._updates = self._skipped = self._bad = 0
+        self._updates: list[tuple[PendingUpdate, str | None]] = []
+        """The step's, each with the reason for which it was skipped before it came here."""
+        self._skipped = self._bad = 0
         self._had_non_finite = False
         self._diagnosis = ""
 
     def _check(self) -> None:
+        """The device decides. The host learns of it at the end of the step."""
         update = self._state.update
-        loss = update.loss.item()
-        is_bad = self._is_bad(loss) or not (update.skipped or update.gradients_finite)
-        reason = _blame(self._state) if self._is_bad(loss) else update.skipped or "a gradient is not finite"
-        self._updates += 1
-        if not (is_bad or update.skipped):
+        self._updates.append((update, update.reason))
+        is_sound = update.gradients_finite & (update.loss.abs() < math.inf)
+        if self._max_loss < math.inf:
+            is_sound &= update.loss <= self._max_loss
+        update.skip_if(~is_sound, lambda: self._reason(update))
+
+    def _reason(self, update: PendingUpdate, otherwise: str | None = None) -> str:
+        if self._is_bad(update.loss.item()):
+            return _blame(update, self._state.loss_weights)
+        return otherwise or "a gradient is not finite"
+
+    def _count(self, update: PendingUpdate, earlier: str | None) -> None:
+        is_bad = bool(update.skipped) and (self._is_bad(update.loss.item()) or not (earlier or update.gradients_finite))
+        if not (is_bad or earlier):
             self._updates_in_a_row = 0
             return
-        update.skip(reason)
-        self._had_non_finite |= is_bad and not (math.isfinite(loss) and update.gradients_finite)
+        self._had_non_finite |= is_bad and not (update.loss.isfinite() and update.gradients_finite)
         self._updates_in_a_row += 1
         self._skipped += 1
         self._bad += is_bad
-        self._diagnosis = self._diagnosis or f"step {self._state.iteration:,}: {reason}{self._suspects()}"
+        if not self._diagnosis:
+            self._diagnosis = f"step {self._state.iteration:,}: {self._reason(update, earlier)}{self._suspects(update)}"
         if self._beginning is None:
             self._beginning, self._first_step = self._diagnosis, self._state.iteration
         if self._updates_in_a_row == self._patience:
             self._fail(f"{self._updates_in_a_row} updates in a row were skipped")
 
     def _end_step(self) -> None:
+        for update, earlier in self._updates:
+            self._count(update, earlier)
         self._steps_in_a_row = self._steps_in_a_row + 1 if self._had_non_finite else 0
         if self._skipped:
             self._lines += 1
@@ -90,7 +104,7 @@ class SkipBadUpdates:
         if not (self._steps_in_a_row or self._updates_in_a_row):
             self._beginning = None
         # Only what ends in recovery or failure, so that checkpoints never stop for good.
-        is_stuck = self._had_non_finite or 0 < self._bad == self._updates
+        is_stuck = self._had_non_finite or 0 < self._bad == len(self._updates)
         self._state.diverging = is_stuck and self._patience is not None
 
     def _end_run(self) -> None:
@@ -101,9 +115,9 @@ class SkipBadUpdates:
     def _is_bad(self, loss: float) -> bool:
         return not math.isfinite(loss) or loss > self._max_loss
 
-    def _suspects(self) -> str:
+    def _suspects(self, update: PendingUpdate) -> str:
         """The samples of the processes whose own loss was bad, or else of all."""
-        loader, own_loss = self._state.dataloader, self._state.update.own_loss
+        loader, own_loss = self._state.dataloader, update.own_loss
         names = loader.names() if isinstance(loader, TrainingLoader) else []
         is_suspect = own_loss is not None and self._is_bad(own_loss.item())
         everyone = gather([(name, is_suspect) for name in names])
@@ -118,12 +132,12 @@ class SkipBadUpdates:
         raise Diverged(lines, self._first_step)
 
 
-def _blame(state: TrainerState) -> str:
+def _blame(update: PendingUpdate, loss_weights: Mapping[str, float]) -> str:
     """Names the terms that are not finite, or else the one that adds most."""
-    values = {key.removeprefix("loss/"): value for key, value in state.update.values.items() if key.startswith("loss/")}
-    weights = {term: state.loss_weights.get(term, 1.0) for term in values}
+    values = {key.removeprefix("loss/"): value for key, value in update.values.items() if key.startswith("loss/")}
+    weights = {term: loss_weights.get(term, 1.0) for term in values}
     terms = {term: weights[term] * float(value) for term, value in values.items() if weights[term]}
     blamed = [term for term, value in terms.items() if not math.isfinite(value)]
     blamed = blamed or sorted(terms, key=terms.__getitem__)[-1:]
     parts = ", ".join(f"loss/{term} {terms[term]:.4g}" for term in blamed)
-    return f"the loss is {state.update.loss.item():.4g} ({parts})"
+    return f"the loss is {update.loss.item():.4g} ({parts})"

@@ -25,6 +25,7 @@ _AHEAD = 2
 _CELL = 4
 _MARGIN = 12
 _CROP_TRIES = 4
+_LEAST_CELLS_TO_HALVE = 16
 
 
 class ClipDataset:
@@ -32,7 +33,7 @@ class ClipDataset:
 
     A sample has `input` (frames + 2, patch, patch, 3) and `target` (frames, patch, patch, 3) as bytes. With `teacher`
     it also has `flow` (frames, 2, patch / 4, patch / 4): the motion in pixels from each target to the one before,
-    x then y, averaged over 4x4 cells.
+    x then y, averaged over 4x4 cells. A `coarse_teacher` finds it at half size.
 
     Every clip gets one random flip and quarter turn. `augment` adds what helps a short run on little data: crops with
     detail, shuffled colours, and for scenes without an input a random scale and contrast.
@@ -58,9 +59,10 @@ class ClipDataset:
         follow: bool = False,
         clean_share: float = 0,
         survey: Survey | None = None,
+        coarse_teacher: bool = False,
     ) -> None:
         self._scenes, self._frames, self._patch, self._degradation = scenes, frames, patch, degradation
-        self._scale, self._clean_share = degradation.scale, clean_share
+        self._scale, self._clean_share, self._coarse_teacher = degradation.scale, clean_share, coarse_teacher
         self._teacher, self._augment, self._tries = teacher, augment, _CROP_TRIES if augment else 1
         self._follow, self._margin = follow, _MARGIN * follow
         self._length = frames if follow else frames + _AHEAD
@@ -100,10 +102,9 @@ class ClipDataset:
         if self._follow:
             sample["offsets"] = clip.offsets
         if self._teacher and clip.flows is None:
-            sample["flow"] = estimate_flow(targets)
+            sample["flow"] = estimate_flow(targets, self._coarse_teacher)
         elif self._teacher and clip.flows is not None:
-            fields = np.stack([flow[inside] for flow in clip.flows[: self._frames]], dtype=np.complex64)
-            cells = fields.reshape(self._frames, -1, _CELL, self._patch // _CELL, _CELL).mean(axis=(2, 4))
+            cells = np.stack([_mean_of_cells(flow[inside]) for flow in clip.flows[: self._frames]])
             sample["flow"] = np.stack((cells.real, cells.imag), axis=1)
         return sample
 
@@ -158,6 +159,13 @@ class ClipDataset:
         check_patch((scene.target for scene in self._scenes), self._patch, problems, self._scale)
 
 
+def _mean_of_cells(field: NDArray[np.complexfloating]) -> NDArray[np.complexfloating]:
+    if not any(field.strides):  # one value, as of a camera that only slides
+        return field[::_CELL, ::_CELL].astype(np.complex64)
+    cells = field.astype(np.complex64).reshape(-1, _CELL, field.shape[1] // _CELL, _CELL)
+    return np.asarray(cells.mean(axis=(1, 3)))
+
+
 def _stacked(crops: Sequence[Pixels]) -> Pixels:
     """`np.stack`, which copies a turned or flipped view a byte at a time, and is many times slower than OpenCV."""
     stack = np.empty((len(crops), *crops[0].shape), np.uint8)
@@ -172,13 +180,20 @@ def _stacked(crops: Sequence[Pixels]) -> Pixels:
     return stack
 
 
-def estimate_flow(frames: Iterable[Pixels]) -> Flow:
+def estimate_flow(frames: Iterable[Pixels], coarse: bool = False) -> Flow:
     """Kroeger et al., "Fast Optical Flow using Dense Inverse Search", ECCV 2016. Zero for the first frame."""
-    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     grey = [cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) for pixels in frames]
     cells = grey[0].shape[1] // _CELL, grey[0].shape[0] // _CELL
+    coarse = coarse and min(cells) >= _LEAST_CELLS_TO_HALVE
+    search = cv2.DISOpticalFlow.create(
+        cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST if coarse else cv2.DISOPTICAL_FLOW_PRESET_MEDIUM
+    )
+    if coarse:
+        search.setFinestScale(0)
+        search.setPatchStride(6)
+        grey = [cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for pixels in grey]
     flows = [np.zeros((*cells[::-1], 2), np.float32)]
     for earlier, later in pairwise(grey):
         flow = search.calc(later, earlier, None)  # type: ignore[call-overload]
         flows.append(np.asarray(cv2.resize(flow, cells, interpolation=cv2.INTER_AREA), np.float32))
-    return np.stack(flows).transpose(0, 3, 1, 2)
+    return np.stack(flows).transpose(0, 3, 1, 2) * np.float32(2 if coarse else 1)

@@ -14,12 +14,14 @@ import numpy as np
 
 from acutance.data.database import reading
 from acutance.data.headers import NO_MEMORY, Headers
+from acutance.engine.hardware import coding_threads
 from acutance.errors import DamagedFile, UserError
 from acutance.files import natural_order
 from acutance.media.image_reader import image_size, load_image, read_image
 from acutance.media.pixels import ImageArray, Pixels
 from acutance.media.raw_format import NOTHING_STATED, RawFormat
 from acutance.media.video_file import VideoFile, inspect_video
+from acutance.threads import map_ahead
 
 _HEADER_BYTES = 4096
 
@@ -42,6 +44,10 @@ class Frames(ABC):
     def read_as_stored(self, span: range) -> Iterator[ImageArray]:
         """`read`, but grey stays one channel, and more than 8 bits come as 16."""
         return self.read(span)
+
+    def read_ahead(self, span: range, as_stored: bool, threads: int) -> Iterator[ImageArray]:
+        """One of those two, on several threads where the files allow it."""
+        return (self.read_as_stored if as_stored else self.read)(span)
 
     @cached_property
     def size(self) -> tuple[int, int]:
@@ -77,14 +83,14 @@ class Frames(ABC):
         file = self.file_of(index)
         return f"{file}, frame {index}" if file == self.location and len(self) > 1 else file
 
-    def checked(self, span: range, as_stored: bool = False) -> Iterator[ImageArray]:
+    def checked(self, span: range, as_stored: bool = False, ahead: bool = False) -> Iterator[ImageArray]:
         """`read`, but any failure, or a frame of another size than `size`, is a `DamagedFile`."""
         with self._blaming(0):
             height, width = self.size
-        frames = None
+        frames, threads = None, coding_threads(height * width) if ahead else 1
         for index in span:
             with self._blaming(index):
-                frames = frames or (self.read_as_stored if as_stored else self.read)(span)
+                frames = frames or self.read_ahead(span, as_stored, threads)
                 pixels = next(frames)
                 if pixels.shape[:2] != (height, width):
                     found = f"{self.name_of(index)} is {pixels.shape[1]}x{pixels.shape[0]}"
@@ -146,6 +152,10 @@ class ImageFrames(Frames):
     def read_as_stored(self, span: range) -> Iterator[ImageArray]:
         return (load_image(Path(self.files[index])).levels for index in span)
 
+    def read_ahead(self, span: range, as_stored: bool, threads: int) -> Iterator[ImageArray]:
+        read = self.read_as_stored if as_stored else self.read
+        return map_ahead(lambda index: next(read(range(index, index + 1))), span, threads)
+
 
 class VideoFrames(Frames):
     seeks_slowly = True
@@ -185,6 +195,9 @@ class VideoFrames(Frames):
 
     def read_as_stored(self, span: range) -> Iterator[ImageArray]:
         return self.file.read(span, deep=True)
+
+    def read_ahead(self, span: range, as_stored: bool, threads: int) -> Iterator[ImageArray]:
+        return self.file.read(span, as_stored, threads) if threads > 1 else super().read_ahead(span, as_stored, 1)
 
 
 class LmdbFrames(Frames):

@@ -1,10 +1,11 @@
 """Whole images in order, for validating and scoring networks that take one at a time."""
 
+import math
 import os
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, groupby, repeat
+from itertools import chain, groupby, repeat, starmap
 from typing import Any
 
 import ignite.distributed as idist
@@ -13,13 +14,15 @@ import torch
 from torch import Tensor
 
 from acutance.data.degradations import Box, Degradation
-from acutance.data.frames import Frames
+from acutance.data.frames import Frames, ImageFrames
 from acutance.data.patch_dataset import single_images
 from acutance.data.scene import Scene
 from acutance.data.survey import Survey
 from acutance.data.video_loader import require_scorable
+from acutance.engine.hardware import coding_threads
 from acutance.media.pixels import ImageArray, Pixels, to_grey
 from acutance.problems import Problems
+from acutance.threads import side_by_side
 
 
 class ImageLoader:
@@ -49,8 +52,10 @@ class ImageLoader:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """After a `DamagedFile`, the same iterator goes on with the next file."""
         # Grouped, so that a video file is decoded once through and not sought in for each frame.
-        groups = groupby(self._share(), key=lambda scene: (scene.target, scene.input))
-        return chain.from_iterable(self._batches(list(group)) for _, group in groups)
+        groups = groupby(self._share(), key=lambda scene: None if _is_in_image_files(scene) else scene.sides)
+        return chain.from_iterable(
+            self._batches(list(scenes)) if sides else self._from_image_files(list(scenes)) for sides, scenes in groups
+        )
 
     def frames_here(self) -> int:
         return len(self._share())
@@ -68,16 +73,24 @@ class ImageLoader:
     def _share(self) -> list[Scene]:
         return self._images[idist.get_rank() :: idist.get_world_size()]
 
-    def _batches(self, scenes: list[Scene]) -> Iterator[dict[str, Any]]:
-        places, first = [scene.span[0] for scene in scenes], scenes[0]
-        read = partial(self._read, places=places, as_stored=self._as_stored and first.input is not None)
-        degraded = repeat(None) if first.input is None else read(first.input)
-        for scene, target, stored in zip(scenes, read(first.target), degraded, strict=False):
-            yield self._sample(scene, target, stored)
+    def _from_image_files(self, scenes: list[Scene]) -> Iterator[dict[str, Any]]:
+        threads = coding_threads(max(math.prod(scene.target.size) for scene in scenes))
+        decodings = side_by_side(lambda scene: next(self._decoded([scene], ahead=False)), scenes, threads)
+        # Unlike a generator, a map goes on after an error.
+        return map(lambda decoding: self._sample(*decoding.result()), decodings)  # noqa: C417
 
-    def _read(self, frames: Frames, places: list[int], as_stored: bool) -> Iterator[Pixels]:
+    def _batches(self, scenes: list[Scene]) -> Iterator[dict[str, Any]]:
+        return starmap(self._sample, self._decoded(scenes, ahead=True))
+
+    def _decoded(self, scenes: list[Scene], ahead: bool) -> Iterator[tuple[Scene, Pixels, Pixels | None]]:
+        places, first = [scene.span[0] for scene in scenes], scenes[0]
+        read = partial(self._read, places=places, as_stored=self._as_stored and first.input is not None, ahead=ahead)
+        degraded = repeat(None) if first.input is None else read(first.input)
+        yield from zip(scenes, read(first.target), degraded, strict=False)
+
+    def _read(self, frames: Frames, places: list[int], as_stored: bool, ahead: bool) -> Iterator[Pixels]:
         span, wanted = range(places[0], places[-1] + 1), set(places)
-        for place, pixels in zip(span, frames.checked(span, as_stored), strict=True):
+        for place, pixels in zip(span, frames.checked(span, as_stored, ahead), strict=True):
             if place in wanted:
                 yield to_grey(pixels) if self._channels == 1 else pixels
 
@@ -93,6 +106,10 @@ class ImageLoader:
         height, width = (side // self._scale for side in scene.target.size)
         rows, columns = (min(side, (self._max_side or 10**9) // self._scale) for side in (height, width))
         return Box(*(self._scale * cells for cells in ((width - columns) // 2, (height - rows) // 2, columns, rows)))
+
+
+def _is_in_image_files(scene: Scene) -> bool:
+    return all(isinstance(side, ImageFrames) for side in scene.sides)
 
 
 def _batch(levels: ImageArray) -> Tensor:

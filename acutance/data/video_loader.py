@@ -118,14 +118,14 @@ class VideoLoader:
     def _pairs(self, scene: Scene) -> Iterator[tuple[str, Pixels, Pixels]]:
         span = scene.span[: self.max_frames]
         as_stored = self.as_stored and scene.input is not None
-        names, frames = scene.target.names[span.start : span.stop], scene.target.checked(span, as_stored)
+        names, frames = scene.target.names[span.start : span.stop], scene.target.checked(span, as_stored, ahead=True)
         if scene.is_photograph:
             names, frames = [f"{time:08d}" for time in range(self.length(scene))], repeat(next(frames))
         height, width = self._size(scene)
         top, left = (scene.target.size[0] - height) // 2, (scene.target.size[1] - width) // 2
         box = Box(left - left % self._scale, top - top % self._scale, width, height)
         if scene.input is not None:
-            stored = zip(scene.input.checked(span, as_stored), frames, strict=True)
+            stored = zip(scene.input.checked(span, as_stored, ahead=True), frames, strict=True)
             pairs: Iterable[tuple[Pixels, Pixels]] = (
                 (box.of(one, self._scale), box.of(other)) for one, other in stored
             )

@@ -62,6 +62,8 @@ def default_budget(device: torch.device, pixels: int, footprint: Footprint, stat
     if device.type == "cuda":
         free, _ = torch.cuda.mem_get_info(device)
         return 0.8 * (free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device))
+    if device.type == "mps":
+        return 0.8 * (torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory())
     share = usable_memory() / 2 / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     if pixels <= _LARGEST_WHOLE_ON_CPU:
         return share

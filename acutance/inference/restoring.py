@@ -1,5 +1,6 @@
 """Carrying out one job. Decoding, the network and encoding run side by side."""
 
+import math
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -11,14 +12,13 @@ from zlib import crc32
 
 import numpy as np
 
-from acutance.engine.hardware import usable_cores
+from acutance.engine.hardware import coding_threads
 from acutance.engine.replicas import device_of
 from acutance.errors import UserError
 from acutance.inference.finishing import Finish
 from acutance.inference.jobs import Job
 from acutance.inference.savepoints import Savepoint, Savepoints
 from acutance.inference.stream import Restorer
-from acutance.inference.threads import read_ahead, side_by_side, write_behind
 from acutance.media.claims import Claim
 from acutance.media.decoded_image import DecodedImage
 from acutance.media.encoders import Encoding
@@ -30,6 +30,7 @@ from acutance.media.pixels import to_bytes, to_rgb
 from acutance.media.video_file import VideoFile
 from acutance.media.video_format import VideoFormat, format_like, format_of_images
 from acutance.media.video_writer import VideoWriter
+from acutance.threads import read_ahead, side_by_side, write_behind
 
 MAX_RESULT_PIXELS = 2_000_000_000
 _MOST_DIFFERENCE = 1.5
@@ -124,7 +125,7 @@ class JobRunner:
                 (behind if point and number < point.position.context else ahead).append(index)
                 yield image
 
-        threads = 1 if job.writes_video else _coding_threads()
+        threads = 1 if job.writes_video else coding_threads()
         with read_ahead(images()) as decoded, write_behind(threads) as submit:
             for original, result in restorer.restore(decoded, point.position if point else None):
                 behind.append(index := ahead.popleft())
@@ -150,13 +151,14 @@ class JobRunner:
         """`outputs` are the image files that the frames must fit, if they go to any."""
         if isinstance(source, VideoFile):
             span, chosen = range(wanted[0], wanted[-1] + 1) if wanted else range(0), set(wanted)
-            for index, levels in zip(span, source.read(span, deep=True), strict=True):
+            frames = source.read(span, deep=True, threads=coding_threads(math.prod(source.size)))
+            for index, levels in zip(span, frames, strict=True):
                 if index in chosen:
                     image = DecodedImage(levels, png_chunks=source.colour.png_chunks())
                     yield index, self._checked(image, source.path, outputs[index] if outputs else None)
             return
         # One thread decodes far fewer frames than a GPU restores. Photographs are too large to hold many.
-        threads = _coding_threads() if self.restorer.takes_video else 1
+        threads = coding_threads() if self.restorer.takes_video else 1
         loadings = side_by_side(load_image, (source[index] for index in wanted), threads)
         for index, loading in zip(wanted, loadings, strict=True):
             path = source[index]
@@ -179,10 +181,6 @@ class JobRunner:
         # A grey model writes grey, unless the image's profile is one for RGB.
         is_grey = self.restorer.network.channels == 1 and not image.profile
         return replace(image, levels=image.levels[..., :1]) if is_grey else image
-
-
-def _coding_threads() -> int:
-    return min(12, usable_cores())
 
 
 def _name_of(job: Job) -> str:

@@ -1,6 +1,5 @@
 """How far a restored frame is from its target. Frames are (..., channels, height, width) in 0..1."""
 
-import math
 from collections.abc import Callable
 
 import pytorch_msssim
@@ -36,7 +35,9 @@ def rmse(result: Tensor, target: Tensor) -> Tensor:
 
 def psnr_gain(source: Tensor, result: Tensor, target: Tensor) -> Tensor:
     """In dB over `source`. Unlike a loss, it hardly depends on how hard the batch is, and so shows learning."""
-    return (log_mse(source, target) - log_mse(result.detach(), target)) * (10 / math.log(10))
+    errors = (torch.stack((source, result.detach())) - target).square().mean((-3, -2, -1))
+    before, after = (errors + _FLOOR).log10().view(2, -1).mean(1)
+    return 10 * (before - after)
 
 
 def charbonnier(result: Tensor, target: Tensor, epsilon: float = 1e-3) -> Tensor:

@@ -20,9 +20,9 @@ class Excerpt(VideoFile):
     seconds: Fraction = field(kw_only=True)
     """How long it lasts."""
 
-    def read(self, span: range | None = None, deep: bool = False) -> Iterator[ImageArray]:
+    def read(self, span: range | None = None, deep: bool = False, threads: int = 1) -> Iterator[ImageArray]:
         span = range(len(self)) if span is None else span
-        return self.whole.read(range(self.first + span.start, self.first + span.stop), deep)
+        return self.whole.read(range(self.first + span.start, self.first + span.stop), deep, threads)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from acutance.media.raw_format import NOTHING_STATED, RawFormat
 from acutance.media.raw_video import RAW_SUFFIXES, count_raw, read_raw
 from acutance.media.video_reader import decode, main_stream, may_restart_its_clock, open_video
 from acutance.media.yuv import from_yuv
+from acutance.threads import map_ahead
 
 USUAL_RATE = Fraction(30)
 MAX_FRAME = (8192, 4352)
@@ -79,14 +80,20 @@ class VideoFile:
             notes.append(f"{self.path} names no colour {' or '.join(self.assumed)}, and {taken}.")
         return notes
 
-    def read(self, span: range | None = None, deep: bool = False) -> Iterator[ImageArray]:
-        """In bytes, or with `deep` in 16 bits where the file has more than 8."""
+    def read(self, span: range | None = None, deep: bool = False, threads: int = 1) -> Iterator[ImageArray]:
+        """In bytes, or with `deep` in 16 bits where the file has more than 8. Several `threads` work ahead."""
         span = range(len(self)) if span is None else span
-        frames = self._decode_from(span.start)
-        for index in span:
+        frames = self._decode_from(span.start, threaded=threads > 1)
+
+        def decoded(index: int) -> av.VideoFrame:
             if (frame := next(frames, None)) is None:
                 raise UserError(f"{self.path}: frame {index} cannot be decoded. Is the file damaged?")
-            yield upright(from_yuv(frame, self.colour, deep), self.orientation)
+            return frame
+
+        def converted(frame: av.VideoFrame) -> ImageArray:
+            return upright(from_yuv(frame, self.colour, deep), self.orientation)
+
+        return map_ahead(converted, map(decoded, span), threads)
 
     def require_one_size(self) -> None:
         if self.resized_at is not None:
@@ -103,20 +110,20 @@ class VideoFile:
         places = {label: index for index, label in enumerate(labels)}
         return places if len(places) == len(labels) and None not in places and len(self.shifts) == 1 else {}
 
-    def _decode_from(self, start: int) -> Iterator[av.VideoFrame]:
+    def _decode_from(self, start: int, threaded: bool) -> Iterator[av.VideoFrame]:
         if self.is_raw:
             yield from read_raw(self.path, self.size, self.pixel_format, start)
             return
         # Some containers land after the frame that is sought, or on one that needs an earlier key frame.
         for back in (back for back in _FRAMES_BACK if back < start and self._places):
-            frames = decode(self.path, (self.labels or self.times)[start - back])
+            frames = decode(self.path, (self.labels or self.times)[start - back], threaded=threaded)
             frames = dropwhile(lambda frame: not frame.key_frame, frames)
             with suppress(UserError):
                 first = next((frame for frame in frames if self._places.get(frame.pts, start) >= start), None)
                 if first is not None and self._places.get(first.pts) == start:
                     break
         else:
-            yield from islice(decode(self.path), start, None)
+            yield from islice(decode(self.path, threaded=threaded), start, None)
             return
         yield first
         yield from frames

@@ -6,6 +6,7 @@ from functools import cache, partial
 
 from torch import Tensor
 
+from acutance.engine.precision import where_float64_is
 from acutance.errors import UserError, listed
 from acutance.media.pixels import bits_of
 from acutance.metrics import strips
@@ -30,6 +31,7 @@ class Scorer:
 
     def __call__(self, result: Tensor, reference: Tensor, bits: int = 8) -> dict[str, Tensor]:
         """Each metric's value for each image of a batch."""
+        result, reference = where_float64_is(result), where_float64_is(reference)
         pair = cache(partial(prepare, result, reference, bits=bits, crop=self.crop))
         in_strips = self.protocol != "aligned" and result.shape[-2] * result.shape[-1] > strips.STRIP_PIXELS
         scores = {}

@@ -28,6 +28,8 @@ class CameraSpeeds(Settings):
 class Shake(CameraSpeeds):
     noise: float = Field(default=1, ge=0, le=255)
     """the most noise added in training, in levels of 255"""
+    shared_noise: bool = False
+    """a clip's frames take their noise from different places in one draw, which is quicker"""
     speed_skew: float = Field(default=1, ge=0.1, le=10)
     """1 draws speeds evenly from their range, and more prefers slow ones"""
     min_exposure: Share = 0.6

@@ -56,9 +56,10 @@ def test_exact_flow_leads_to_the_previous_frame(seed):
     )
 
 
-@pytest.mark.parametrize("side", [16, 20, 64])
-def test_estimated_flow_has_the_same_convention(side):
-    flow = estimate_flow(panning(2, side, side, speed=2))
+@pytest.mark.parametrize("coarse", [False, True])
+@pytest.mark.parametrize("side", [16, 20, 64, 68])
+def test_estimated_flow_has_the_same_convention(side, coarse):
+    flow = estimate_flow(panning(2, side, side, speed=2), coarse)
     assert flow.shape == (2, 2, side // 4, side // 4)
     assert np.median(flow[1], axis=(1, 2)) == pytest.approx([2, 0], abs=0.5)
 

@@ -11,6 +11,7 @@ from acutance.data.layouts.finding import find_data
 from acutance.data.simulator.flat import CameraPath, film
 from acutance.data.simulator.handheld import film_clip
 from acutance.data.simulator.motion import Motion, Path, view_of
+from acutance.data.simulator.sensor import add_shared_noise, from_light, to_light
 from acutance.data.simulator.shot import Layer, Shot
 from acutance.recipes.shake import Shake
 from support import panning, save_frames
@@ -124,3 +125,19 @@ def test_sharp_clips_are_their_own_targets(pairs):
         )
         sample = clips.draw(0, np.random.default_rng(0))
         np.testing.assert_array_equal(sample["input"][:, 12:-12, 12:-12], sample["target"])
+
+
+def test_shared_noise_has_its_sigma_and_differs_between_frames():
+    frames = add_shared_noise(
+        [np.full((60, 50, 3), level, np.uint8) for level in (100, 100, 255)], 5, np.random.default_rng(0)
+    )
+    assert [(frame.mean(), frame.std()) for frame in frames[:2]] == [pytest.approx((100, 5), abs=0.2)] * 2
+    assert abs(np.corrcoef(frames[0].ravel(), frames[1].ravel())[0, 1]) < 0.05
+    assert frames[2].min() > 230
+
+
+@pytest.mark.parametrize("gamma", [1, 2.2, 4])
+def test_every_level_comes_back_from_light(gamma):
+    levels = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    np.testing.assert_array_equal(from_light(to_light(levels, gamma), gamma), levels)
+    assert from_light(np.float32([[-1e-6, 1.5]]), gamma).tolist() == [[0, 255]]

@@ -1,5 +1,6 @@
 """What a first run on a GPU or a cluster would meet, staged on a CPU."""
 
+import json
 import os
 import re
 import socket
@@ -181,3 +182,28 @@ def test_two_processes_restoring_and_compressing_on_the_pretend_gpu(tmp_path):
     assert "2 CUDA processes, in bf16" in (run / "train.log").read_text()
     assert pretending("restore", run, frames, tmp_path / "restored", "--device", "cuda:1") > 100
     assert pretending("compress", ROOT / "tests/fixtures/acv-v1/model.safetensors", frames, tmp_path / "a.acv") > 100
+
+
+@pytest.mark.slow
+@needs_shared
+@needs_pretend_gpu
+def test_an_update_of_mtu2_is_few_operations_and_no_wait(tmp_path):
+    """The count depends on neither the width nor the batch."""
+    words = ["train", "vdblr", "--recipe", "mtu2", "--network.width", 2, "--batch", 1, "--frames", 5, "--out", tmp_path]
+    counter = ROOT / "tests/engine/count_operations.py"
+    done = python(counter, SHARED / "tools/pretend_gpu.py", *words, "--data", SHARED / "data/photos")
+    counts = json.loads(done.stdout.splitlines()[-1])
+    assert (counts["updates"], counts["waits"]) == (5, 1) and counts["operations"] <= 5 * 450
+
+
+@pytest.mark.parametrize(("available", "nproc", "cause"), [(False, 1, "no Apple GPU"), (True, 2, "for one process")])
+def test_mps_is_refused_where_it_cannot_run(monkeypatch, available, nproc, cause):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: available)
+    with pytest.raises(UserError, match=cause):
+        choose_device("mps", nproc)
+
+
+def test_mps_is_taken_only_when_asked_for_and_with_a_warning(monkeypatch, capsys):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert choose_device("auto").type != "mps" and choose_device("mps").type == "mps"
+    assert "never been run" in capsys.readouterr().err

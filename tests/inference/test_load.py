@@ -8,9 +8,9 @@ from PIL import Image
 
 import acutance
 import support
-from acutance.inference.threads import read_ahead, write_behind
 from acutance.models.files import save_model
 from acutance.networks import D2CSR, MTU, Restormer
+from acutance.threads import read_ahead, write_behind
 from support import ROOT, identity, panning, photographs, save_frames
 
 PHOTO = photographs(13, 18)[0]

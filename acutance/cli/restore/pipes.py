@@ -15,7 +15,6 @@ from acutance.console import Progress, say, say_some
 from acutance.engine.replicas import device_of
 from acutance.errors import UserError
 from acutance.inference.stream import Restorer
-from acutance.inference.threads import write_behind
 from acutance.media.claims import claim
 from acutance.media.decoded_image import DecodedImage
 from acutance.media.encoders import COMPRESSED_SUFFIXES, UNCOMPRESSED_SUFFIXES, Encoding
@@ -28,6 +27,7 @@ from acutance.media.video_format import VideoFormat, format_like
 from acutance.media.video_reader import VIDEO_SUFFIXES
 from acutance.media.video_writer import VideoWriter
 from acutance.media.y4m_pipe import Y4mInput, write_y4m
+from acutance.threads import write_behind
 
 _Add = Callable[[int, ImageArray], None]
 # Standard output holds what a file of this name would.

@@ -11,7 +11,7 @@ import numpy as np
 from acutance.data.degradations import Box, CameraShake, Clip
 from acutance.data.simulator.flat import CameraPath, film, mirrored_crop
 from acutance.data.simulator.motion import Motion, Path, Places, Term, random_vector, view_of
-from acutance.data.simulator.sensor import add_noise, compressed
+from acutance.data.simulator.sensor import add_noise, add_shared_noise, compressed
 from acutance.data.simulator.shot import Layer, Shot, rounded
 from acutance.media.pixels import ImageArray, Pixels
 from acutance.recipes.shake import Shake
@@ -67,7 +67,10 @@ def film_clip(
         exposure *= rng.random() >= shake.sharp
         clip = _layered_clip(scene, count, box, speed, exposure, shake, rng, follow, with_flows)
     noise = rng.uniform(0, shake.noise) * bool(exposure)
-    blurred = [add_noise(frame, noise, rng) for frame in clip.inputs]
+    if shake.shared_noise:
+        blurred = add_shared_noise(clip.inputs, noise, rng)
+    else:
+        blurred = [add_noise(frame, noise, rng) for frame in clip.inputs]
     if shake.compression and rng.random() < shake.compression:
         quality = int(rng.integers(*_JPEG_QUALITIES))
         blurred = [compressed(frame, quality) for frame in blurred]

@@ -1,5 +1,7 @@
 """What a camera does to the light that it has gathered."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +17,24 @@ def to_light(pixels: Pixels, gamma: float) -> NDArray[np.float32]:
 
 
 def from_light(light: NDArray[np.float32], gamma: float) -> Pixels:
-    return (light.clip(0, 1) ** np.float32(1 / gamma) * 255 + 0.5).astype(np.uint8)
+    # OpenCV's power is several times quicker than numpy's. The last step rounds, and stops at 255.
+    levels = cv2.convertScaleAbs(cv2.pow(np.maximum(light, 1e-30).ravel(), 1 / gamma), alpha=255)
+    return np.asarray(levels, np.uint8).reshape(light.shape)
 
 
 def add_noise(pixels: Pixels, sigma: float, rng: np.random.Generator) -> Pixels:
     """A network that has never seen noise sharpens it too. `sigma` is in levels of 255."""
     noisy = pixels + rng.standard_normal(pixels.shape, np.float32) * np.float32(sigma)
     return np.rint(noisy).clip(0, 255).astype(np.uint8)
+
+
+def add_shared_noise(frames: Sequence[Pixels], sigma: float, rng: np.random.Generator) -> list[Pixels]:
+    """`add_noise` for a clip, at a tenth of the cost: each frame gets another stretch of one long draw."""
+    size = frames[0].size
+    noise = np.rint(rng.standard_normal(size * 3 // 2, np.float32) * np.float32(sigma)).astype(np.int16)
+    stretches = (noise[start : start + size] for start in rng.integers(size // 2, size=len(frames)))
+    noisy = (cv2.add(frame.ravel(), next(stretches), dtype=cv2.CV_8U) for frame in frames)
+    return [np.asarray(levels, np.uint8).reshape(frames[0].shape) for levels in noisy]
 
 
 def compressed(pixels: Pixels, quality: int) -> Pixels:

@@ -14,9 +14,9 @@ from acutance.models.network import is_exporting
 
 CELL = 4
 _SMOOTHING = 5
-_TILE = 16
 _SQUARE = 8
 # Small enough for a strip's scores to stay in a CPU's cache. A GPU prefers few, large calls.
+_TILE_ON_CPU, _TILE_ON_GPU = 16, 64
 _SCORES_PER_STRIP = {"cpu": 8_000_000, "cuda": 256_000_000}
 
 
@@ -78,9 +78,9 @@ def warp(features: Tensor, shifts: Tensor) -> Tensor:
     columns = width // CELL
     shifts = shifts.repeat_interleave(CELL, dim=2)
     x = shifts[:, 0] + torch.arange(columns, device=shifts.device)
-    y = shifts[:, 1] * CELL + torch.arange(height, device=shifts.device)[:, None]
+    y = torch.arange(height, device=shifts.device)[:, None].add(shifts[:, 1], alpha=CELL)
     inside = (x >= 0) & (x < columns) & (y >= 0) & (y < height)
-    source = (y + height * torch.arange(batch, device=shifts.device)[:, None, None]) * columns + x
+    source = (y + torch.arange(0, batch * height, height, device=shifts.device)[:, None, None]) * columns + x
     # In channels-last memory, one row of a cell is one contiguous run.
     runs = features.permute(0, 2, 3, 1).reshape(-1, CELL * channels)
     # A product, since `masked_fill` is not vectorised on a CPU.
@@ -95,18 +95,19 @@ def _correlate(features: Tensor, previous: Tensor, radius: int) -> Tensor:
     wanted form a diagonal band of the result, which a strided view picks out.
     """
     batch, channels, height, width = features.shape
-    span, tile = 2 * radius + 1, min(_TILE, width)
+    span, tile = 2 * radius + 1, min(_TILE_ON_CPU if features.is_cpu else _TILE_ON_GPU, width)
     reach, spare = tile + 2 * radius, -width % tile
-    runs = F.pad(features.permute(0, 2, 3, 1), (0, 0, 0, spare)).unflatten(2, (-1, tile))
+    cells = features.permute(0, 2, 3, 1)
+    runs = (F.pad(cells, (0, 0, 0, spare)) if spare else cells).split(tile, dim=2) if width > tile else [cells]
     rows = F.pad(previous.permute(0, 2, 3, 1), (0, 0, radius, radius + spare))
     columns = []
-    for index, run in enumerate(runs.unbind(2)):
+    for index, run in enumerate(runs):
         column = rows[:, :, index * tile : index * tile + reach].reshape(batch, -1, channels)
         products = run @ column.unfold(1, span * reach, reach)
         per_position = span * reach
         band = (height * tile * per_position, tile * per_position, per_position + 1, reach, 1)
         columns.append(products.contiguous().as_strided((batch, height, tile, span, span), band))
-    return torch.cat(columns, dim=2).flatten(3)[:, :, :width].permute(0, 3, 1, 2)
+    return (torch.cat(columns, dim=2) if columns[1:] else columns[0]).flatten(3)[:, :, :width].permute(0, 3, 1, 2)
 
 
 def _correlate_squares(features: Tensor, previous: Tensor, radius: int) -> Tensor:

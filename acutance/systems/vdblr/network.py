@@ -1,6 +1,6 @@
 """The recurrent video deblurrer: a stack of multi-task units that share one motion estimate a frame."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -103,11 +103,13 @@ class MTU(RestorationNetwork):
         sides: bool = False,
         scores: bool = False,
         alignment: Alignment | None = None,
+        units: Sequence[Callable[[Tensor], Tensor]] = (),
     ) -> Trace:
         """One frame as training sees it. Side outputs and motion scores are computed only when asked for.
 
-        `alignment` stands in for the one that an aligned network would find in `window`.
+        `alignment` stands in for the one that an aligned network would find in `window`, and `units` for its own.
         """
+        units = units or list(self.units)
         previous_result, previous_motion, previous_features = state or (None, None, None)
         finish: Callable[[Tensor], Tensor]
         if self.align:
@@ -122,7 +124,7 @@ class MTU(RestorationNetwork):
         else:
             frame = channels_last(window[:, 2])
             embedded, finish = self._embed(frame, window, previous_result), frame.add
-        features = self.units[0](embedded)
+        features = units[0](embedded)
 
         if scores or self._matches:
             motion, volume, shifts = self._match(embedded[:, : self.width] + features, previous_motion, scores, window)
@@ -139,9 +141,14 @@ class MTU(RestorationNetwork):
             joined = torch.cat((features, moved(features) if warped is None else warped), dim=1)
             if sides and self.side_heads:
                 side_outputs.append(finish(self.side_heads[index - 1](joined)))
-            features = self.units[index](joined)
+            features = units[index](joined)
         result = finish(self.head(features))
         return Trace(result, side_outputs, volume, shifts, (result.detach(), motion.detach(), features.detach()))
+
+    def outer_layers(self) -> list[nn.Module]:
+        """All but the units."""
+        embeddings = [self.embed_candidates] if self.align else [self.embed_frame, self.embed_neighbours]
+        return [*embeddings, self.encode_motion, self.side_heads, self.head]
 
     @property
     def _matches(self) -> bool:

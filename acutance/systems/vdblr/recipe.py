@@ -30,6 +30,7 @@ class VdblrRecipe(VideoRecipe):
     experiment = "vdblr"
     ARCHITECTURES = ("mtu",)
     WITHOUT_WEIGHTS = ("network.radius",)
+    FREE_ON_RESUME = VideoRecipe.FREE_ON_RESUME | {"cuda_graphs"}
     SHAPE_OPTIMIZERS = ("optimizer", "betas", "motion_loss")
 
     network: Network = Network()
@@ -43,6 +44,10 @@ class VdblrRecipe(VideoRecipe):
     """also train every unit but the last to deblur"""
     motion_loss: bool = True
     """train the motion estimate against a teacher's flow"""
+    coarse_teacher: bool = False
+    """find the teacher's flow at half size, five times as fast and nearly as well"""
+    cuda_graphs: bool = False
+    """on a GPU, replay the units from CUDA graphs; this has never been run"""
     shake: Shake = Shake()
 
     @property

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.engine import Context, Update
+from acutance.engine.casting import cast_together
+from acutance.engine.graphs import Graphed
 from acutance.inference.prediction import Restoration
 from acutance.losses.pixel import Loss, mse_plus_l1, psnr_gain
 from acutance.media.pixels import to_tensor
@@ -25,6 +27,7 @@ class VideoDeblurring(Restoration):
 
     Batches are those of `ClipDataset`. Float frames, (batch, frames, 3, height, width) in 0..1, serve as well.
     `more_losses` on the result join the optimiser `image`. Each update also logs `gain`, in dB over the input.
+    With `cuda_graphs`, each unit is replayed from CUDA graphs on a GPU.
     """
 
     def __init__(
@@ -35,10 +38,12 @@ class VideoDeblurring(Restoration):
         motion_loss: bool = True,
         more_losses: Mapping[str, Loss] | None = None,
         distance: Loss = mse_plus_l1,
+        cuda_graphs: bool = False,
     ) -> None:
         super().__init__(network)
         self.network, self._side_loss, self._motion_loss = network, side_loss, motion_loss
         self._more_losses, self._distance = more_losses or {}, distance
+        self._graphed = [Graphed(unit) for unit in network.units if cuda_graphs]
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         def all_but(*modules: nn.Module) -> list[nn.Parameter]:
@@ -60,6 +65,11 @@ class VideoDeblurring(Restoration):
             blurred, sharp = (clip[..., : -below or None, : -right or None].contiguous() for clip in (blurred, sharp))
             flow = ClipFlow(blurred)
         state: State | None = None
+        taught = None
+        if self._motion_loss and not network.align:
+            # For all frames at once, which spares each update those operations.
+            shifts = _teacher_shifts(batch["flow"].flatten(0, 1), network.radius)
+            taught = [one.unflatten(0, sharp.shape[:2]) for one in (shifts, classes_of(shifts, network.radius))]
 
         # A function and not a loop, whose variables would hold the graph while other parts of the batch are computed.
         def update_at(time: int, target: Tensor) -> Update:
@@ -69,7 +79,15 @@ class VideoDeblurring(Restoration):
             if flow is not None:
                 offsets = _at(batch["offsets"], times).to(dtype) if "offsets" in batch else None
                 alignment = Alignment.of(window, flow.around(times), offsets, margin)
-            trace = network.trace(window, state, sides=self._side_loss, scores=self._motion_loss, alignment=alignment)
+            with cast_together([*network.outer_layers(), *(() if self._graphed else network.units)]):
+                trace = network.trace(
+                    window,
+                    state,
+                    sides=self._side_loss,
+                    scores=self._motion_loss,
+                    alignment=alignment,
+                    units=self._graphed,
+                )
             state = (trace.state[0].clamp(0, 1), *trace.state[1:]) if network.align else trace.state
 
             frame = window[:, 2] if alignment is None else alignment.frame
@@ -77,14 +95,18 @@ class VideoDeblurring(Restoration):
             losses["image"] |= {name: loss(trace.result, target) for name, loss in self._more_losses.items()}
             shown, teacher = {"input": frame, "result": trace.result.detach(), "target": target}, None
             if trace.side_outputs:
-                sides = torch.stack(trace.side_outputs)
+                sides = torch.stack(trace.side_outputs) if trace.side_outputs[1:] else trace.side_outputs[0][None]
                 losses["image"]["side"] = _SIDE_WEIGHT * self._distance(sides, target.expand_as(sides))
                 shown["side output"] = sides[-1].detach()
             if trace.scores is not None:
-                teacher = _teacher_shifts(batch["flow"][:, time], alignment, network.radius)
+                if taught is not None:
+                    teacher, classes = (one[:, time] for one in taught)
+                else:
+                    teacher = _teacher_shifts(batch["flow"][:, time], network.radius, alignment)
+                    classes = classes_of(teacher, network.radius)
                 # Classes last, as they lie in memory.
                 logits = trace.scores.permute(0, 2, 3, 1).flatten(0, 2)
-                losses["motion"] = {"motion": F.cross_entropy(logits, classes_of(teacher, network.radius).flatten())}
+                losses["motion"] = {"motion": F.cross_entropy(logits, classes.flatten())}
             images = partial(_images, shown, trace.shifts, teacher, window[:, 1], alignment)
             return Update(losses, {"gain": psnr_gain(frame, trace.result, target)}, images)
 
@@ -95,7 +117,7 @@ def _at(clip: Tensor, times: Sequence[int]) -> Tensor:
     return torch.stack([clip[:, time] for time in times], dim=1)
 
 
-def _teacher_shifts(flow: Tensor, alignment: Alignment | None, radius: int) -> Tensor:
+def _teacher_shifts(flow: Tensor, radius: int, alignment: Alignment | None = None) -> Tensor:
     """In whole cells. An aligned network's matching is to find only what its flow has missed."""
     if alignment is not None:
         flow = (F.avg_pool2d(flow, 2) - F.avg_pool2d(alignment.back, 2 * CELL)) / 2

@@ -1,11 +1,14 @@
 # The paper's real-time model, trained as published: 1.3 million updates, 13 to a step.
 # For the published cosine schedule, set schedule.kind to cosine.
+edition: 2
 network: {units: 2, width: 26, blocks: 8, radius: 10}
 start: published
 steps: 100000
 batch: 8
 frames: 13
 patch: 256
+coarse_teacher: true
+shake: {shared_noise: true}
 optimizer: adam
 lr: 1e-4
 motion_lr_factor: 0.01

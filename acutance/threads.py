@@ -39,6 +39,13 @@ def side_by_side(work: Callable[[T], U], items: Iterable[T], threads: int) -> It
         yield from waiting
 
 
+def map_ahead(work: Callable[[T], U], items: Iterable[T], threads: int) -> Iterator[U]:
+    """`map`, in other threads if there are to be several."""
+    if threads == 1:
+        return map(work, items)
+    return (future.result() for future in side_by_side(work, items, threads))
+
+
 @contextmanager
 def write_behind(threads: int = 1) -> Iterator[Callable[[Callable[[], object], int], None]]:
     """Yield a function that takes some work and the bytes that it holds. One thread works in order."""
