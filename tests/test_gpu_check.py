@@ -18,6 +18,16 @@ def test_a_failed_check_does_not_stop_the_others_and_sets_the_status(tmp_path, m
     monkeypatch.setattr(gpu_check, "all_checks", lambda reference: checks)
     monkeypatch.setattr(benchmark, "main", lambda words: None)
     with pytest.raises(SystemExit, match="1"):
-        gpu_check.main(["--json", str(tmp_path / "b.json")])
+        gpu_check.main(["--json", str(tmp_path / "b.json"), "--report", str(tmp_path / "report.txt")])
     printed = capsys.readouterr().out
     assert "Failed: crashes, is off," in printed and "ok      is fine" in printed
+    assert (report := (tmp_path / "report.txt").read_text()).startswith("On ") and "ZeroDivisionError" in report
+
+
+def test_the_quick_form_has_the_readmes_command_and_no_benchmark(tmp_path, monkeypatch):
+    made = []
+    monkeypatch.setattr(gpu_check, "passes", lambda name, *_: made.append(name) or True)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="0"):
+        gpu_check.main(["--quick"])
+    assert "the README's training" in made and sorted(made) == sorted(gpu_check._QUICK)

@@ -19,7 +19,7 @@ from acutance.engine.precision import usable_precision
 from acutance.files import write_text
 from acutance.media.output_files import Inputs, require_free
 from acutance.systems.hytip.commands.codec_model import load_codec
-from speed import coding, community, images, loading, overhead, training, video
+from speed import coding, community, images, loading, overhead, peers, training, video
 from speed.report import Report
 from speed.setting import Setting
 
@@ -27,6 +27,7 @@ FORMAT, VERSION = "acutance-benchmark", 1
 _720P = 720, 1280
 PARTS: dict[str, Callable[[Setting, Report], None]] = {
     "restore": video.restoring,
+    "peers": peers.restoring,
     "bundled": video.bundled,
     "update": training.update,
     "images": images.restoring,
@@ -40,7 +41,8 @@ PARTS: dict[str, Callable[[Setting, Report], None]] = {
     "growth": video.growth,
 }
 _PARTS_IN_WORDS = (
-    "restore (mtu2), bundled (deblur-video beside mtu2), update (mtu2's training), images (the image networks), "
+    "restore (mtu2), peers (mtu2 in other runtimes), bundled (deblur-video beside mtu2), "
+    "update (mtu2's training), images (the image networks), "
     "community (beside spandrel alone), degrading (real-world samples), "
     "engine (beside a bare loop), cache, waiting (for data), processes (two beside one), coding (the range coder's "
     "share), growth (from 360p to 4K)"

@@ -31,7 +31,7 @@ def groups(device: torch.device, scratch: Path) -> str:
 
 
 def waits_for_the_device(device: torch.device, scratch: Path) -> str:
-    """An update reads its loss and whether its gradients are finite. A step reads what it logs."""
+    """A step reads what it logs, and its updates nothing."""
     if device.type != "cuda":
         raise Skipped("only a GPU is waited for")
     trainer = our_trainer(MTU(2, 8, 1, 2).to(device), "fp32")
@@ -44,7 +44,7 @@ def waits_for_the_device(device: torch.device, scratch: Path) -> str:
         finally:
             torch.cuda.set_sync_debug_mode("default")
     places = [f"{Path(one.filename).name}:{one.lineno}" for one in caught if "synchronizing CUDA" in str(one.message)]
-    if len(places) > 2 * _FRAMES + 1:
+    if len(places) > 1:
         raise CheckFailed(f"{len(places)} waits in {_FRAMES} updates, at {', '.join(dict.fromkeys(places))}")
     return f"{len(places)} in a step of {_FRAMES} updates"
 

@@ -52,7 +52,19 @@ def resume(device: torch.device, scratch: Path) -> str:
 def compiled(device: torch.device, scratch: Path) -> str:
     """Both optimisers take their gradients through the one compiled unit."""
     words = ["--network.align", "false", "--network.units", 1, "--network.blocks", 0]
-    runs = [_train("vdblr", scratch / flag, device, "fp32", flag, *words) for flag in ("--compile", "--no-compile")]
+    return _alike(
+        *(_train("vdblr", scratch / flag, device, "fp32", flag, *words) for flag in ("--compile", "--no-compile"))
+    )
+
+
+def cuda_graphs(device: torch.device, scratch: Path) -> str:
+    if device.type != "cuda":
+        raise Skipped("only CUDA has them")
+    words = ["--network.align", "false", "--network.units", 2, "--cuda-graphs"]
+    return _alike(*(_train("vdblr", scratch / on, device, "auto", *words, on) for on in ("true", "false")))
+
+
+def _alike(*runs: Path) -> str:
     gaps = {}
     for key in ("train/loss", "train/gradient_norm/image", "train/gradient_norm/motion"):
         mine, theirs = (torch.tensor(logged(run, key)) for run in runs)

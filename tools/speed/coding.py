@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from acutance.engine.hardware import keep_freed_memory
 from acutance.models.files import save_model
 from acutance.networks import HyTIP
 from acutance.recipes.reading import build_recipe, read_layers
@@ -32,7 +31,6 @@ def _untrained(path: Path) -> Path:
 
 
 def _share(setting: Setting, clock: Clock) -> None:
-    keep_freed_memory()
     model, file = setting.codec or _untrained(setting.scratch / "codec.safetensors"), setting.scratch / "clip.acv"
     frames = saved_footage(setting.scratch / "to-code", 4, *setting.size)
     command("compress", model, frames, file, "--quality", 63, "--device", setting.device)

@@ -10,7 +10,6 @@ from torch import Tensor
 from acutance.data.chains import chain_of
 from acutance.data.layouts.finding import find_data
 from acutance.data.patch_dataset import PatchDataset
-from acutance.engine.hardware import keep_freed_memory
 from acutance.inference.model import Model
 from acutance.inference.tiling import Tiling
 from acutance.media.pixels import to_tensor
@@ -50,21 +49,18 @@ def _tensors(name: str) -> dict[str, Tensor]:
 
 def _ours(setting: Setting, name: str, clock: Clock) -> None:
     """From bytes to bytes, on the path of `acutance restore`."""
-    keep_freed_memory()
     network = CommunityNetwork(_tensors(name)).to(setting.device).eval()
     model = Model(network, setting.precision, Tiling(), setting.compile)
     repeat(partial(model.restore, next(footage(1, setting.side, setting.side))), setting, clock)
 
 
 def _spandrel(setting: Setting, name: str, clock: Clock) -> None:
-    keep_freed_memory()
     image = to_tensor(next(footage(1, setting.side, setting.side)))[None].contiguous().to(setting.device)
     repeat(partial(as_spandrel_loads(_tensors(name)).to(setting.device).eval(), image), setting, clock)
 
 
 def _samples(setting: Setting, clock: Clock) -> None:
     """From photographs that stay decoded, as they do in a run under `--frame-memory` or `--cache`."""
-    keep_freed_memory()
     torch.set_num_threads(1)
     folder = saved_footage(setting.scratch / "photographs", 2, 2 * setting.side, 3 * setting.side)
     chain = chain_of(build_recipe(AnyImageRecipe, read_layers(AnyImageRecipe, "real-world")).degradation, 4)

@@ -15,6 +15,8 @@ from statistics import median
 
 import torch
 
+from acutance.engine.hardware import keep_freed_memory
+
 
 class Clock:
     """A contender's end of the contest. Both methods wait for its next turn, and end the process if there is none."""
@@ -95,4 +97,5 @@ def _resident_peak() -> int:
 
 def _compete(contender: Contender, judge: Connection) -> None:
     torch.manual_seed(0)
+    keep_freed_memory()  # Any script can, so the baselines do too.
     contender(Clock(judge))

@@ -6,7 +6,6 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from acutance.engine.hardware import keep_freed_memory
 from acutance.inference.model import Model
 from acutance.inference.tiling import Tiling
 from acutance.media.pixels import to_tensor
@@ -59,7 +58,6 @@ def direct_call(network: ImageNetwork, image: Tensor) -> Callable[[], Tensor]:
 
 def _as_a_user_would(setting: Setting, kind: type[ImageNetwork], side: int, clock: Clock) -> None:
     """From bytes to bytes, on the path of `acutance restore`."""
-    keep_freed_memory()
     model = Model(kind().to(setting.device).eval(), setting.precision, Tiling(), setting.compile)
     repeat(partial(model.restore, next(footage(1, side, side))), setting, clock)
 

@@ -11,7 +11,6 @@ from acutance.data.cache.filling import fill
 from acutance.data.cache.store import FrameStore
 from acutance.data.clip_dataset import ClipDataset
 from acutance.data.layouts.finding import find_data
-from acutance.engine.hardware import keep_freed_memory
 from acutance.recipes.shake import Shake
 from acutance.registry import modules_of
 from speed.contest import Clock, contest
@@ -36,6 +35,10 @@ def cache(setting: Setting, report: Report) -> None:
             f"One loader process makes {1 / cached.median:.3g} clips a second from the cache, and "
             f"{1 / decoded.median:.3g} without it, {'with' if teacher else 'without'} the teacher's flow."
         )
+    simulated = contest({"cached": partial(_clips, setting, video / "GT", True, True)}, setting.rounds)
+    report.contests["simulated clips"] = simulated
+    for work, result in (("pairs, with the teacher's flow", cached), ("a sharp video, blurred", simulated["cached"])):
+        report.rows.append(Row(f"mtu2's cached clips of {work}", "", 1 / result.median, " a second", 40))
 
 
 def waiting(setting: Setting, report: Report) -> None:
@@ -46,9 +49,15 @@ def waiting(setting: Setting, report: Report) -> None:
 
 
 def _clips(setting: Setting, data: Path, teacher: bool, is_cached: bool, clock: Clock) -> None:
-    keep_freed_memory()
     scenes, patch = find_data(str(data)).first_of("all"), min(setting.side, *setting.size) // 4 * 4
-    clips = ClipDataset(scenes, HandheldCamera(Shake()), frames=_CLIP_FRAMES, patch=patch, teacher=teacher)
+    clips = ClipDataset(
+        scenes,
+        HandheldCamera(Shake(shared_noise=True)),
+        frames=_CLIP_FRAMES,
+        patch=patch,
+        teacher=teacher,
+        coarse_teacher=True,
+    )
     if is_cached:
         clips.cache.store = FrameStore(setting.scratch / "cache")
         with quietly():

@@ -14,7 +14,6 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from acutance.data.loading import Data
 from acutance.engine import every
-from acutance.engine.hardware import keep_freed_memory
 from acutance.engine.precision import autocast
 from acutance.experiments.restormer import train
 from acutance.networks import MSResNet
@@ -59,7 +58,6 @@ def _network(setting: Setting) -> MSResNet:
 
 
 def _bare_steps(setting: Setting, batch: int) -> Iterator[float]:
-    keep_freed_memory()
     torch.backends.cudnn.benchmark = True
     network, loader = _network(setting), DataLoader(_pairs(setting, batch), batch, shuffle=True)
     optimizer = torch.optim.Adam(network.parameters(), _RATE, fused=True)

@@ -6,7 +6,6 @@ import time
 import torch
 from torch.nn import functional as F
 
-from acutance.engine.hardware import keep_freed_memory
 from acutance.engine.precision import without_tf32
 from speed.contest import Clock
 from speed.setting import Setting
@@ -19,7 +18,6 @@ _CALLS = 10
 
 def convolution_peak(setting: Setting, clock: Clock) -> None:
     """Reports the seconds for one multiply-accumulate, of the best of a few layers."""
-    keep_freed_memory()
     torch.backends.cudnn.benchmark = True
     kind, batch = _TYPES[setting.precision], 32 if setting.is_gpu else 1
 

@@ -14,7 +14,7 @@ from acutance import handlers
 from acutance.console import muted
 from acutance.data.clip_dataset import estimate_flow
 from acutance.engine import create_trainer
-from acutance.engine.hardware import keep_freed_memory, usable_cores
+from acutance.engine.hardware import usable_cores
 from acutance.media.pixels import to_tensor
 from acutance.models.compiling import compile_blocks
 from acutance.networks import MTU
@@ -32,9 +32,11 @@ _RATES, _CLIP_NORM = {"image": 1e-4, "motion": 1e-6}, 1.0
 
 def update(setting: Setting, report: Report) -> None:
     contenders = {"direct": partial(_update_directly, setting), "ours": partial(_update, setting)}
-    direct, ours = report.contests.setdefault("update", contest(contenders, setting.rounds)).values()
+    contenders |= {"graphs": partial(_update, setting, cuda_graphs=True)} if setting.is_gpu else {}
+    direct, ours, *graphs = report.contests.setdefault("update", contest(contenders, setting.rounds)).values()
     work = f"an mtu2 training update, {_clips_a_batch(setting)} of {setting.side}x{setting.side}"
     report.rows.append(Row(work, "direct, two forward passes", direct.over(ours), "x", setting.target(3, 2)))
+    report.rows += [Row("the same, with CUDA graphs", "without them", ours.over(result), "x") for result in graphs]
     report.notes.append(f"An update takes {ours.median:.3g} s, and the direct one {direct.median:.3g} s.")
 
 
@@ -49,8 +51,8 @@ def two_processes(setting: Setting, report: Report) -> None:
     report.rows.append(Row(work, f"one process with one {unit}", one.over(two), "x", 1.7))
 
 
-def our_trainer(network: MTU, precision: str) -> Engine:
-    task = VideoDeblurring(network)
+def our_trainer(network: MTU, precision: str, cuda_graphs: bool = False) -> Engine:
+    task = VideoDeblurring(network, cuda_graphs=cuda_graphs)
     groups = task.parameter_groups()
     optimizers = {name: torch.optim.Adam(groups[name], rate, fused=True) for name, rate in _RATES.items()}
     trainer = create_trainer(task, optimizers, precision=precision)
@@ -80,12 +82,11 @@ def _batch(setting: Setting) -> Mapping[str, Tensor]:
     return {key: value.to(setting.device) for key, value in batch.items()}
 
 
-def _update(setting: Setting, clock: Clock) -> None:
-    keep_freed_memory()
+def _update(setting: Setting, clock: Clock, cuda_graphs: bool = False) -> None:
     network, batch = mtu2().to(setting.device), _batch(setting)
-    if setting.compile:
+    if setting.compile and not cuda_graphs:
         compile_blocks(network, required=True)
-    trainer = our_trainer(network, setting.precision)
+    trainer = our_trainer(network, setting.precision, cuda_graphs)
     while True:
         trainer.run([batch])
         clock.lap(batch["target"].shape[1])

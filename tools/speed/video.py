@@ -9,7 +9,6 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from acutance.engine.hardware import keep_freed_memory
 from acutance.engine.precision import autocast
 from acutance.media.pixels import to_tensor
 from acutance.models.compiling import compile_blocks
@@ -39,9 +38,9 @@ def restoring(setting: Setting, report: Report) -> None:
     ours = dict.fromkeys(("fp32", setting.precision))
     results = report.contests["restore"] = contest(
         {
-            "direct": partial(_directly, setting),
+            "direct": partial(directly, setting),
             "files": partial(_from_files_to_files, setting, model, frames, setting.frames),
-            **{precision: partial(_network_alone, replace(setting, precision=precision)) for precision in ours},
+            **{precision: partial(network_alone, replace(setting, precision=precision)) for precision in ours},
             "peak": partial(convolution_peak, setting),
         },
         setting.rounds,
@@ -66,7 +65,7 @@ def restoring(setting: Setting, report: Report) -> None:
 def bundled(setting: Setting, report: Report) -> None:
     """Both in the same precision, and the bundled model with its optical flow."""
     builders = {"mtu2": mtu2, "deblur-video": _deblur_video}
-    contenders = {name: partial(_network_alone, setting, build=build) for name, build in builders.items()}
+    contenders = {name: partial(network_alone, setting, build=build) for name, build in builders.items()}
     published, ours = report.contests.setdefault("bundled", contest(contenders, setting.rounds)).values()
     size = f"{setting.size[1]}x{setting.size[0]}"
     report.rows.append(Row(f"deblur-video, {size}, alignment included", "mtu2", published.over(ours), "x", 1))
@@ -111,32 +110,32 @@ def _from_files_to_files(setting: Setting, model: Path, folder: Path, frames: in
         clock.lap(frames)
 
 
-def _windows(setting: Setting) -> Iterator[Tensor]:
+def windows(setting: Setting) -> Iterator[Tensor]:
     frames = torch.stack([to_tensor(pixels).movedim(0, -1) for pixels in footage(6, *setting.size)])
     frames = frames.to(setting.device).movedim(-1, 1)
     return (frames[None, time % 2 :][:, :5] for time in count())
 
 
 @torch.inference_mode()
-def _network_alone(setting: Setting, clock: Clock, build: Callable[[], RestorationNetwork] = mtu2) -> None:
-    keep_freed_memory()
-    network, windows, frames = build().to(setting.device).eval(), _windows(setting), 50 if setting.is_gpu else 2
+def network_alone(setting: Setting, clock: Clock, build: Callable[[], RestorationNetwork] = mtu2) -> None:
+    network, coming, frames = build().to(setting.device).eval(), windows(setting), 50 if setting.is_gpu else 2
     if setting.compile:
         compile_blocks(network, required=True)
     with autocast(setting.precision, setting.device):
-        _, state = network.restore(next(windows))
+        _, state = network.restore(next(coming))
         while True:
             for _ in range(frames):
-                _, state = network.restore(next(windows), state)
+                _, state = network.restore(next(coming), state)
             clock.lap(frames)
 
 
 @torch.inference_mode()
-def _directly(setting: Setting, clock: Clock) -> None:
-    network, windows, frames = mtu2().to(setting.device), _windows(setting), 10 if setting.is_gpu else 1
+def directly(setting: Setting, clock: Clock, compiled: bool = False) -> None:
+    network, coming, frames = mtu2().to(setting.device), windows(setting), 10 if setting.is_gpu else 1
     direct = DirectMTU(network.state_dict(), len(network.units), network.blocks, network.radius)
-    _, state = direct.restore(next(windows), None)
+    restore = torch.compile(direct.restore) if compiled else direct.restore
+    _, state = direct.restore(next(coming), None)
     while True:
         for _ in range(frames):
-            _, state = direct.restore(next(windows), state)
+            _, state = restore(next(coming), state)
         clock.lap(frames)
