@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 # These packages import torch on first use, so that --help answers at once.
 from acutance import data, engine, handlers, losses, training
@@ -13,7 +14,7 @@ def load_data(recipe: vdblr.VdblrRecipe, survey: data.Survey) -> data.Data:
     """Pairs are used as they are. Sharp videos and photographs are blurred by a simulated camera."""
     shake = recipe.shake
     cameras = data.HandheldCamera(shake), data.CameraShake(shake.val_speed, shake.val_speed)
-    teacher = {"teacher": recipe.has_teacher, "coarse_teacher": recipe.coarse_teacher}
+    teacher: dict[str, Any] = {"teacher": recipe.has_teacher, "coarse_teacher": recipe.coarse_teacher}
     return data.load_clips(recipe, survey, *cameras, **teacher, follow=recipe.aligns, clean_share=shake.sharp)
 
 

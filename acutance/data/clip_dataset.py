@@ -17,7 +17,7 @@ from acutance.data.layouts.inspection import check_patch
 from acutance.data.mixing import sample_weights
 from acutance.data.scene import Scene
 from acutance.data.survey import Survey
-from acutance.media.pixels import Pixels
+from acutance.media.pixels import Pixels, with_plain_rows
 from acutance.problems import Problems
 
 Flow = NDArray[np.float32]
@@ -167,17 +167,7 @@ def _mean_of_cells(field: NDArray[np.complexfloating]) -> NDArray[np.complexfloa
 
 
 def _stacked(crops: Sequence[Pixels]) -> Pixels:
-    """`np.stack`, which copies a turned or flipped view a byte at a time, and is many times slower than OpenCV."""
-    stack = np.empty((len(crops), *crops[0].shape), np.uint8)
-    for place, crop in zip(stack, crops, strict=True):
-        if is_transposed := abs(crop.strides[0]) < abs(crop.strides[1]):
-            crop = crop.swapaxes(0, 1)
-        down, across = (1 if stride > 0 else -1 for stride in crop.strides[:2])
-        # As it lies in memory, but for the order of its rows, which numpy changes quickly.
-        stored = crop[::down, ::across]
-        crop = (stored if across == 1 else np.asarray(cv2.flip(stored, 1), np.uint8))[::down]
-        place[:] = cv2.transpose(crop) if is_transposed else crop
-    return stack
+    return np.stack([with_plain_rows(crop) for crop in crops])
 
 
 def estimate_flow(frames: Iterable[Pixels], coarse: bool = False) -> Flow:
@@ -190,7 +180,7 @@ def estimate_flow(frames: Iterable[Pixels], coarse: bool = False) -> Flow:
     )
     if coarse:
         search.setFinestScale(0)
-        search.setPatchStride(6)
+        search.setPatchStride(7)
         grey = [cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for pixels in grey]
     flows = [np.zeros((*cells[::-1], 2), np.float32)]
     for earlier, later in pairwise(grey):

@@ -22,6 +22,17 @@ def to_tensor(pixels: ImageArray | Tensor) -> Tensor:
     return values if values.is_floating_point() else to_unit(values.movedim(-1, -3))
 
 
+def with_plain_rows(view: Pixels) -> Pixels:
+    """The same image, quick to copy. numpy copies a turned or flipped view a byte at a time, and OpenCV does not."""
+    if is_transposed := abs(view.strides[0]) < abs(view.strides[1]):
+        view = view.swapaxes(0, 1)
+    down, across = (1 if stride > 0 else -1 for stride in view.strides[:2])
+    # As it lies in memory, but for the order of its rows, which numpy changes quickly.
+    stored = view[::down, ::across]
+    view = (stored if across == 1 else np.asarray(cv2.flip(stored, 1), np.uint8))[::down]
+    return np.asarray(cv2.transpose(view), np.uint8) if is_transposed else view
+
+
 def to_unit(levels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """Floats in 0..1, in the same layout."""
     return levels.to(dtype) if levels.is_floating_point() else levels.to(dtype).div_(_peak(levels.dtype))

@@ -47,7 +47,8 @@ def _count_at(network: Any, side: int) -> int:
         corrections.append(2 * layer.macs_per_pixel * output[0, 0].numel() - counter.get_total_flops())
 
     window = next(network.parameters(), torch.empty(0)).new_zeros(1, network.window, network.channels, side, side)
-    with probing(network), counter, ExitStack() as hooks:
+    # The counter does not know NNPACK's convolution.
+    with probing(network), torch.backends.nnpack.flags(enabled=False), counter, ExitStack() as hooks:
         for layer in (layer for layer in network.modules() if hasattr(layer, "macs_per_pixel")):
             hooks.enter_context(layer.register_forward_pre_hook(enter))
             hooks.enter_context(layer.register_forward_hook(leave))

@@ -234,7 +234,7 @@ def test_a_sample_is_decoded_from_a_key_frame_near_it(tmp_path, monkeypatch, nam
     monkeypatch.setattr(frame_index, "_TRIED_PIXELS", 0)
     frames = VideoFrames(film(tmp_path / name, panning(150, speed=1), codec, options))
     in_order, decode, decoded = list(frames.read(range(150))), video_file.decode, []
-    monkeypatch.setattr(video_file, "decode", lambda *words: (decoded.append(0) or one for one in decode(*words)))
+    monkeypatch.setattr(video_file, "decode", lambda *a, **k: (decoded.append(0) or one for one in decode(*a, **k)))
     for start in range(115, 140):
         decoded.clear()
         np.testing.assert_array_equal(list(frames.read(range(start, start + 3))), in_order[start : start + 3])

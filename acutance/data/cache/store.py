@@ -5,9 +5,13 @@ changed source finds no file, and there is no index that an interruption could l
 """
 
 import hashlib
+import io
+import math
+import mmap
 import os
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -64,11 +68,22 @@ class FrameStore:
             file.write(levels.data)
 
     def _map(self, path: Path) -> Pixels:
-        with suppress(ValueError, EOFError):
-            if (pixels := np.lib.format.open_memmap(path, "r")).dtype == np.uint8:
-                return np.asarray(pixels)
+        with suppress(ValueError, EOFError), path.open("rb", buffering=0) as file:
+            content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            shape = _shape_in(content[:_HEADER_BYTES])
+            return np.frombuffer(content, np.uint8, math.prod(shape), _HEADER_BYTES).reshape(shape)
         path.unlink()  # so that the next start writes it again
         raise FileNotFoundError(path)
+
+
+@lru_cache(64)
+def _shape_in(header: bytes) -> tuple[int, ...]:
+    """Remembered, since parsing a header takes longer than cutting a crop from its frame."""
+    np.lib.format.read_magic(file := io.BytesIO(header))
+    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    if is_fortran or dtype != np.uint8 or file.tell() != _HEADER_BYTES:
+        raise ValueError("not a frame")
+    return shape
 
 
 def origin_of(name: str) -> str:

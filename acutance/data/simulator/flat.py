@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from acutance.data.simulator.motion import TREMOR, Path, shutter_times
 from acutance.data.simulator.sensor import GAMMA, from_light, to_light
-from acutance.media.pixels import Pixels
+from acutance.media.pixels import Pixels, with_plain_rows
 
 _SAMPLES = 48
 
@@ -61,7 +61,7 @@ def film(
 
 def mirrored_crop(scene: Pixels, left: int, top: int, width: int, height: int) -> Pixels:
     if left >= 0 and top >= 0 and left + width <= scene.shape[1] and top + height <= scene.shape[0]:
-        return np.ascontiguousarray(scene[top : top + height, left : left + width])
+        return np.ascontiguousarray(with_plain_rows(scene[top : top + height, left : left + width]))
 
     def mirrored(start: int, length: int, size: int) -> NDArray[np.int64]:
         places = np.arange(start, start + length) % (2 * size)

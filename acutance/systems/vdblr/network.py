@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.errors import UserError
+from acutance.models.fourier_conv import FourierConv
 from acutance.models.network import RepeatedBlock, RestorationNetwork, State, channels_last
 from acutance.systems.vdblr import published
 from acutance.systems.vdblr.alignment import Alignment
@@ -219,7 +220,7 @@ class _Unit(RepeatedBlock):
 
     def __init__(self, width: int, blocks: int, kernel: int) -> None:
         super().__init__()
-        self.encode_full = nn.Conv2d(2 * width, width, kernel, padding=kernel // 2)
+        self.encode_full = FourierConv(2 * width, width, kernel)
         self.encode_half = nn.Conv2d(width, width, 3, stride=2, padding=1)
         self.encode_quarter = nn.Conv2d(width, 2 * width, 3, stride=2, padding=1)
         self.blocks = nn.Sequential(*(_Block(2 * width) for _ in range(blocks)))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from acutance.models.fourier_conv import FourierConv
 from acutance.models.network import ImageNetwork, RepeatedBlock
 
 
@@ -36,8 +37,8 @@ class MultiScaleNetwork(ImageNetwork):
 class ResidualBlock(RepeatedBlock):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first = nn.Conv2d(width, width, 5, padding=2)
-        self.second = nn.Conv2d(width, width, 5, padding=2)
+        self.first = FourierConv(width, width, 5)
+        self.second = FourierConv(width, width, 5)
 
     def forward(self, features: Tensor) -> Tensor:
         return features + self.second(self.first(features).relu_())
