@@ -16,7 +16,7 @@ from acutance.data.survey import Survey
 from acutance.engine.distributed.launch import cores_of_a_process, count_processes
 from acutance.engine.hardware import choose_device, usable_memory
 from acutance.engine.loaders import steps_per_epoch
-from acutance.engine.precision import usable_precision
+from acutance.engine.precision import choose_precision, usable_precision
 from acutance.errors import UserError, listed
 from acutance.files import write_text
 from acutance.losses.adversarial import new_discriminator
@@ -57,7 +57,7 @@ def plan_run(
     # A run of the first release goes on with the phases that it had.
     recipe = request.build(kind, flags_reach_phases=stored is None or stored.request is not None)
     processes, device = count_processes(flags.nproc), choose_device(flags.device, flags.nproc or 1)
-    precision = usable_precision(recipe.precision, device)
+    usable_precision(recipe.precision, device)
     workers = recipe.workers
     if workers is None:
         workers = 0 if device.type == "cpu" else max(1, min(8, cores_of_a_process(flags.nproc) - 1))
@@ -103,7 +103,7 @@ def plan_run(
                 f"Put it back as it was, or go on with --resume {shell(newest.path)} and a new --out, or add "
                 f"--restart.{listed(checked.validation_changes)}"
             )
-    settled = {"precision": precision if recipe.precision == "auto" else recipe.precision}
+    settled = {"precision": usable_precision(recipe.precision, device)}
     recipe = recipe.model_copy(update=settled).scaled(1, digits=0)
 
     if stored is None and flags.resume is None and isinstance(recipe, ImageRecipe) and recipe.losses.get("gan"):
@@ -127,6 +127,8 @@ def plan_run(
         say(warning)
     where = f"{processes} {device.type.upper()} process{'es' * (processes > 1)}"
     say(*checked.data.report, f"Run: {folder.path}, {recipe.outline()} on {where}, in {recipe.precision}")
+    if device.type == "cpu" and recipe.precision == "bf16" != choose_precision("auto", device):
+        say("Note: this CPU has no bf16 arithmetic, so --precision fp32 may be over ten times as fast.")
     if recipe.schedule.kind in ("cosine", "polynomial") and (recipe.schedule.end or 0) < (recipe.steps or 0):
         say(
             f"Note: from step {recipe.schedule.end:,.0f} on, the learning rate stays at {recipe.final_lr:g}, "

@@ -30,7 +30,9 @@ def continued(asked: R, stored: R) -> R:
 def differences(asked: Recipe, stored: Recipe) -> dict[str, str]:
     """The keys that change what is learned or how it is scored, each with a line for the user."""
     now, before = asked.flat(), stored.flat()
-    changed = [key for key in now if now[key] != before[key] and key not in asked.FREE_ON_RESUME]
+    # Precision changes only how values round, and a run may move to hardware that lacks its own.
+    free = asked.FREE_ON_RESUME | {"precision"}
+    changed = [key for key in now if now[key] != before[key] and key not in free]
     if now["steps"] > before["steps"]:
         changed.remove("steps")
     # Validating at all decides whether data is held out, and how often decides when a plateau is seen.

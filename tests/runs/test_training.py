@@ -63,6 +63,16 @@ def test_the_quick_recipe_learns(tmp_path):
     assert yaml.safe_load((tmp_path / "recipe.yaml").read_text())["precision"] != "auto"
 
 
+def test_a_run_in_bf16_goes_on_in_fp32_on_a_cpu_without_it(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    words = ["--steps", 3, "--validate-every", 0]
+    assert train(tmp_path, *words, "--precision", "bf16", "--stop-at", 1) == 0
+    assert "no bf16 arithmetic" in capsys.readouterr().err
+    assert train(tmp_path, *words, "--precision", "fp32", "--stop-at", 2) == 0
+    assert acutance("train", "vdblr", "--out", tmp_path) == 0
+    assert capsys.readouterr().err.count("in fp32") == 2
+
+
 @pytest.mark.slow
 def test_stopping_and_resuming_changes_nothing(finished, tmp_path):
     for stop in (5, 5, 44):
