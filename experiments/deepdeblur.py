@@ -20,6 +20,7 @@ def load_data(recipe: deepdeblur.DeepDeblurRecipe, survey: data.Survey) -> data.
 def train(run: training.Run[deepdeblur.DeepDeblurRecipe]) -> None:
     """Runs on every process."""
     recipe = run.recipe
+    kinds: dict[str, type[deepdeblur.MultiScaleNetwork]]
     kinds = {"msresnet": deepdeblur.MSResNet, "srn": deepdeblur.SRN, "gated-srn": deepdeblur.GatedSRN}
     network = run.build_network(kinds[recipe.network.architecture])
     loss = {"l1": losses.l1, "mse": losses.mse, "rmse": losses.rmse, "log-mse": losses.log_mse}[recipe.loss]

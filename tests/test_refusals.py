@@ -19,6 +19,7 @@ MODELS = {
     "restormer": ("restormer", FIXTURES / "images-v1/restormer/last.safetensors"),
     "msresnet": ("deepdeblur", FIXTURES / "images-v1/msresnet.safetensors"),
     "srn": ("deepdeblur", FIXTURES / "images-v1/srn.safetensors"),
+    "gated-srn": ("deepdeblur", ROOT / "acutance/pretrained/deblur.safetensors"),
     "d2csr": ("d2csr", FIXTURES / "images-v1/d2csr.safetensors"),
     "hytip": ("hytip", FIXTURES / "acv-v1/model.safetensors"),
 }

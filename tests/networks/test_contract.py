@@ -23,7 +23,6 @@ CONFIGS = {
         {"width": 4, "blocks": 2},
         {"width": 5, "blocks": 0, "scales": 1},
         {"width": 4, "blocks": 1, "scales": 4},
-        {"width": 8, "blocks": 2, "pixel_range": 1, "tapered": True},
     ],
     "srn": [{"width": 4, "blocks": 1}, {"width": 4, "blocks": 1, "scales": 2}],
     "gated-srn": [{"width": 4}, {"width": 3, "blocks": 2, "scales": 1}],
@@ -91,7 +90,7 @@ def test_a_saved_model_gives_the_same_result(network, tmp_path):
 def test_every_size_is_read_from_a_file_in_the_authors_layout(network, tmp_path):
     if network.architecture == "srn":
         pytest.skip("SRN's published weights are TensorFlow files")
-    if network.config.get("align") or network.config.get("tapered") or network.architecture == "gated-srn":
+    if network.config.get("align") or network.architecture == "gated-srn":
         pytest.skip("the authors' network has no such form")
     tensors = {network.published_key(key): value for key, value in network.state_dict().items()}
     torch.save(dict.fromkeys(network.published_parts, tensors) or tensors, tmp_path / "theirs.pth")

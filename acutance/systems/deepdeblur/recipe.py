@@ -13,15 +13,13 @@ class Network(NetworkSettings):
     architecture: Literal["msresnet", "srn", "gated-srn"] = "msresnet"
     """a residual network a scale, one recurrent over scales, or our small relative of that"""
     width: int = Field(default=64, ge=3, le=1024)
-    """channels, at full size unless tapered"""
+    """channels at the finest level"""
     blocks: int = Field(default=19, ge=0, le=64)
     """residual blocks a scale (msresnet) or a stage (srn)"""
     scales: int = Field(default=3, ge=1, le=6)
     """levels of the pyramid"""
     pixel_range: int = 255
     """what msresnet's weights work in: 255 or 1"""
-    tapered: bool = False
-    """msresnet's width and blocks are its coarsest scale's, and halve at each finer one, unlike in the paper"""
 
     @field_validator("pixel_range")
     @classmethod
@@ -31,7 +29,7 @@ class Network(NetworkSettings):
         return value
 
     def sizes(self) -> dict[str, Any]:
-        unused = ("architecture", "pixel_range", "tapered") if self.architecture != "msresnet" else ("architecture",)
+        unused = ("architecture", "pixel_range") if self.architecture != "msresnet" else ("architecture",)
         return {key: value for key, value in super().sizes().items() if key not in unused}
 
 

@@ -1,13 +1,13 @@
 # A bundled model. Give it `--init` with the last model of a run of deblur-start.
 base: deblur-start
-# Without the real pairs, whose tone curve teaches it to darken all blur.
-datasets:
-  - {path: train/video_pairs/sharp, weight: 35, downscale: [1, 2]}
-  - {path: train/photos, weight: 50}
-  - {path: photos, weight: 15}
-steps: 2400
+# Long blur counts for more from here on.
+shake: {min_speed: 2, max_speed: 28, speed_skew: 1, tremor: 0.22, objects: 0.2, gammas: [1, 1, 2.2]}
+loss: rmse
+clip_norm: 1
+steps: 12000
 phases:
-  - {length: 2400, patch: 128, batch: 4}
-lr: 5e-4
-schedule: {hold: 400}
-validate_every: 600
+  - {length: 7000, patch: 96, batch: 5}
+  - {length: 3500, patch: 128, batch: 3}
+  - {length: 1500, patch: 160, batch: 3}
+lr: 1.3e-3
+schedule: {hold: 1000, final_lr: 0}

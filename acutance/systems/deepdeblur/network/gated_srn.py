@@ -67,7 +67,10 @@ class GatedSRN(MultiScaleNetwork):
         for blurred in reversed(pyramid):
             code = self.read_spectrum(blurred)
             if carried is not None:
-                correction, code = _enlarged(correction, 2), code + _enlarged(self.carry(_normalised(carried)), 2)
+                correction, code = (
+                    _enlarged(correction, 2),
+                    code + _enlarged(self.carry(_normalised(carried, self.carry)), 2),
+                )
             more, carried = self._correct(torch.cat((blurred, 2 * correction), dim=1), code)
             correction = correction + more
             results.insert(0, blurred + correction)
@@ -127,7 +130,7 @@ class _GatedBlock(RepeatedBlock):
         energy = F.avg_pool2d(full * full, self._cell) if self._cell > 1 else full * full
         code = code + self.read_energy(_log_shape(at_least_fp32(energy), floor=1e-3, kept=0.1))
         code = code + self.spread_code(F.gelu(_mean_around(code, 3)))
-        gates = _enlarged(self.gates(_normalised(code)) + 0.5, self._cell)
+        gates = _enlarged(self.gates(_normalised(code, self.gates)) + 0.5, self._cell)
         return features + self.second(self.rectify(responses) * gates), code
 
 
@@ -147,8 +150,9 @@ def _mean_around(maps: Tensor, side: int) -> Tensor:
     return F.avg_pool2d(maps, side, stride=1, padding=side // 2, count_include_pad=False)
 
 
-def _normalised(maps: Tensor) -> Tensor:
-    return F.layer_norm(maps.permute(0, 2, 3, 1), [int(maps.shape[1])], eps=1e-3).permute(0, 3, 1, 2)
+def _normalised(maps: Tensor, reader: nn.Conv2d) -> Tensor:
+    """The layer gives the width, which an exporter would not know to be fixed."""
+    return F.layer_norm(maps.permute(0, 2, 3, 1), [reader.in_channels], eps=1e-3).permute(0, 3, 1, 2)
 
 
 def _enlarged(maps: Tensor, factor: int) -> Tensor:

@@ -17,8 +17,6 @@ _RADIUS, _SIGMA = 3, 2 / 3
 _BELL = [math.exp(-(tap**2) / (2 * _SIGMA**2)) for tap in range(-_RADIUS, _RADIUS + 1)]
 # Smoothing, then the mean of two neighbours, as one filter.
 _HALVING = [(left + right) / (2 * sum(_BELL)) for left, right in zip([*_BELL, 0], [0, *_BELL], strict=True)]
-# Corrections are faint, and this brings them near the size that an optimiser's steps suit.
-_TAPERED_GAIN = 8
 _THEIR_NAMES = {
     r"bodies\.(\d+)\.layers": r"body_models.\1.body",
     "first": "body.0",
@@ -31,34 +29,24 @@ class MSResNet(MultiScaleNetwork):
     """A residual network for each level of a Gaussian pyramid. The defaults are the published size.
 
     Images go in and come out in 0..1. `pixel_range` is what the weights work in: 255 for the published ones, or 1.
-
-    `tapered` is not the paper's. Long blur is undone at coarse scales, where pixels are few, so each finer scale has
-    half the width and half the blocks of the one before. Each makes a correction to its input, and passes that on.
     """
 
     architecture = "msresnet"
     published_parts = ("G",)
 
-    def __init__(
-        self, width: int = 64, blocks: int = 19, scales: int = 3, pixel_range: int = 255, tapered: bool = False
-    ) -> None:
+    def __init__(self, width: int = 64, blocks: int = 19, scales: int = 3, pixel_range: int = 255) -> None:
         super().__init__()
         require_sizes(width=(width, 1, 1024), blocks=(blocks, 0, 64), scales=(scales, 1, 6))
         if pixel_range not in (1, 255):
             raise ValueError(f"pixel_range is {pixel_range}, but must be 255 or 1")
         self.pixel_range, self.multiple = pixel_range, 2 ** (scales - 1)
         self._sizes = {"width": width, "blocks": blocks, "scales": scales}
-        self._tapered = tapered
-        halvings = [(scales - 1 - level) * tapered for level in range(scales)]
-        self.bodies = nn.ModuleList(
-            _Body(3 if level == scales - 1 else 6, max(1, width >> times), blocks >> times)
-            for level, times in enumerate(halvings)
-        )
+        self.bodies = nn.ModuleList(_Body(3 if level == scales - 1 else 6, width, blocks) for level in range(scales))
         self.carriers = nn.ModuleDict({str(level): nn.Conv2d(3, 12, 5, padding=2) for level in range(1, scales)})
 
     @property
     def config(self) -> dict[str, Any]:
-        return {**self._sizes, "pixel_range": self.pixel_range} | ({"tapered": True} if self._tapered else {})
+        return {**self._sizes, "pixel_range": self.pixel_range}
 
     def pyramid(self, pictures: Tensor) -> list[Tensor]:
         """Equal to scikit-image's `pyramid_gaussian`."""
@@ -70,12 +58,10 @@ class MSResNet(MultiScaleNetwork):
     def _coarse_to_fine(self, images: Tensor) -> list[Tensor]:
         results: list[Tensor] = []
         carried: list[Tensor] = []
-        gain = self.pixel_range * (_TAPERED_GAIN if self._tapered else 1)
+        gain = self.pixel_range
         for level, blurred in reversed(list(enumerate(self.pyramid(images)))):
             output = self.bodies[level](channels_last(torch.cat([(blurred - 0.5) * gain, *carried], dim=1)))
-            if self._tapered and carried:
-                output = output + carried[0]
-            results.insert(0, at_least_fp32(output) / gain + (blurred if self._tapered else 0.5))
+            results.insert(0, at_least_fp32(output) / gain + 0.5)
             if level:
                 carried = [F.pixel_shuffle(self.carriers[str(level)](output), 2)]
         return results
@@ -83,9 +69,6 @@ class MSResNet(MultiScaleNetwork):
     @torch.no_grad()
     def start_as_identity(self) -> None:
         """The network does not add its input, and would spend a short run on learning to copy it."""
-        if self._tapered:
-            self._start_without_corrections()
-            return
         for layer in self.modules():
             if isinstance(layer, ResidualBlock):
                 layer.second.weight.zero_()
@@ -96,22 +79,6 @@ class MSResNet(MultiScaleNetwork):
                 first, last = layer.get_parameter("layers.0.weight"), list(layer.parameters())[-2]
                 nn.init.dirac_(first[:3])
                 nn.init.dirac_(last)
-
-    def _start_without_corrections(self) -> None:
-        for layer in self.modules():
-            if isinstance(layer, nn.Conv2d) and layer.bias is not None:
-                layer.bias.zero_()
-            elif isinstance(layer, ResidualBlock):
-                nn.init.kaiming_normal_(layer.first.weight)
-                layer.second.weight.mul_(0.5)
-            elif isinstance(layer, _Body):
-                first, last = layer.get_parameter("layers.0.weight"), list(layer.parameters())[-2]
-                first.sub_(first.mean((2, 3), keepdim=True)).mul_(2)
-                last.zero_()
-        taps = torch.tensor([[0, 1, 3, 0, 0], [0, 0, 3, 1, 0]]) / 4
-        bilinear = torch.einsum("oi,ay,bx->oabiyx", torch.eye(3), taps, taps).flatten(0, 2)
-        for level in self.carriers:
-            self.get_parameter(f"carriers.{level}.weight").copy_(bilinear)
 
     def adjust(self, setting: str, value: Any) -> None:
         if setting != "pixel_range":
