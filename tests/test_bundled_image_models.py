@@ -17,7 +17,7 @@ from acutance.models.loading import load_model
 from support import BUNDLED, EARLIER_RUNS, SHARED, acutance, flat, needs_shared, photographs, printed_json, save_frames
 
 PHOTO = skimage.data.astronaut()[24:216, 128:320]
-IMAGE_MODELS = [name for name in BUNDLED if name != "deblur-video"]
+IMAGE_MODELS = [name for name in BUNDLED if name not in ("deblur-video", "codec-v1")]
 
 
 def restored(name, image, **options):
@@ -94,11 +94,11 @@ def test_the_recipe_trains_and_the_model_fine_tunes(tmp_path, name):
     assert 0 < torch.linalg.vector_norm(change, torch.inf) < 1e-3
 
 
-@pytest.mark.parametrize(("name", "experiment"), EARLIER_RUNS.items())
-def test_the_earlier_runs_train_the_same_network(capsys, name, experiment):
+@pytest.mark.parametrize(("name", "model"), EARLIER_RUNS.items())
+def test_the_earlier_runs_train_the_same_network(capsys, name, model):
     networks = []
-    for recipe in (name, "deblur" if experiment == "deepdeblur" else "upscale-x2"):
-        assert acutance("train", experiment, "--recipe", recipe, "--print-config") == 0
+    for recipe in (name, model):
+        assert acutance("train", BUNDLED[model], "--recipe", recipe, "--print-config") == 0
         networks.append(yaml.safe_load(capsys.readouterr().out)["network"])
     assert networks[0] == networks[1]
 
@@ -109,7 +109,7 @@ def test_the_earlier_runs_train_the_same_network(capsys, name, experiment):
     ("name", "data", "least"),
     [
         ("denoise", "real_noise", 2),
-        ("deblur", "gopro_pairs", 0.1),
+        ("deblur", "gopro_pairs", 0.6),
         ("upscale-x2", "set5/HR", 3.5),
         ("upscale-x4", "set5/HR", 2.2),
     ],

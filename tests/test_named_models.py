@@ -13,7 +13,7 @@ import yaml
 from skimage.metrics import peak_signal_noise_ratio as psnr
 
 import acutance as library
-from acutance.models.loading import load_model
+from acutance.models.loading import load_model, load_network
 from acutance.models.named import NAMED_MODELS
 from support import BUNDLED, SHARED, acutance, flat, needs_shared, panning, printed_json, read_summary, save_frames
 
@@ -73,7 +73,7 @@ def test_the_list(capsys):
 @pytest.mark.parametrize("name", BUNDLED)
 def test_its_recipe_describes_it(capsys, name):
     assert acutance("train", BUNDLED[name], "--recipe", name, "--print-config") == 0
-    sizes, config = yaml.safe_load(capsys.readouterr().out)["network"], load_model(Path(name)).config
+    sizes, config = yaml.safe_load(capsys.readouterr().out)["network"], load_network(Path(name)).config
     assert all(sizes[key] == value for key, value in config.items() if key != "side_outputs")
 
 

@@ -23,7 +23,6 @@ from acutance.engine.hardware import choose_device
 from acutance.errors import UserError
 from acutance.files import write_text
 from acutance.media.raw_format import RawFormat
-from acutance.networks import HyTIP
 from acutance.systems.hytip.codec.sources import Source, open_source
 from acutance.systems.hytip.codec.stream import fingerprint
 from acutance.systems.hytip.commands import PRESETS
@@ -32,6 +31,7 @@ from acutance.systems.hytip.curves.bd_rate import compare, rising
 from acutance.systems.hytip.curves.clip import QPS, Clip, notes_on_size, up_to
 from acutance.systems.hytip.curves.figure import plot
 from acutance.systems.hytip.curves.standard_codecs import VIDEO_CODECS, jpeg_round_trip
+from acutance.systems.hytip.network.codec import Codec
 
 OURS, OURS_INTRA = "hytip", "hytip, all intra"
 _JPEG_QUALITIES = (1, 3, 5, 8, 12, 18, 26, 38, 52, 66, 78, 86, 92, 96, 100)
@@ -91,7 +91,7 @@ def _open(path: Path, stated: RawFormat) -> Source:
     return source
 
 
-def _measure(codec: HyTIP, path: Path, source: Source, flags: Namespace) -> dict[str, Any]:
+def _measure(codec: Codec, path: Path, source: Source, flags: Namespace) -> dict[str, Any]:
     clip = Clip.of(islice(source.frames(), flags.frames), source.colour)
     periods = {OURS: flags.intra_period} | ({OURS_INTRA: 1} if "intra" in flags.also else {})
     qualities = sorted(set(flags.qualities))

@@ -46,13 +46,16 @@ class Stretch:
             raise UserError(
                 f"{video.path} lasts {float(times[-1]):.2f} s, and no frame begins within --start and --duration."
             )
-        first, stop = inside[0], inside[-1] + 1
-        same = {one.name: getattr(video, one.name) for one in fields(video)}
-        same["times"] = video.times[first:stop]
-        if stop < len(video):
-            same["last_duration"] = round((times[stop] - times[stop - 1]) / video.tick) if video.tick else None
-            same["resized_at"] = video.resized_at if (video.resized_at or stop) < stop else None
-        return Excerpt(**same, whole=video, first=first, seconds=times[stop] - times[first])
+        return excerpt(video, inside[0], inside[-1] + 1)
+
+
+def excerpt(video: VideoFile, first: int, stop: int) -> Excerpt:
+    times, same = _seconds(video), {one.name: getattr(video, one.name) for one in fields(video)}
+    same["times"] = video.times[first:stop]
+    if stop < len(video):
+        same["last_duration"] = round((times[stop] - times[stop - 1]) / video.tick) if video.tick else None
+        same["resized_at"] = video.resized_at if (video.resized_at or stop) < stop else None
+    return Excerpt(**same, whole=video, first=first, seconds=times[stop] - times[first])
 
 
 def _seconds(video: VideoFile) -> Sequence[Fraction]:

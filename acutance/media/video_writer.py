@@ -105,8 +105,10 @@ class VideoWriter:
         if len(ahead) != self.done:
             raise UserError(f"The work on {wanted.path} has been damaged meanwhile. Run the same command again.")
         delay = max(ahead)
-        # Sound often starts a little before 0, and Matroska would otherwise move all timestamps by that.
-        options = {"fflags": "+bitexact"} if wanted.repeatable else {"avoid_negative_ts": "disabled"}
+        options = {"fflags": "+bitexact"} if wanted.repeatable else {}
+        if wanted.source or not wanted.repeatable:
+            # Sound often starts a little before 0, and Matroska would otherwise move all timestamps by that.
+            options["avoid_negative_ts"] = "disabled"
         options |= {"strict": "-1"} if suffix == ".y4m" else {}  # more than 8 bits are an extension of that format
         with atomic_write(wanted.path) as partial, ExitStack() as stack:
             output = stack.enter_context(

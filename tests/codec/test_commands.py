@@ -141,11 +141,14 @@ def test_one_image(here, size):
     assert contents(here / "b.png") == contents(here / "recon.png")
 
 
-def test_a_video_with_sound_cut_short(here, capsys):
+def test_only_the_first_frames(here):
     save_video(here / "a.mp4", FRAMES, sound=True)
     assert acutance("compress", MODEL, "a.mp4", "a.acv", "--frames", 2, "--quality", 7) == 0
-    assert "sound, which is not stored" in capsys.readouterr().err
     assert [unit.quality for unit in AcvFile(here / "a.acv").units()] == [7, 7]
+
+
+def test_flags_may_stand_between_the_names():
+    assert acutance("decompress", MODEL, "--overwrite", "clip.acv", "--format", "bmp", "out/") == 0
 
 
 def test_raw_yuv_by_flags(here, capsys):
@@ -186,6 +189,8 @@ def test_frames_are_not_mixed_with_other_images_unasked(here, capsys):
         ("compress run clip clip.acv", "--overwrite"),
         ("compress run clip a.mp4", "must end in .acv"),
         ("decompress clip.acv run a.mp4", "The order is"),
+        ("decompress clip.acv a.mp4", "No bundled model wrote"),
+        ("decompress run clip.acv", "required: OUTPUT"),
         ("compress run absent.mp4 a.acv", "does not exist"),
         ("compress run clip a.acv --quality 64", "0 to 63"),
         ("compress run clip a.acv --size 720p", "1920x1080"),

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from acutance.errors import UserError
 from acutance.media.colour import Colour
 from acutance.systems.hytip.codec.container import (
+    FIXED_BYTES,
     HEADER_BYTES,
-    UNIT_OVERHEAD,
     AcvFile,
     Header,
     Unit,
@@ -25,12 +25,19 @@ UNITS = [Unit(True, 63, 0xDEADBEEF, b"first"), Unit(False, 0, 1, b""), Unit(Fals
 STARTS = [53, 71, 84, 106]
 
 
-def documented(units=((0xBF, 0xDEADBEEF, b"first"), (0, 1, b""), (7, 2, b"the third")), **changes):
-    """A file put together from the tables of docs/acv.md, with valid CRCs whatever it says."""
+PLAIN_UNITS = ((0xBF, 0xDEADBEEF, b"first"), (0, 1, b""), (7, 2, b"the third"))
+
+
+def header_of(units, changes):
     fields = {"version": 1, "width": 70, "height": 33, "rate": 30000, "per": 1001, "matrix": 6, "range": 1}
     fields |= {"primaries": 1, "transfer": 13, "across": 4, "down": 3, "model": bytes(range(16)), "frames": len(units)}
     data = b"\x89ACV" + struct.pack(">BHHIIBBBBII16sI", *(fields | changes).values())
-    covered, data = data[:45], data + struct.pack(">I", zlib.crc32(data))
+    return data[:45], data + struct.pack(">I", zlib.crc32(data))
+
+
+def documented(units=PLAIN_UNITS, **changes):
+    """A file of version 1 put together from the tables of docs/acv.md, with valid CRCs whatever it says."""
+    covered, data = header_of(units, changes)
     for kind, checksum, payload, *length in units:
         unit = struct.pack(">BII", kind, *length or [len(payload)], checksum) + payload
         covered += unit
@@ -38,7 +45,21 @@ def documented(units=((0xBF, 0xDEADBEEF, b"first"), (0, 1, b""), (7, 2, b"the th
     return data
 
 
-GOOD = documented()
+def second_version(units=PLAIN_UNITS, sound=b"", **changes):
+    def number(value):
+        return bytes([0x80 | value >> 7, value & 0x7F] if value > 127 else [value])
+
+    covered, data = header_of(units, {"version": 2} | changes)
+    body = b"".join(
+        bytes([kind]) + number(len(payload)) + struct.pack(">H", checksum & 0xFFFF) + payload
+        for kind, checksum, payload in units
+    )
+    body += number(len(sound)) + sound
+    return data + body + struct.pack(">I", zlib.crc32(covered + body))
+
+
+GOOD, SECOND = documented(), second_version(sound=b"la la")
+SHORT_UNITS = [replace(unit, symbols_checksum=unit.symbols_checksum & 0xFFFF) for unit in UNITS]
 
 
 @pytest.fixture(scope="module")
@@ -53,12 +74,31 @@ def refusal(path, data):
     return str(caught.value)
 
 
-def test_the_file_is_as_documented_and_reads_back(path):
-    assert write_acv(path, HEADER, iter(UNITS)) == 3
-    assert path.read_bytes() == GOOD
-    assert len(GOOD) == HEADER_BYTES + 3 * UNIT_OVERHEAD + len(b"firstthe third")
+@pytest.mark.parametrize("sound", [b"", b"la" * 200])
+def test_the_file_is_as_documented_and_reads_back(tmp_path, path, sound):
+    (tmp_path / "sound").write_bytes(sound)
+    assert write_acv(path, HEADER, iter(UNITS), tmp_path / "sound" if sound else None) == 3
+    assert path.read_bytes() == second_version(sound=sound)
+    assert len(second_version()) == FIXED_BYTES + sum(len(bytes(unit)) for unit in UNITS)
     file = AcvFile(path)
-    assert (file.header, file.frames, list(file.units()), list(file.units())) == (HEADER, 3, UNITS, UNITS)
+    assert (file.header, file.frames, list(file.units()), list(file.units())) == (HEADER, 3, SHORT_UNITS, SHORT_UNITS)
+    file.copy_sound(tmp_path / "copy")
+    assert (tmp_path / "copy").read_bytes() == sound
+
+
+def test_version_1_reads_as_documented(path):
+    path.write_bytes(GOOD)
+    file = AcvFile(path)
+    assert (file.header, file.frames, list(file.units()), file.sound_bytes) == (HEADER, 3, UNITS, 0)
+
+
+def test_version_2_is_refused_with_any_flipped_bit_and_at_any_length(path):
+    for bit in range(8 * len(SECOND)):
+        data = bytearray(SECOND)
+        data[bit // 8] ^= 1 << bit % 8
+        assert "damaged" in refusal(path, data)
+    for length in range(1, len(SECOND)):
+        assert "cut short" in refusal(path, SECOND[:length])
 
 
 def test_every_flipped_bit_is_called_damage_and_placed(path):
@@ -79,13 +119,13 @@ def test_every_truncation_is_called_one_and_placed(path):
 CAUSES = {
     "trailing bytes, 1 after": GOOD + b"\0",
     "trailing bytes, 22 after": documented(frames=2),
-    "format version 2": documented(version=2),
+    "format version 3": documented(version=3),
     "format version 9": b"\x89ACV\x09",
     "not an .acv file": b"\x89PNG\r\n\x1a\n" + bytes(100),
     "absurd size, 65535x65535": documented(width=65535, height=65535),
     "absurd size, 0x33": documented(width=0),
     "absurd size, 5000x5000": GOOD[:5] + struct.pack(">HH", 5000, 5000) + GOOD[9:],
-    "ends at frame 4 of 4294967295": documented(frames=2**32 - 1),
+    "cut short at frame 4 of 4294967295": documented(frames=2**32 - 1),
     "impossible frame count": documented(units=()),
     "impossible frame rate": documented(per=0),
     "impossible pixel aspect": documented(across=0),
@@ -95,6 +135,10 @@ CAUSES = {
     "frame 2 of 2 is of an impossible kind": documented([(0x80, 0, b""), (0x40, 0, b"")]),
     "frame 2 of 3 fails its checksum": GOOD[:71] + GOOD[84:] + GOOD[71:84],
     "frame 1 of 3 fails its checksum": documented(width=71)[:53] + GOOD[53:],
+    "trailing bytes, 2 after": SECOND + b"\0\0",
+    "contents fail their checksum": second_version(width=71, sound=b"la la")[:53] + SECOND[53:],
+    "frame 1 of 2 is of an impossible kind": second_version([(0, 0, b"")] * 2),
+    "frame 1 of 3 gives an absurd length": SECOND[:54] + b"\xff" * 40,
 }
 
 
@@ -107,14 +151,14 @@ edits = st.tuples(st.integers(0, len(GOOD)), st.integers(0, 20), st.binary(max_s
 
 
 @settings(max_examples=300)
-@given(st.lists(edits, min_size=1, max_size=3))
-def test_a_mutated_file_is_refused_or_the_same(path, changes):
-    data = GOOD
+@given(st.sampled_from([GOOD, SECOND]), st.lists(edits, min_size=1, max_size=3))
+def test_a_mutated_file_is_refused_or_the_same(path, whole, changes):
+    data = whole
     for at, removed, added in changes:
         data = data[:at] + added + data[at + removed :]
-    if data == GOOD:
+    if data == whole:
         path.write_bytes(data)
-        assert list(AcvFile(path).units()) == UNITS
+        assert list(AcvFile(path).units()) in (UNITS, SHORT_UNITS)
     else:
         refusal(path, data)
 
@@ -122,7 +166,7 @@ def test_a_mutated_file_is_refused_or_the_same(path, changes):
 def test_checking_a_long_unit_takes_little_memory(path):
     path.write_bytes(documented([(0x80, 0, b"", 2**26)], width=8192, height=4352))
     with path.open("r+b") as file:
-        file.truncate(HEADER_BYTES + UNIT_OVERHEAD + 2**26)
+        file.truncate(HEADER_BYTES + 13 + 2**26)
     tracemalloc.start()
     try:
         with pytest.raises(UserError, match="frame 1 of 1 fails its checksum"):
@@ -133,7 +177,7 @@ def test_checking_a_long_unit_takes_little_memory(path):
 
 
 def test_a_payload_of_several_megabytes_reads_back(path):
-    unit = replace(UNITS[0], payload=bytes(range(251)) * 10_000)
+    unit = replace(SHORT_UNITS[0], payload=bytes(range(251)) * 10_000)
     write_acv(path, replace(HEADER, width=640, height=480), [unit])
     assert list(AcvFile(path).units()) == [unit]
 

@@ -19,20 +19,18 @@ from acutance.systems.hytip.codec.container import AcvFile, Header, write_acv
 from acutance.systems.hytip.codec.stream import Encoder, decode, fingerprint
 from acutance.systems.hytip.codec.symbols import SymbolCoder
 from acutance.systems.hytip.commands.codec_model import load_codec
-from support import SHARED, TINY_CODEC, needs_shared, panning, photographs, python, stirred_codec
-
-RESTRICTED = {"OMP_NUM_THREADS": "1", "ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41"}
-# Threads that spin while they wait are very slow on a busy machine.
-TWO_THREADS = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "PASSIVE"}
-DECODE = """
-import json, os, sys, pathlib, numpy, torch
-from acutance.systems.hytip.codec import container, stream
-from acutance.systems.hytip.commands.codec_model import load_codec
-torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
-model, file, out = map(pathlib.Path, sys.argv[1:])
-numpy.save(out, list(stream.decode(load_codec(model), container.AcvFile(file))))
-print(json.dumps([torch.backends.cpu.get_cpu_capability(), torch.get_num_threads()]))
-"""
+from support import (
+    DECODE,
+    RESTRICTED,
+    SHARED,
+    TINY_CODEC,
+    TWO_THREADS,
+    needs_shared,
+    panning,
+    photographs,
+    python,
+    stirred_codec,
+)
 
 
 def tiny_codec(**sizes):

@@ -3,6 +3,7 @@
 import time
 from functools import partial
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from acutance.models.files import save_model
@@ -11,7 +12,7 @@ from acutance.recipes.reading import build_recipe, read_layers
 from acutance.systems.hytip.codec.container import AcvFile
 from acutance.systems.hytip.codec.stream import decode
 from acutance.systems.hytip.commands.codec_model import load_codec
-from acutance.systems.hytip.entropy.range_coding import Integers, SymbolReader, Tables
+from acutance.systems.hytip.entropy.range_coding import Integers, SymbolReader
 from acutance.systems.hytip.recipe import HytipRecipe
 from speed.contest import Clock, contest
 from speed.report import Report, Row
@@ -36,9 +37,9 @@ def _share(setting: Setting, clock: Clock) -> None:
     command("compress", model, frames, file, "--quality", 63, "--device", setting.device)
     codec, read, spent = load_codec(model).to(setting.device), SymbolReader.read, list[float]()
 
-    def timed(reader: SymbolReader, tables: Tables) -> Integers:
+    def timed(reader: SymbolReader, *given: Any) -> Integers:
         began = time.perf_counter()
-        symbols = read(reader, tables)
+        symbols = read(reader, *given)
         spent.append(time.perf_counter() - began)
         return symbols
 

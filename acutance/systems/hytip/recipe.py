@@ -1,6 +1,7 @@
 """The settings of the video codec and of its phases."""
 
 import math
+from collections.abc import Mapping
 from itertools import accumulate
 from typing import Annotated, Any, Literal, Self
 
@@ -10,7 +11,7 @@ from acutance.media.raw_format import FRAME_SIZE, PixelFormat
 from acutance.recipes.base import Batch, Recipe
 from acutance.recipes.settings import Count, Position, Settings, Span
 from acutance.recipes.shapes import Shape, patch_errors
-from acutance.systems.hytip.sizes import Sizes
+from acutance.systems.hytip.sizes import WAVELET, Sizes
 
 Term = Literal[
     "intra_rate",
@@ -30,6 +31,9 @@ Positive = Annotated[float, Field(gt=0)]
 RATE_AND_DISTORTION: tuple[Term, ...] = ("motion_rate", "residual_rate", "distortion")
 LAMBDAS = {"mse": (0.0035 * 255**2, 0.03125 * 255**2), "ms-ssim": (4.0, 40.0)}
 """At the lowest and the highest quality. The first are the paper's."""
+WAVELET_LAMBDAS = (44.0, 10_400.0)
+"""What its step sizes and its encoder's price of a bit come to."""
+_WHOLE_FRAMES: tuple[Term, ...] = ("intra_rate", "intra_distortion", *RATE_AND_DISTORTION)
 _MS_SSIM_PATCH = 192
 
 
@@ -78,7 +82,7 @@ class HytipRecipe(Recipe):
     """Train the HyTIP video codec."""
 
     experiment = "hytip"
-    ARCHITECTURES = ("hytip",)
+    ARCHITECTURES = ("hytip", WAVELET)
     EXAMPLE = "video.mp4 video.acv"
     COMMAND = "compress"
     WATCHED = "loss"
@@ -87,8 +91,8 @@ class HytipRecipe(Recipe):
     SHAPE_OPTIMIZERS = ("optimizer",)
 
     network: Sizes = Sizes()
-    optimizer: Literal["adam", "soap"] = "adam"
-    """soap learns more in a short run"""
+    optimizer: Literal["adam", "soap", "soap-factored"] = "adam"
+    """soap learns more in a short run, and soap-factored is quicker at it for wide convolutions"""
     distortion: Literal["mse", "ms-ssim"] = "mse"
     """the mean squared error, or 1 - MS-SSIM"""
     lambdas: tuple[Positive, ...] = Field(default=(), max_length=2)
@@ -120,12 +124,14 @@ class HytipRecipe(Recipe):
 
     @property
     def lambda_range(self) -> tuple[float, float]:
+        if self.network.architecture == WAVELET:
+            return WAVELET_LAMBDAS
         return (self.lambdas[0], self.lambdas[1]) if self.lambdas else LAMBDAS[self.distortion]
 
     @property
     def stages(self) -> list[Stage]:
         """A recipe without phases has one, in which all learns."""
-        whole = Phase(length=1, loss=("intra_rate", "intra_distortion", *RATE_AND_DISTORTION), variable_rate=True)
+        whole = Phase(length=1, loss=_WHOLE_FRAMES, variable_rate=True)
         stages = []
         for phase in self.phases or [whole]:
             values = dict(phase)
@@ -152,7 +158,18 @@ class HytipRecipe(Recipe):
             lines.append(f"MS-SSIM has five scales, so it needs a patch of {_MS_SSIM_PATCH} or more. Raise --patch")
         if self.distortion == "ms-ssim" and (self.val_crop or _MS_SSIM_PATCH) < _MS_SSIM_PATCH:
             lines.append(f"MS-SSIM has five scales. Raise --val-crop to {_MS_SSIM_PATCH} or more")
+        if self.network.architecture == WAVELET:
+            paper_only = ["lambdas"] * bool(self.lambdas) + ["distortion: ms-ssim"] * (self.distortion != "mse")
+            paper_only += sorted({term for phase in self.phases for term in phase.loss} - {*_WHOLE_FRAMES})
+            lines += [f"{name} needs --network.architecture hytip" for name in paper_only]
         return lines
+
+    def displaced_by(self, keys: Mapping[str, Any]) -> dict[str, Any]:
+        """Keys that only the paper's network reads choose it, unless the same layer names an architecture."""
+        own = {f"network.{key}" for key in {*Sizes.keys_for("hytip")} - {*Sizes.keys_for(WAVELET)}}
+        asks = bool(own & keys.keys() or keys.get("lambdas")) or keys.get("distortion", "mse") != "mse"
+        asks |= any(_names_the_papers_parts(dict(phase)) for phase in keys.get("phases") or ())
+        return super().displaced_by(keys) | ({"network.architecture": "hytip"} if asks else {})
 
     def outline(self) -> str:
         count = len(self.stages)
@@ -186,3 +203,8 @@ class HytipRecipe(Recipe):
         if self.lambdas and (len(self.lambdas) != 2 or self.lambdas[0] > self.lambdas[1]):
             raise ValueError("lambdas is two numbers, the smaller first")
         return self
+
+
+def _names_the_papers_parts(phase: Mapping[str, Any]) -> bool:
+    modules = {str(name).partition(".")[0] for key in ("learn", "freeze") for name in phase.get(key) or ()}
+    return bool(modules & {"intra", "flow", "context", "mask", "inter"} or {*phase.get("loss", ())} - {*_WHOLE_FRAMES})

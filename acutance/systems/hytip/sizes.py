@@ -1,6 +1,6 @@
 """The codec's sizes and ablations. A model file's header is checked by this too."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -8,10 +8,17 @@ from acutance.recipes.settings import Settings
 
 Width = Annotated[int, Field(ge=1, le=1024)]
 Latent = Annotated[int, Field(ge=1, le=512)]
+Depth = Annotated[int, Field(ge=0, le=8)]
+
+WAVELET = "hytip-wavelet"
+_OF_BOTH = ("frame_features", "mask")
+_OF_WAVELET = ("level_widths", "level_blocks", "filter_width", "filter_blocks", "grid_width")
 
 
 class Sizes(Settings):
-    blocks: tuple[Annotated[int, Field(ge=0, le=8)], ...] = Field(default=(3, 3, 3, 2, 1), min_length=5, max_length=5)
+    architecture: Literal["hytip", "hytip-wavelet"] = "hytip"
+    """the paper's learned transforms, or our small relative around a wavelet"""
+    blocks: tuple[Depth, ...] = Field(default=(3, 3, 3, 2, 1), min_length=5, max_length=5)
     """blocks in each stage at full, 1/2, 1/4, 1/8 and 1/16 size"""
     intra_widths: tuple[Width, ...] = Field(default=(64, 96, 128, 128), min_length=1, max_length=5)
     """the intra codec's stages, the last at 1/16 size; five begin at full size"""
@@ -59,6 +66,26 @@ class Sizes(Settings):
     """code the inter latent in two passes"""
     checkerboard_all: bool = False
     """the intra and motion latents too, which the paper does not"""
+    level_widths: tuple[Width, ...] = Field(default=(32, 64), min_length=2, max_length=2)
+    """hytip-wavelet: the networks of the finest level, and of all others"""
+    level_blocks: tuple[Depth, ...] = Field(default=(1, 2), min_length=2, max_length=2)
+    """hytip-wavelet: their residual blocks"""
+    filter_width: Width = 32
+    """hytip-wavelet: the loop filter's channels"""
+    filter_blocks: Depth = 1
+    """hytip-wavelet: its residual blocks"""
+    grid_width: Width = 32
+    """hytip-wavelet: the channels of the motion's entropy model"""
+
+    @classmethod
+    def keys_for(cls, architecture: str) -> list[str]:
+        """Those that it is built from."""
+        if architecture == WAVELET:
+            return [*_OF_WAVELET, *_OF_BOTH]
+        return [key for key in cls.model_fields if key not in ("architecture", *_OF_WAVELET)]
+
+    def config_of(self, architecture: str) -> dict[str, Any]:
+        return self.model_dump(mode="json", include={*self.keys_for(architecture)})
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:

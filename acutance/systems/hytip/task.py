@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -14,12 +15,14 @@ from acutance.losses.pixel import Loss
 from acutance.media.pixels import to_tensor
 from acutance.metrics.scores import psnr
 from acutance.systems.hytip.entropy.scales import QUALITIES
-from acutance.systems.hytip.network.hytip import FRAME_TYPES, Buffer, HyTIP, Reference, padded
+from acutance.systems.hytip.network.codec import Codec
+from acutance.systems.hytip.network.hytip import FRAME_TYPES, Buffer, HyTIP, Reference
 from acutance.systems.hytip.network.layers import warp_frame
-from acutance.systems.hytip.recipe import LAMBDAS, RATE_AND_DISTORTION, HytipRecipe
+from acutance.systems.hytip.recipe import LAMBDAS, RATE_AND_DISTORTION, WAVELET_LAMBDAS, HytipRecipe
 
 FRAME_WEIGHTS = (0.5, 1.2, 0.9)
 """By frame type."""
+_RISE_VARIES = 6
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,9 @@ class _Outcome:
 
 
 class VideoCoding:
-    """One update a batch of clips, (batch, frames, height, width, 3) as bytes. The first frame is the intra frame.
+    """Trains on clips, (batch, frames, height, width, 3) as bytes. The first frame is the intra frame.
+
+    A batch makes one update, or with `hytip-wavelet` one for every two frames.
 
     A phase steers it through `context.settings`:
 
@@ -49,7 +54,7 @@ class VideoCoding:
 
     def __init__(
         self,
-        network: HyTIP,
+        network: Codec,
         *,
         distortion: str = "mse",
         lambdas: tuple[float, float] | None = None,
@@ -60,11 +65,12 @@ class VideoCoding:
         if distortion not in LAMBDAS:
             raise ValueError(f"distortion is {distortion!r}, but must be one of {', '.join(LAMBDAS)}")
         self.modules = nn.ModuleDict({"network": network})
-        self._network, self._distortion_kind, self._lambdas = network, distortion, lambdas or LAMBDAS[distortion]
+        self._network, self._distortion_kind = network, distortion
+        self._lambdas = lambdas or (LAMBDAS[distortion] if isinstance(network, HyTIP) else WAVELET_LAMBDAS)
         self._intra_period, self._val_qualities, self._more_losses = intra_period, val_qualities, more_losses or {}
 
     @classmethod
-    def from_recipe(cls, network: HyTIP, recipe: HytipRecipe, more_losses: Mapping[str, Loss] | None = None) -> Self:
+    def from_recipe(cls, network: Codec, recipe: HytipRecipe, more_losses: Mapping[str, Loss] | None = None) -> Self:
         settings = recipe.model_dump(include={"distortion", "intra_period", "val_qualities"})
         return cls(network, lambdas=recipe.lambda_range, more_losses=more_losses, **settings)
 
@@ -72,32 +78,43 @@ class VideoCoding:
         return {"codec": self._network.parameters()}
 
     def updates(self, batch: Tensor, context: Context) -> Iterator[Update]:
-        settings, clip = context.settings, [padded(frames) for frames in to_tensor(batch).unbind(1)]
+        settings, network = context.settings, self._network
+        clip = [network.padded(frames) for frames in to_tensor(batch).unbind(1)]
         wanted = settings.get("loss", RATE_AND_DISTORTION)
         # Drawn on the CPU, so that the device changes no sample's quality.
-        quality = torch.randint(0 if settings.get("variable_rate") else QUALITIES - 1, QUALITIES, (len(clip[0]),))
-        quality = quality.to(clip[0], non_blocking=True)
+        drawn = torch.randint(0 if settings.get("variable_rate") else QUALITIES - 1, QUALITIES, (len(clip[0]),))
         terms, values = defaultdict[str, list[Tensor]](list), defaultdict[str, list[Tensor]](list)
-        outcome = None
+        reference, shares = None, None
         for position, frame in enumerate(clip):
-            reference = outcome and (
-                outcome.reference if settings.get("through_time") else outcome.reference.detached()
-            )
+            quality = (drawn + self._varied_rise(position, len(frame))).to(frame, non_blocking=True)
             outcome = self._code(frame, reference, quality, wanted)
             weight = _frame_weight(position) if settings.get("frame_weights") else 1.0
-            for name, bits in outcome.bits.items():
-                values[f"bpp/{name.removesuffix('_rate')}"].append(_per_pixel(bits.detach(), frame))
-                if name in wanted:
-                    terms[name].append(_per_pixel(bits, frame))
+            costs = {name: bits / frame[0, 0].numel() for name, bits in outcome.bits.items()}
+            for name, cost in costs.items():
+                values[f"bpp/{name.removesuffix('_rate')}"].append(cost.detach().mean())
             # Not in a set's order, which differs between interpreters and would change how gradients round.
             for name in filter(wanted.__contains__, outcome.images):
-                terms[name].append(weight * self._distortion(outcome.images[name], frame, quality))
+                costs[name] = weight * self._distortion(outcome.images[name], frame, quality)
+            if shares is None:
+                shares = 1.0 if isinstance(network, HyTIP) else _shares(costs["intra_rate"])
+            for name in filter(wanted.__contains__, costs):
+                terms[name].append((shares * costs[name]).mean())
             result = list(outcome.images.values())[-1]
             values[f"psnr/frame_{position:02d}"].append(psnr(result.detach().clamp(0, 1), frame).mean())
             for name, loss in self._more_losses.items():
                 terms[name].append(loss(result, frame))
-        assert outcome is not None
-        yield Update({"codec": _means(terms)}, _means(values), lambda: _shown(outcome, clip[-1]))
+            is_due = frame is clip[-1] or (position + 1) % (network.frames_an_update or len(clip)) == 0
+            is_attached = settings.get("through_time") and not is_due
+            reference = outcome.reference if is_attached else outcome.reference.detached()
+            if is_due:
+                yield Update({"codec": _means(terms)}, _means(values), partial(_shown, outcome, frame))
+                terms, values = defaultdict(list), defaultdict(list)
+
+    def _varied_rise(self, position: int, count: int) -> Tensor | int:
+        """Around the encoder's own, so that a model suits other encoders too."""
+        if isinstance(self._network, HyTIP):
+            return 0
+        return (self._network.rise_at(position) + torch.randint(-_RISE_VARIES, _RISE_VARIES + 1, (count,))).clamp(min=0)
 
     def predict(self, batch: Mapping[str, Any], state: Reference | None) -> tuple[Prediction, Reference]:
         """One frame of a `VideoLoader`, at each validation quality, in fp32 as a file would be coded."""
@@ -105,10 +122,11 @@ class VideoCoding:
         quality = frame.new_tensor(self._val_qualities)
         reference = None if batch["first"] or state is None or state.position == self._intra_period else state
         with torch.autocast(frame.device.type, enabled=False):
-            coded = self._network(padded(frame), reference, quality)
+            rise = self._network.rise_at(reference.position if reference else 0)
+            coded = self._network(self._network.padded(frame), reference, quality + rise)
             result = coded.picture[..., : frame.shape[2], : frame.shape[3]].clamp(0, 1)
             rates = [_per_pixel(part.bits(), frame) for part in coded.parts]
-            losses = {"rate": torch.stack(rates).sum(), "distortion": self._distortion(result, frame, quality)}
+            losses = {"rate": torch.stack(rates).sum(), "distortion": self._distortion(result, frame, quality).mean()}
         kinds = ("bpp/intra",) if reference is None else ("bpp/motion", "bpp/residual")
         values = {
             "bpp": losses["rate"],
@@ -123,6 +141,11 @@ class VideoCoding:
         if reference is None:
             coded = network(frame, None, quality)
             return _Outcome({"intra_rate": coded.parts[0].bits()}, {"intra_distortion": coded.picture}, coded.reference)
+        if not isinstance(network, HyTIP):
+            coded = network(frame, reference, quality)
+            rates = {"motion_rate": coded.parts[0].bits(), "residual_rate": coded.parts[1].bits()}
+            made = {"prediction_error": coded.prediction, "distortion": coded.picture}
+            return _Outcome(rates, made, coded.reference, coded.flow)
         earlier, images, bits, mask = reference.frame.picture, {}, {}, None
         following = replace(reference, frame=Buffer(frame), position=reference.position + 1)
         if "flow_error" in wanted:
@@ -146,18 +169,23 @@ class VideoCoding:
         return _Outcome(bits, images | whole, following, flow, mask)
 
     def _distortion(self, result: Tensor, frame: Tensor, quality: Tensor) -> Tensor:
-        """Times each sample's lambda, which is log-spaced over the qualities."""
+        """Each sample's, times its lambda, which is log-spaced over the qualities."""
         lowest, highest = self._lambdas
         with torch.autocast(frame.device.type, enabled=False):
             if self._distortion_kind == "mse":
                 each = (result - frame).square().mean((1, 2, 3))
             else:
                 each = 1 - ms_ssim(result, frame, data_range=1, size_average=False)
-        return (lowest * (highest / lowest) ** (quality / (QUALITIES - 1)) * each).mean()
+        return lowest * (highest / lowest) ** (quality / (QUALITIES - 1)) * each
 
 
 def _frame_weight(position: int) -> float:
     return FRAME_WEIGHTS[FRAME_TYPES[position % len(FRAME_TYPES)]] if position else 1.0
+
+
+def _shares(intra_rates: Tensor) -> Tensor:
+    """Each clip's weight. Savings are judged in percent, so a cheap clip's bits count for more than a dear one's."""
+    return (intra_rates.detach() + 0.05) ** -0.75
 
 
 def _per_pixel(bits: Tensor, frame: Tensor) -> Tensor:

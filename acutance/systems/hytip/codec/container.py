@@ -1,5 +1,7 @@
-"""The .acv file: a header, then a unit a frame. docs/acv.md gives it byte by byte."""
+"""The .acv file: a header, a unit a frame, and the sound. docs/acv.md gives it byte by byte."""
 
+import io
+import itertools
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
@@ -15,15 +17,15 @@ from acutance.media.colour import Colour
 
 SUFFIX = ".acv"
 
-_MAGIC, _VERSION = b"\x89ACV", 1
-_SIGNATURE = _MAGIC + bytes([_VERSION])
+_MAGIC, _VERSION = b"\x89ACV", 2
 _DESCRIPTION = struct.Struct(">5sHHII4BII16s")
-_UNIT_START = struct.Struct(">BII")
-_WORD = 4
+_FIRST_UNIT_START = struct.Struct(">BII")
+_WORD, _SHORT, _LONGEST_NUMBER = 4, 2, 9
 HEADER_BYTES = _DESCRIPTION.size + 2 * _WORD
-UNIT_OVERHEAD = _UNIT_START.size + _WORD
+FIXED_BYTES = HEADER_BYTES + 1 + _WORD
+"""Of a file with no sound, beside its units."""
 
-_INTRA, _RESERVED, _QUALITY = 0x80, 0x40, 0x3F
+_INTRA, _QUALITY, _FIRST_QUALITY = 0x80, 0x7F, 0x3F
 _LONG_SIDE, _SHORT_SIDE = 8192, 4352
 # The widest model has 18,432 symbols for 64x64 pixels, and the dearest symbol costs a little over 7 bytes.
 _TILE, _MOST_BYTES_A_TILE = 64, 18_432 * 8
@@ -51,7 +53,15 @@ class Unit:
     intra: bool
     quality: int
     symbols_checksum: int
+    """Version 2 keeps its low 16 bits."""
     payload: bytes
+
+    def has_checksum(self, checksum: int) -> bool:
+        return self.symbols_checksum in (checksum, checksum & 0xFFFF)
+
+    def __bytes__(self) -> bytes:
+        kind, checksum = bytes([_INTRA * self.intra | self.quality]), self.symbols_checksum & 0xFFFF
+        return kind + _number(len(self.payload)) + checksum.to_bytes(_SHORT) + self.payload
 
 
 def require_codable(width: int, height: int, name: object) -> None:
@@ -62,21 +72,26 @@ def require_codable(width: int, height: int, name: object) -> None:
         )
 
 
-def write_acv(path: Path, header: Header, units: Iterable[Unit]) -> int:
+def write_acv(path: Path, header: Header, units: Iterable[Unit], sound: Path | None = None) -> int:
     """Returns the number of frames. The file appears only once it is whole."""
     require_codable(header.width, header.height, f"The video for {path}")
     description = _describe(header)
     frames, chain = 0, zlib.crc32(description)
-    with atomic_write(path) as partial, partial.open("wb") as file:
+    with atomic_write(path) as unfinished, unfinished.open("wb") as file:
         file.seek(HEADER_BYTES)
         for unit in units:
             if not 0 <= unit.quality <= _QUALITY or not (frames or unit.intra):
-                raise ValueError("a quality is from 0 to 63, and the first frame is an intra frame")
-            start = _UNIT_START.pack(_INTRA * unit.intra | unit.quality, len(unit.payload), unit.symbols_checksum)
-            frames, chain = frames + 1, zlib.crc32(start + unit.payload, chain)
-            file.write(start + unit.payload + chain.to_bytes(_WORD))
+                raise ValueError("a frame's quality is from 0 to 127, and the first frame is an intra frame")
+            file.write(data := bytes(unit))
+            frames, chain = frames + 1, zlib.crc32(data, chain)
         if not frames:
             raise UserError(f"There are no frames to write to {path}.")
+        with sound.open("rb") if sound else io.BytesIO() as content:
+            length = sound.stat().st_size if sound else 0
+            for data in itertools.chain([_number(length)], _chunks(content, length)):
+                file.write(data)
+                chain = zlib.crc32(data, chain)
+        file.write(chain.to_bytes(_WORD))
         counted = description + frames.to_bytes(_WORD)
         file.seek(0)
         file.write(counted + zlib.crc32(counted).to_bytes(_WORD))
@@ -89,25 +104,33 @@ class AcvFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._opened() as file:
-            start = file.read(HEADER_BYTES)
+            start, self._size = file.read(HEADER_BYTES), path.stat().st_size
         self.header, self.frames = self._parse_header(start)
-        self._first_link = zlib.crc32(start[: _DESCRIPTION.size])
-        for _ in self._walk(keep_payloads=False):
+        self.version, self._first_link = start[len(_MAGIC)], zlib.crc32(start[: _DESCRIPTION.size])
+        self.sound_bytes = 0
+        for _ in self._walk(checking=True):
             pass
 
     def units(self) -> Iterator[Unit]:
-        return self._walk(keep_payloads=True)
+        return self._walk(checking=False)
+
+    def copy_sound(self, path: Path) -> None:
+        with self._opened() as file, path.open("wb") as copy:
+            file.seek(self._size - _WORD - self.sound_bytes)
+            copy.writelines(_chunks(file, self.sound_bytes))
 
     def _parse_header(self, data: bytes) -> tuple[Header, int]:
         # A header that is intact but for its signature is a damaged one of ours, not another format or version.
-        intact = zlib.crc32(_SIGNATURE + data[len(_SIGNATURE) : -_WORD]).to_bytes(_WORD) == data[-_WORD:]
+        signatures = (_MAGIC + bytes([version]) for version in range(1, _VERSION + 1))
+        sums = {zlib.crc32(one + data[len(one) : -_WORD]).to_bytes(_WORD): one for one in signatures}
+        intact = sums.get(data[-_WORD:])
         if not data:
             raise UserError(f"{self.path} is empty. {_REMEDY}")
         if not intact and not _MAGIC.startswith(data[: len(_MAGIC)]):
             raise UserError(f"{self.path} is not an {SUFFIX} file. Name one that acutance compress wrote.")
         if not intact and len(data) > len(_MAGIC) and (version := data[len(_MAGIC)]) > _VERSION:
             raise UserError(
-                f"{self.path} has format version {version}, and this release reads {_VERSION}. Upgrade acutance."
+                f"{self.path} has format version {version}, and this release reads up to {_VERSION}. Upgrade acutance."
             )
         if len(data) < HEADER_BYTES:
             raise UserError(f"{self.path} is cut short: it ends inside its header. {_REMEDY}")
@@ -117,7 +140,7 @@ class AcvFile:
         if not _is_codable(width, height):
             limit = f"{_LONG_SIDE}x{_SHORT_SIDE}"
             raise self._damaged(f"its header gives an absurd size, {width}x{height} (the limit is {limit})")
-        if not intact or not data.startswith(_SIGNATURE):
+        if not intact or not data.startswith(intact):
             raise self._damaged("its header fails its checksum")
         stated = {"frame count": frames, "frame rate": min(rate), "pixel aspect": min(aspect), "range": full_range < 2}
         for name, possible in stated.items():
@@ -126,36 +149,38 @@ class AcvFile:
         colour = Colour(matrix, bool(full_range), primaries, transfer)
         return Header(width, height, Fraction(*rate), colour, Fraction(*aspect), fingerprint), frames
 
-    def _walk(self, keep_payloads: bool) -> Iterator[Unit]:
+    def _walk(self, checking: bool) -> Iterator[Unit]:
+        """While checking, payloads are left empty."""
         longest = -(-self.header.width // _TILE) * -(-self.header.height // _TILE) * _MOST_BYTES_A_TILE
-        chain = self._first_link
         with self._opened() as file:
-            size = self.path.stat().st_size
             file.seek(HEADER_BYTES)
+            reader = _Reader(file, self.path, self._size, self._first_link)
             for index in range(self.frames):
-                frame = f"frame {index + 1} of {self.frames}"
-                if len(start := file.read(_UNIT_START.size)) < _UNIT_START.size:
-                    raise UserError(f"{self.path} is cut short: it ends at {frame}. {_REMEDY}")
-                kind, length, symbols_checksum = _UNIT_START.unpack(start)
+                reader.place = frame = f"frame {index + 1} of {self.frames}"
+                if self.version == 1:
+                    kind, length, checksum = _FIRST_UNIT_START.unpack(reader.take(_FIRST_UNIT_START.size))
+                else:
+                    kind, length, checksum = reader.take(1)[0], reader.number(), int.from_bytes(reader.take(_SHORT))
                 if length > longest:
                     raise self._damaged(f"{frame} gives an absurd length, {length:,} bytes")
-                if file.tell() + length + _WORD > size:
-                    raise UserError(
-                        f"{self.path} is cut short inside {frame}, or that frame's length is damaged. {_REMEDY}"
-                    )
-                chain, chunks = zlib.crc32(start, chain), []
-                for done in range(0, length, _CHUNK):
-                    chunk = file.read(min(_CHUNK, length - done))
-                    chain = zlib.crc32(chunk, chain)
-                    if keep_payloads:
-                        chunks.append(chunk)
-                if file.read(_WORD) != chain.to_bytes(_WORD):
+                payload = reader.take(length, keep=not checking)
+                if self.version == 1 and not reader.agrees():
                     raise self._damaged(f"{frame} fails its checksum")
-                if kind & _RESERVED or not (index or kind & _INTRA):
+                if (self.version == 1 and kind & _QUALITY > _FIRST_QUALITY) or not (index or kind & _INTRA):
                     raise self._damaged(f"{frame} is of an impossible kind")
-                yield Unit(bool(kind & _INTRA), kind & _QUALITY, symbols_checksum, b"".join(chunks))
-            if extra := size - file.tell():
-                raise self._damaged(f"it has trailing bytes, {extra:,} after its last frame")
+                yield Unit(bool(kind & _INTRA), kind & _QUALITY, checksum, payload)
+            if checking:
+                self._check_end(reader)
+
+    def _check_end(self, reader: "_Reader") -> None:
+        if self.version > 1:
+            reader.place = "what follows its frames"
+            self.sound_bytes = reader.number()
+            reader.take(self.sound_bytes, keep=False)
+            if not reader.agrees():
+                raise self._damaged("its contents fail their checksum")
+        if extra := self._size - reader.file.tell():
+            raise self._damaged(f"it has trailing bytes, {extra:,} after its end")
 
     @contextmanager
     def _opened(self) -> Iterator[BinaryIO]:
@@ -172,6 +197,50 @@ class AcvFile:
         return UserError(f"{self.path} is damaged: {cause}. {_REMEDY}")
 
 
+@dataclass
+class _Reader:
+    file: BinaryIO
+    path: Path
+    size: int
+    checksum: int
+    """Of all that was taken."""
+    place: str = ""
+
+    def take(self, length: int, keep: bool = True) -> bytes:
+        if self.file.tell() + length > self.size:
+            raise UserError(f"{self.path} is cut short at {self.place}, or a length in it is damaged. {_REMEDY}")
+        kept = []
+        for chunk in _chunks(self.file, length):
+            self.checksum = zlib.crc32(chunk, self.checksum)
+            kept += [chunk] * keep
+        return b"".join(kept)
+
+    def number(self) -> int:
+        value = 0
+        for _ in range(_LONGEST_NUMBER):
+            (byte,) = self.take(1)
+            value = value << 7 | byte & 0x7F
+            if byte < 0x80:
+                break
+        return value
+
+    def agrees(self) -> bool:
+        """With the checksum that comes next, which is no part of later ones."""
+        expected = self.checksum
+        stored, self.checksum = self.take(_WORD), expected
+        return stored == expected.to_bytes(_WORD)
+
+
+def _number(value: int) -> bytes:
+    """Seven bits a byte. All but the last have their high bit set."""
+    shifts = range(max(0, value.bit_length() - 1) // 7 * 7, -1, -7)
+    return bytes(value >> shift & 0x7F | 0x80 * bool(shift) for shift in shifts)
+
+
+def _chunks(file: BinaryIO, length: int) -> Iterator[bytes]:
+    return (file.read(min(_CHUNK, length - done)) for done in range(0, length, _CHUNK))
+
+
 def _is_codable(width: int, height: int) -> bool:
     return 0 < min(width, height) <= _SHORT_SIDE and max(width, height) <= _LONG_SIDE
 
@@ -180,7 +249,7 @@ def _describe(header: Header) -> bytes:
     """The header up to the frame count, which is known only at the end."""
     colour = header.colour
     return _DESCRIPTION.pack(
-        _SIGNATURE,
+        _MAGIC + bytes([_VERSION]),
         header.width,
         header.height,
         *_terms(header.rate, "frame rate"),

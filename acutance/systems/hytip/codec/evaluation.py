@@ -13,9 +13,9 @@ from acutance.inference.evaluation import mean_of
 from acutance.media.pixels import Pixels, to_tensor
 from acutance.metrics.scorer import Scorer
 from acutance.metrics.scores import MS_SSIM_SIDE
-from acutance.systems.hytip.codec.container import HEADER_BYTES, UNIT_OVERHEAD
+from acutance.systems.hytip.codec.container import FIXED_BYTES
 from acutance.systems.hytip.codec.stream import Encoder
-from acutance.systems.hytip.network.hytip import HyTIP
+from acutance.systems.hytip.network.codec import Codec
 
 
 class Job(NamedTuple):
@@ -66,7 +66,7 @@ def local_share(jobs: Sequence[Job]) -> list[int]:
 
 
 def score_videos(
-    codec: HyTIP, jobs: Sequence[Job], intra_period: int, scorer: Scorer, on_frame: OnFrame
+    codec: Codec, jobs: Sequence[Job], intra_period: int, scorer: Scorer, on_frame: OnFrame
 ) -> list[ScoredVideo]:
     """Each process does its share, and all get every result. MS-SSIM joins `scorer`'s where a video is large enough."""
     done = [(index, *_score(codec, jobs[index], intra_period, scorer, on_frame)) for index in local_share(jobs)]
@@ -116,7 +116,7 @@ def video_name(scene: Scene) -> str:
 
 
 def _score(
-    codec: HyTIP, job: Job, intra_period: int, scorer: Scorer, on_frame: OnFrame
+    codec: Codec, job: Job, intra_period: int, scorer: Scorer, on_frame: OnFrame
 ) -> tuple[list[ScoredFrame], int]:
     scene, device = job.scene, device_of(codec)
     height, width = scene.target.size
@@ -124,10 +124,10 @@ def _score(
         scorer = replace(scorer, metrics=[*scorer.metrics, "ms-ssim"])
     # Papers place intra frames by the period alone.
     encoder = Encoder(codec, job.quality, intra_period, scene_cuts=False)
-    frames, file_bytes = [], HEADER_BYTES
+    frames, file_bytes = [], FIXED_BYTES
     for index, pixels in zip(scene.span, scene.target.checked(scene.span), strict=True):
         encoded = encoder.encode(pixels)
-        unit_bytes = UNIT_OVERHEAD + len(encoded.unit.payload)
+        unit_bytes = len(bytes(encoded.unit))
         file_bytes += unit_bytes
         rates = {"estimated_bpp": encoded.estimated_bits / (height * width), "bpp": 8 * unit_bytes / (height * width)}
         scores = scorer.one(to_tensor(encoded.picture)[None].to(device), to_tensor(pixels)[None].to(device))

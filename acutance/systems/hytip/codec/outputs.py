@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -20,6 +21,8 @@ from acutance.media.journal import Journal
 from acutance.media.output_files import Inputs, frame_file, frames_after, image_suffix, require_free
 from acutance.media.pixels import Pixels
 from acutance.media.raw_video import RAW_SUFFIXES, raw_bytes, y4m_header
+from acutance.media.tracks import Track, other_contents, plan_tracks
+from acutance.media.video_file import VideoFile
 from acutance.media.video_format import VideoFormat
 from acutance.media.video_writer import VideoWriter
 from acutance.media.walk import walk
@@ -48,6 +51,8 @@ class Output:
     is_folder: bool
     header: Header
     frames: int
+    sound: VideoFile | None = None
+    """Whose tracks and timing a video gets."""
 
     def files(self) -> Iterable[Path]:
         if not self.is_folder:
@@ -56,6 +61,17 @@ class Output:
 
     def notes(self) -> list[str]:
         """What a user has to be told of this output. Ask before it is written."""
+        return self._notes_on_frames() + [f"{self.path} is written {change}." for change in self._tracks[1]]
+
+    @cached_property
+    def _tracks(self) -> tuple[tuple[Track, ...], list[str]]:
+        if self.sound is None:
+            return (), []
+        if self.suffix in COMPRESSED_SUFFIXES:
+            return plan_tracks(self.sound, self.path)
+        return (), [f"without the {name}. An .mkv file has room" for name in other_contents(self.sound.path)]
+
+    def _notes_on_frames(self) -> list[str]:
         colour = self.header.colour
         if later := list(self.leftovers()):
             return [f"{later[0]} to {later[-1].name}, the end of a longer video, are removed."]
@@ -93,9 +109,8 @@ class Output:
             rate, aspect = (
                 ratio.limit_denominator(_MOST_TERM // math.ceil(ratio)) for ratio in (header.rate, header.aspect)
             )
-            sink = VideoWriter(
-                VideoFormat(self.path, encoder, size, rate, header.colour, aspect, repeatable=True), work
-            )
+            wanted = VideoFormat(self.path, encoder, size, rate, header.colour, aspect, repeatable=True)
+            sink = VideoWriter(replace(wanted, source=self.sound, tracks=self._tracks[0]), work)
         else:
             sink = FrameFolder([*self.files()], work) if self.suffix in IMAGE_SUFFIXES else _Uncompressed(self, work)
         yield sink

@@ -14,7 +14,8 @@ from acutance.media.kinds import is_image
 from acutance.media.pixels import Pixels
 from acutance.media.raw_format import NOTHING_STATED, RawFormat
 from acutance.media.raw_video import RAW_SUFFIXES
-from acutance.media.video_file import USUAL_RATE, assumed_rate, inspect_video
+from acutance.media.tracks import other_contents
+from acutance.media.video_file import USUAL_RATE, VideoFile, assumed_rate, inspect_video
 from acutance.media.video_format import lost_in_images
 from acutance.media.walk import walk
 from acutance.media.yuv import depth_of
@@ -35,9 +36,11 @@ class Source:
     frames: Callable[..., Iterator[Pixels]]
     """From the first, or from the index that it is given."""
     files: Sequence[Path] = ()
+    with_sound: VideoFile | None = None
+    """The video, if it has sound, subtitles or chapters to keep."""
 
 
-def open_source(path: Path, stated: RawFormat = NOTHING_STATED, thorough: bool = True) -> Source:
+def open_source(path: Path, stated: RawFormat = NOTHING_STATED, thorough: bool = True, sound: bool = False) -> Source:
     """`thorough` is for a video that will be read to its end: see `inspect_video`."""
     if not path.exists():
         raise UserError(f"{path} does not exist. Name a video, an image or a folder of frames.")
@@ -45,9 +48,9 @@ def open_source(path: Path, stated: RawFormat = NOTHING_STATED, thorough: bool =
     if path.is_dir():
         source = _images(_frames_in(path), stated)
     elif suffix in RAW_SUFFIXES:
-        return _video(path, stated, thorough)
+        return _video(path, stated, thorough, sound=False)
     else:
-        source = _images([path], stated) if is_image(path) else _video(path, stated, thorough)
+        source = _images([path], stated) if is_image(path) else _video(path, stated, thorough, sound)
     if stated.size or stated.pixel_format:
         source.notes.append(f"--size and --pix-fmt describe raw YUV, and are not used for {path}.")
     return source
@@ -78,20 +81,26 @@ def _images(paths: list[Path], stated: RawFormat) -> Source:
     )
 
 
-def _video(path: Path, stated: RawFormat, thorough: bool) -> Source:
+def _video(path: Path, stated: RawFormat, thorough: bool, sound: bool) -> Source:
     video = inspect_video(path, stated, require_codable, thorough)
     video.require_one_size()
     rate, notes = stated.rate or video.rate, video.notes()
+    kept = other_contents(path) if sound else []
+    if kept and stated.rate not in (None, video.rate):
+        notes.append(f"--fps changes the speed, so the {' and '.join(kept)} of {path} would be out of step.")
+        kept = []
     if (bits := depth_of(video.pixel_format)) > 8:
         notes.append(f"{path} has {bits} bits a sample, and is coded at 8.")
     if not stated.rate and (mean := video.mean_of_uneven_rate()):
         rate = mean
-        notes.append(f"{path} has a variable frame rate. Its frames are stored evenly, at {float(mean):.5g} a second.")
+        evenly = f"Its frames are stored evenly, at {float(mean):.5g} a second."
+        notes += [f"{path} has a variable frame rate. {evenly}"] * (not kept)
     if not rate:
         notes.append(assumed_rate(path))
-    notes += [f"{path} has {name}, which is not stored." for name in lost_in_images(video)]
+    notes += [f"{path} has {name}, which is not stored." for name in lost_in_images(video) if name not in kept]
     frames = partial(_from, video.read, len(video))
-    return Source(video.size, rate or USUAL_RATE, video.colour, video.aspect, len(video), notes, frames, [path])
+    shape = video.size, rate or USUAL_RATE, video.colour, video.aspect, len(video)
+    return Source(*shape, notes, frames, [path], video if kept else None)
 
 
 def _from(read: Callable[[range], Iterator[Pixels]], count: int, start: int = 0) -> Iterator[Pixels]:

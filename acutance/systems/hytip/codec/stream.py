@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,10 +16,13 @@ from acutance.media.cuts import CutDetector
 from acutance.media.pixels import Pixels, to_pixels, to_tensor
 from acutance.models.state_dicts import tensors_of
 from acutance.systems.hytip.codec.container import AcvFile, Unit, require_codable
-from acutance.systems.hytip.codec.symbols import SymbolCoder
+from acutance.systems.hytip.codec.latent_frames import LatentFrames
+from acutance.systems.hytip.codec.wavelet_frames import WaveletFrames
 from acutance.systems.hytip.entropy.range_coding import Undecodable
-from acutance.systems.hytip.entropy.scales import QUALITIES, Symbols
-from acutance.systems.hytip.network.hytip import CodedFrame, HyTIP, Reference, padded
+from acutance.systems.hytip.entropy.scales import QUALITIES
+from acutance.systems.hytip.network.codec import Codec
+from acutance.systems.hytip.network.hytip import HyTIP
+from acutance.systems.hytip.network.wavelet.network import WaveletHyTIP
 
 _FINGERPRINT_BYTES = 16
 _REPEATABLE_FP32 = (
@@ -40,11 +44,12 @@ class Encoded:
     """The model's own estimate of the payload."""
 
 
-def fingerprint(codec: HyTIP) -> bytes:
+def fingerprint(codec: Codec) -> bytes:
     """Of the weights and not of their file, so a checkpoint and a model file that hold the same ones agree."""
-    # Of the sizes that change decoding, the heads alone leave no trace in the tensors' names and shapes.
-    heads = codec.config["transformer_heads"] if codec.config["transformer"] else 0
-    digest = hashlib.sha256(f"{codec.architecture} {heads}\n".encode())
+    # Of the sizes that change decoding, one in each network leaves no trace in the tensors' names and shapes.
+    config = codec.config
+    hidden = config["transformer"] * config["transformer_heads"] if isinstance(codec, HyTIP) else int(config["mask"])
+    digest = hashlib.sha256(f"{codec.architecture} {hidden}\n".encode())
     for name, tensor in sorted(tensors_of(codec).items()):
         digest.update(f"{name} {'x'.join(map(str, tensor.shape))}\n".encode())
         digest.update(tensor.cpu().float().numpy().astype("<f4").tobytes())
@@ -54,14 +59,14 @@ def fingerprint(codec: HyTIP) -> bytes:
 class Encoder:
     """Codes one video. An intra frame comes `intra_period` frames after the last one, or sooner at a scene cut."""
 
-    def __init__(self, codec: HyTIP, quality: int, intra_period: int = 32, scene_cuts: bool = True) -> None:
+    def __init__(self, codec: Codec, quality: int, intra_period: int = 32, scene_cuts: bool = True) -> None:
         if not 0 <= quality < QUALITIES:
             raise UserError(f"The quality is {quality}, but must be from 0 to {QUALITIES - 1}.")
         if intra_period < 1:
             raise UserError(f"The intra period is {intra_period}, but must be 1 or more.")
         self._codec, self._quality, self._intra_period = codec, quality, intra_period
         self._cuts = CutDetector() if scene_cuts else None
-        self._reference: Reference | None = None
+        self._reference: Any = None
         self._frames = 0
 
     def skip(self, frames: Iterable[Pixels]) -> None:
@@ -77,11 +82,15 @@ class Encoder:
         reference = self._reference
         if cut or (reference is not None and reference.position >= self._intra_period):
             reference = None
-        with _coding(self._codec) as device:
-            source = padded(to_tensor(np.ascontiguousarray(frame))[None].to(device))
-            coded = self._codec(source, reference, torch.tensor([self._quality], device=device))
-            self._require_finite(coded)
-            unit = self._symbols.pack([part.symbols for part in coded.parts], self._quality)
+        quality = self._quality + self._codec.rise_at(reference.position if reference else 0)
+        with _coding(self._codec):
+            try:
+                coded, unit = self._coder.encode(to_tensor(np.ascontiguousarray(frame))[None], reference, quality)
+            except FloatingPointError:
+                raise UserError(
+                    f"The model gives values that are not finite at frame {self._frames + 1}: its weights are "
+                    "damaged, or its training diverged. Use another checkpoint."
+                ) from None
             estimate = sum(float(part.bits()) for part in coded.parts)
         self._reference, self._frames = coded.reference, self._frames + 1
         return Encoded(unit, _shown(coded.picture, *self._size), estimate)
@@ -92,30 +101,22 @@ class Encoder:
         height, width = frame.shape[:2]
         if not self._frames:
             require_codable(width, height, "The video")
-            self._size, self._symbols = (height, width), SymbolCoder(self._codec, height, width)
+            self._size, self._coder = (height, width), _frame_coder(self._codec, height, width)
         elif (height, width) != self._size:
             raise UserError(
                 f"Frame {self._frames + 1} is {width}x{height}, and those before it are "
                 f"{self._size[1]}x{self._size[0]}. Give all frames one size."
             )
 
-    def _require_finite(self, coded: CodedFrame) -> None:
-        symbols = (values for part in coded.parts for values in (part.symbols.hyper, part.symbols.latent))
-        if not all(values.isfinite().all() for values in (*symbols, coded.picture)):
-            raise UserError(
-                f"The model gives values that are not finite at frame {self._frames + 1}: its weights are damaged, "
-                "or its training diverged. Use another checkpoint."
-            )
 
-
-def decode(codec: HyTIP, file: AcvFile, start: int = 0) -> Iterator[Pixels]:
+def decode(codec: Codec, file: AcvFile, start: int = 0) -> Iterator[Pixels]:
     """From frame `start` on. The wrong model is refused at once, before a frame is asked for."""
     require_model(codec, file)
     first = max(index for index, unit in enumerate(islice(file.units(), start + 1)) if unit.intra)
     return islice(_images(codec, file, first), start - first, None)
 
 
-def require_model(codec: HyTIP, file: AcvFile) -> None:
+def require_model(codec: Codec, file: AcvFile) -> None:
     if (given := fingerprint(codec)) != file.header.fingerprint:
         raise UserError(
             f"This is the wrong model for {file.path}: the file was written by the model with the fingerprint "
@@ -123,25 +124,31 @@ def require_model(codec: HyTIP, file: AcvFile) -> None:
         )
 
 
-def _images(codec: HyTIP, file: AcvFile, first: int) -> Iterator[Pixels]:
+def _images(codec: Codec, file: AcvFile, first: int) -> Iterator[Pixels]:
     size = file.header.height, file.header.width
-    symbols, reference = SymbolCoder(codec, *size), None
+    coder = _frame_coder(codec, *size)
+    reference: Any = None
     for number, unit in islice(enumerate(file.units(), 1), first, None):
         try:
-            parts = symbols.unpack(unit)
+            with _coding(codec):
+                coded = coder.decode(unit, None if unit.intra else reference)
         except Undecodable:
             raise DamagedFile(
                 f"{file.path} is damaged: the symbols of frame {number} of {file.frames} fail their checksum. "
                 "Compress the video again.",
                 file.path,
             ) from None
-        with _coding(codec) as device:
-            parts = [Symbols(part.hyper.float().to(device), part.latent.float().to(device)) for part in parts]
-            coded = codec(parts, None if unit.intra else reference, torch.tensor([unit.quality], device=device))
         reference, picture = coded.reference, _shown(coded.picture, *size)
         # Else this frame's full-size planes would stay in memory beside the next one's.
         del coded
         yield picture
+
+
+def _frame_coder(codec: Codec, height: int, width: int) -> LatentFrames | WaveletFrames:
+    if isinstance(codec, WaveletHyTIP):
+        return WaveletFrames(codec, height, width)
+    assert isinstance(codec, HyTIP)
+    return LatentFrames(codec, height, width)
 
 
 def _shown(picture: Tensor, height: int, width: int) -> Pixels:
@@ -149,12 +156,14 @@ def _shown(picture: Tensor, height: int, width: int) -> Pixels:
 
 
 @contextmanager
-def _coding(codec: HyTIP) -> Iterator[torch.device]:
+def _coding(codec: Codec) -> Iterator[None]:
     """Plain fp32 inference, whatever the caller has set. Its settings come back afterwards."""
     device = next(codec.parameters()).device
-    with ExitStack() as undo, torch.no_grad(), torch.autocast(device.type, enabled=False):
+    with ExitStack() as undo, torch.no_grad():
+        for kind in {device.type, "cpu"}:
+            undo.enter_context(torch.autocast(kind, enabled=False))
         modes = [(module, "training", False) for module in codec.modules() if module.training]
         for owner, name, value in (*_REPEATABLE_FP32, *modes):
             undo.callback(setattr, owner, name, getattr(owner, name))
             setattr(owner, name, value)
-        yield device
+        yield

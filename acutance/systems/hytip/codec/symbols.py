@@ -41,7 +41,7 @@ class SymbolCoder:
         codecs = (self._codec.intra,) if unit.intra else (self._codec.motion, self._codec.inter)
         parts = [self._blank(codec.scales) for codec in codecs]
         self._frame(parts, unit.quality, read)
-        if _checksum(parts, unit.quality) != unit.symbols_checksum:
+        if not unit.has_checksum(_checksum(parts, unit.quality)):
             raise Undecodable
         return parts
 

@@ -3,6 +3,7 @@
 import argparse
 from argparse import Namespace
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -65,9 +66,9 @@ def describe_file(path: Path) -> list[str]:
 
 def describe_network(network: Any) -> list[str]:
     from acutance.systems.hytip.codec.stream import fingerprint
-    from acutance.systems.hytip.network import HyTIP
+    from acutance.systems.hytip.network.codec import Codec
 
-    return [f"Fingerprint: {fingerprint(network).hex()}"] if isinstance(network, HyTIP) else []
+    return [f"Fingerprint: {fingerprint(network).hex()}"] if isinstance(network, Codec) else []
 
 
 def _compress(parser: Parser) -> None:
@@ -86,17 +87,29 @@ def _compress(parser: Parser) -> None:
 def _decompress(parser: Parser) -> None:
     _codec(parser)
     add = parser.add_argument
-    add("input", metavar="IN.acv", type=user_path)
-    add("output", metavar="OUTPUT", type=output_path, help=_DECODED)
+    parser.usage = "%(prog)s [flags] [MODEL] IN.acv OUTPUT"
+    add("input", metavar="IN.acv", type=output_path, help="with no MODEL, one that a bundled model wrote")
+    # Not `nargs="?"`, which argparse leaves empty if a flag comes between the names.
+    add("output", metavar="OUTPUT", type=output_path, help=_DECODED).required = False
+    parser.checks.append(partial(_place_names, parser))
     add("--fps", type=frame_rate, help="in place of the stored frame rate, such as 30000/1001")
+
+
+def _place_names(parser: Parser, flags: Namespace) -> None:
+    if flags.output is None:
+        if flags.input.lower().endswith(".acv"):
+            parser.error("the following arguments are required: OUTPUT")
+        flags.model, flags.input, flags.output = None, flags.model, flags.input
+    flags.input = Path(flags.input)
 
 
 def _codec(parser: Parser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", type=user_path, help="a codec's run folder, model file or checkpoint")
+    add("model", metavar="MODEL", type=user_path, help="codec-v1, or a codec's run folder, model file or checkpoint")
     add("--checkpoint", type=which_checkpoint, metavar="best|last|STEP", help="which of a run folder's (default: best)")
     add("--precision", choices=PRECISIONS, default="auto", metavar="auto|fp32", help="the codec runs in fp32 only")
     add("--overwrite", action="store_true", help="replace output that exists")
+    add("--no-sound", dest="sound", action="store_false", help="leave out the sound, subtitles and chapters")
     add("--format", choices=IMAGE_FORMATS, help="of a folder's images (default: png)")
     add_device_flag(parser)
 

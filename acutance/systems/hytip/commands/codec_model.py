@@ -8,12 +8,15 @@ from acutance.errors import UserError
 from acutance.models.checkpoint_folder import chosen_file
 from acutance.models.files import model_file
 from acutance.models.loading import read_model
-from acutance.systems.hytip.network.hytip import HyTIP
+from acutance.models.named import NAMED_MODELS, VIDEO_CODING
+from acutance.systems.hytip.codec.container import SUFFIX, AcvFile
+from acutance.systems.hytip.codec.stream import fingerprint
+from acutance.systems.hytip.network.codec import Codec
 
 LESS_MEMORY = "The codec takes whole frames. Scale the video down, or use another --device or a machine with more."
 
 
-def codec_from(flags: Namespace) -> tuple[HyTIP, Path]:
+def codec_from(flags: Namespace) -> tuple[Codec, Path]:
     """The codec, ready to run on its device, and the file that it came from."""
     if flags.precision not in ("auto", "fp32"):
         raise UserError(
@@ -26,11 +29,21 @@ def codec_from(flags: Namespace) -> tuple[HyTIP, Path]:
     return load_codec(file).to(device), file
 
 
-def load_codec(source: Path) -> HyTIP:
+def bundled_writer_of(file: AcvFile) -> Path:
+    for model in (model for model in NAMED_MODELS.values() if model.task == VIDEO_CODING):
+        if fingerprint(load_codec(model.file)) == file.header.fingerprint:
+            return model.file
+    raise UserError(
+        f"No bundled model wrote {file.path}, but the one with the fingerprint {file.header.fingerprint.hex()}. "
+        f"Name it: acutance decompress MODEL IN{SUFFIX} OUTPUT"
+    )
+
+
+def load_codec(source: Path) -> Codec:
     stored = read_model(source)
-    if not isinstance(network := stored.kind and stored.build(), HyTIP):
+    if not isinstance(network := stored.kind and stored.build(), Codec):
         raise UserError(
             f"{source} holds a {stored.architecture or 'network of another program'}, not a codec. "
-            "Name a model of acutance train hytip."
+            "Name codec-v1, or a model of acutance train hytip."
         )
     return network

@@ -35,7 +35,8 @@ from acutance.systems.hytip.commands.evaluate import chosen_scenes, first_given
 from acutance.systems.hytip.curves.bd_rate import Point, compare
 from acutance.systems.hytip.curves.clip import QPS, Clip, notes_on_size, up_to
 from acutance.systems.hytip.curves.standard_codecs import VIDEO_CODECS
-from acutance.systems.hytip.network.hytip import HyTIP
+from acutance.systems.hytip.network.codec import Codec
+from acutance.systems.hytip.recipe import HytipRecipe
 
 _CODEC_FLAGS = ("quality", "intra_period", "frames", "anchor", "preset", "curves")
 _RUNNING_FLAGS = ("self_ensemble", "tile", "overlap", "memory", "scene_cuts", "precision")
@@ -53,7 +54,7 @@ class _Conditions:
 
 
 def compare_if_codecs(flags: Namespace, files: Mapping[str, ModelFile]) -> tuple[dict[str, Any], Table] | None:
-    others = [name for name, file in files.items() if file.architecture != HyTIP.architecture]
+    others = [name for name, file in files.items() if file.architecture not in HytipRecipe.ARCHITECTURES]
     if len(others) == len(files):
         if given := first_given("compare", flags, _CODEC_FLAGS):
             raise UserError(f"{given} is for codecs, and these models restore. Leave it out.")
@@ -119,7 +120,7 @@ def _checked_scenes(flags: Namespace, frames: int) -> dict[str, Scene]:
 
 
 def _measure(
-    name: str, scene: Scene, codecs: Mapping[str, HyTIP], conditions: _Conditions, flags: Namespace
+    name: str, scene: Scene, codecs: Mapping[str, Codec], conditions: _Conditions, flags: Namespace
 ) -> dict[str, Any]:
     colour = scene.target.file.colour if isinstance(scene.target, VideoFrames) else Colour(BT601)
     clip, period = Clip.of(scene.target.checked(scene.span), colour), conditions.intra_period

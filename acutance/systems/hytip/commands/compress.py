@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import islice
 
 from acutance.console import Progress, say
@@ -13,8 +14,9 @@ from acutance.media.pixels import to_tensor
 from acutance.media.raw_format import RawFormat
 from acutance.metrics.scores import psnr
 from acutance.systems.hytip.codec.coded_so_far import CodedSoFar
-from acutance.systems.hytip.codec.container import SUFFIX, Header, write_acv
+from acutance.systems.hytip.codec.container import SUFFIX, AcvFile, Header, write_acv
 from acutance.systems.hytip.codec.outputs import Sink, plan_output
+from acutance.systems.hytip.codec.sound import sound_of
 from acutance.systems.hytip.codec.sources import Source, open_source
 from acutance.systems.hytip.codec.stream import Encoder, fingerprint
 from acutance.systems.hytip.commands.codec_model import LESS_MEMORY, codec_from
@@ -27,7 +29,7 @@ def run(flags: Namespace) -> None:
     if flags.output.suffix.lower() != SUFFIX:
         raise UserError(f"{flags.output} must end in {SUFFIX}. The order is: acutance compress MODEL INPUT OUT{SUFFIX}")
     codec, model = codec_from(flags)
-    source = open_source(flags.input, RawFormat.from_flags(flags), thorough=flags.frames is None)
+    source = open_source(flags.input, RawFormat.from_flags(flags), thorough=flags.frames is None, sound=flags.sound)
     frames = min(source.count, flags.frames or source.count)
     height, width = source.size
     header = Header(width, height, source.rate, source.colour, source.aspect, fingerprint(codec))
@@ -44,19 +46,21 @@ def run(flags: Namespace) -> None:
     with memory_advice(LESS_MEMORY), ExitStack() as stack:
         work = stack.enter_context(claim(flags.output, made_from, flags.overwrite))
         require_free([flags.output], inputs, flags.overwrite or work.is_finishing)
-        shown = None
+        sound, shown = stack.enter_context(sound_of(source.with_sound, frames)), None
+        notes = source.notes + [f"{flags.output} is written {change}." for change in (sound.changes if sound else ())]
         if recon is not None:
+            recon = replace(recon, sound=sound.video if sound else None)
             beside = stack.enter_context(recon.claim(made_from, flags.overwrite))
             recon.require_free(inputs, flags.overwrite or work.is_finishing, beside)
             shown = stack.enter_context(recon.open(beside))
-        for note in source.notes + (recon.notes() if recon else []):
+        for note in notes + (recon.notes() if recon else []):
             say(note)
         coded = CodedSoFar(work.folder)
         _code(Encoder(codec, flags.quality, flags.intra_period, flags.scene_cuts), source, frames, coded, shown)
         work.begin_finishing()
-        write_acv(flags.output, header, (unit for unit, _ in coded))
-        intra, mean = sum(unit.intra for unit, _ in coded), sum(score for _, score in coded) / frames
-    lines = [f"Wrote {flags.output}", *describe_coded(flags.output, header, frames, intra)]
+        write_acv(flags.output, header, (unit for unit, _ in coded), sound.video.path if sound else None)
+        mean = sum(score for _, score in coded) / frames
+    lines = [f"Wrote {flags.output}", *describe_coded(AcvFile(flags.output))]
     say(*lines, f"PSNR: {mean:.2f} dB (RGB, mean of the frames)", result=True)
 
 

@@ -1,7 +1,7 @@
-"""acutance decompress MODEL IN.acv OUTPUT"""
+"""acutance decompress [MODEL] IN.acv OUTPUT"""
 
 from argparse import Namespace
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from acutance.console import Progress, counted, say
@@ -12,7 +12,7 @@ from acutance.systems.hytip.codec.container import SUFFIX, AcvFile
 
 
 def run(flags: Namespace) -> None:
-    if flags.model.suffix.lower() == SUFFIX:
+    if flags.model and flags.model.suffix.lower() == SUFFIX:
         raise UserError(f"{flags.model} is no model. The order is: acutance decompress MODEL IN{SUFFIX} OUTPUT")
     _decompress(AcvFile(flags.input), flags)
 
@@ -20,15 +20,22 @@ def run(flags: Namespace) -> None:
 def _decompress(file: AcvFile, flags: Namespace) -> None:
     # Imported here, so that a damaged file is refused without waiting for torch.
     from acutance.systems.hytip.codec.outputs import plan_output
+    from acutance.systems.hytip.codec.sound import stored_sound
     from acutance.systems.hytip.codec.stream import decode, require_model
-    from acutance.systems.hytip.commands.codec_model import LESS_MEMORY, codec_from
+    from acutance.systems.hytip.commands.codec_model import LESS_MEMORY, bundled_writer_of, codec_from
 
+    flags.model = flags.model or bundled_writer_of(file)
     codec, model = codec_from(flags)
     require_model(codec, file)
     header, inputs = replace(file.header, rate=flags.fps or file.header.rate), Inputs([model, flags.input])
     output = plan_output(flags.output, flags.format, header, file.frames, inputs)
-    with memory_advice(LESS_MEMORY), output.claim({"input": digest_of([file.path])}, flags.overwrite) as work:
+    with memory_advice(LESS_MEMORY), ExitStack() as stack:
+        work = stack.enter_context(output.claim({"input": digest_of([file.path])}, flags.overwrite))
         output.require_free(inputs, flags.overwrite, work)
+        if flags.sound and file.sound_bytes and header != file.header:
+            say(f"{output.path} is written without the sound, since --fps changes the speed.")
+        elif flags.sound and (sound := stack.enter_context(stored_sound(file))):
+            output = replace(output, sound=sound.video)
         for note in output.notes():
             say(note)
         with output.open(work) as sink, closing(Progress("decompressing", file.frames, "frame", sink.done)) as progress:

@@ -39,7 +39,7 @@ from acutance.systems.hytip.codec.evaluation import (
     score_videos,
 )
 from acutance.systems.hytip.footage import FilmedFrames
-from acutance.systems.hytip.network.hytip import HyTIP
+from acutance.systems.hytip.network.codec import Codec
 
 _QUALITY, _INTRA_PERIOD = 32, 32
 _CODEC_FLAGS = ("quality", "intra_period", "frames", "fps")
@@ -59,7 +59,7 @@ class _Plan:
 
 
 def evaluate_if_codec(flags: Namespace, network: object) -> bool:
-    if not isinstance(network, HyTIP):
+    if not isinstance(network, Codec):
         _refuse_codec_flags(flags)
         return False
     plan, older = _planned(flags)
@@ -70,7 +70,7 @@ def evaluate_if_codec(flags: Namespace, network: object) -> bool:
 
 def values_if_codec(flags: Namespace, network: object) -> dict[str, Any] | None:
     """What `--json` prints, made in this process."""
-    if not isinstance(network, HyTIP):
+    if not isinstance(network, Codec):
         _refuse_codec_flags(flags)
         return None
     plan, older = _planned(flags)
@@ -124,7 +124,7 @@ def chosen_scenes(data: DataSet, path: str, limit: int | None, frames: int | Non
     return [replace(scene, part=scene.span[:frames]) for scene in scenes]
 
 
-def _score(plan: _Plan, codec: HyTIP) -> list[ScoredVideo]:
+def _score(plan: _Plan, codec: Codec) -> list[ScoredVideo]:
     flags = plan.flags
     codec.to(local_device(flags.device))
     frames = sum(len(plan.jobs[index].scene.span) for index in local_share(plan.jobs))
@@ -143,7 +143,7 @@ def _score(plan: _Plan, codec: HyTIP) -> list[ScoredVideo]:
         return score_videos(codec, plan.jobs, plan.intra_period, plan.scorer, on_frame)
 
 
-def _values(plan: _Plan, codec: HyTIP, videos: Sequence[ScoredVideo]) -> dict[str, Any]:
+def _values(plan: _Plan, codec: Codec, videos: Sequence[ScoredVideo]) -> dict[str, Any]:
     flags, crop = plan.flags, {"crop": plan.scorer.crop} if plan.scorer.crop else {}
     settings = {"protocol": plan.scorer.protocol, **crop, "intra_period": plan.intra_period}
     step = step_of(model_file(chosen_file(flags.model, flags.checkpoint)))
@@ -151,7 +151,7 @@ def _values(plan: _Plan, codec: HyTIP, videos: Sequence[ScoredVideo]) -> dict[st
     return {**settings, **about, **as_plain_values(videos), "macs": codec.coding_macs()}
 
 
-def _print_scores(plan: _Plan, codec: HyTIP) -> None:
+def _print_scores(plan: _Plan, codec: Codec) -> None:
     videos = _score(plan, codec)
     if plan.flags.json:
         say(json.dumps(_values(plan, codec, videos)), result=True)

@@ -1,20 +1,24 @@
 """What `compress` and `info` both say about an `.acv` file."""
 
-from collections import Counter
 from pathlib import Path
 
-from acutance.systems.hytip.codec.container import SUFFIX, AcvFile, Header
+from acutance.systems.hytip.codec.container import SUFFIX, AcvFile
 
 
-def describe_coded(path: Path, header: Header, frames: int, intra: int) -> list[str]:
-    """The rates are those of the file on the disk, with all its headers."""
-    length = path.stat().st_size
-    per_pixel, per_second = 8 * length / (frames * header.width * header.height), 8 * length * header.rate / frames
+def describe_coded(file: AcvFile) -> list[str]:
+    """The rates are those of the file on the disk, with all its headers and without its sound."""
+    header, frames, length = file.header, file.frames, file.path.stat().st_size - file.sound_bytes
+    intra = sum(unit.intra for unit in file.units())
     aspect = "" if header.aspect == 1 else f", pixel aspect {header.aspect.numerator}:{header.aspect.denominator}"
+
+    def amount(count: int) -> str:
+        return f"{count:,} bytes, {float(8 * count * header.rate / frames) / 1e3:,.1f} kbit/s"
+
     return [
         f"Video: {header.width}x{header.height} at {float(header.rate):.5g} frames a second, {header.colour}{aspect}",
         f"Frames: {frames:,} ({intra:,} intra, {frames - intra:,} predicted)",
-        f"Size: {per_pixel:.4f} bits a pixel, {length:,} bytes, {float(per_second) / 1e3:,.1f} kbit/s",
+        f"Size: {8 * length / (frames * header.width * header.height):.4f} bits a pixel, {amount(length)}",
+        *[f"Sound, subtitles and chapters: a further {amount(file.sound_bytes)}"] * bool(file.sound_bytes),
     ]
 
 
@@ -22,13 +26,11 @@ def describe_if_coded(path: Path) -> list[str]:
     if not path.is_file() or path.suffix.lower() != SUFFIX:
         return []
     file = AcvFile(path)
-    kinds = Counter((unit.intra, unit.quality) for unit in file.units())
-    intra = sum(count for (is_intra, _), count in kinds.items() if is_intra)
-    colour = file.header.colour
+    colour, qualities = file.header.colour, sorted({unit.quality for unit in file.units()})
     return [
         f"Compressed video: {path}",
-        *describe_coded(path, file.header, file.frames, intra),
-        f"Quality: {', '.join(map(str, sorted({quality for _, quality in kinds})))}",
+        *describe_coded(file),
+        f"Quality: {', '.join(map(str, qualities))}" + ", by the frame's place" * (len(qualities) > 1),
         f"H.273 codes: matrix {colour.matrix}, primaries {colour.primaries}, transfer {colour.transfer}",
         f"Fingerprint of its model: {file.header.fingerprint.hex()}",
     ]

@@ -12,11 +12,11 @@ from acutance.errors import UserError
 from acutance.media.colour import Colour
 from acutance.media.pixels import Pixels, to_tensor
 from acutance.metrics.scorer import Scorer
-from acutance.systems.hytip.codec.container import HEADER_BYTES, UNIT_OVERHEAD
+from acutance.systems.hytip.codec.container import FIXED_BYTES
 from acutance.systems.hytip.codec.stream import Encoder
 from acutance.systems.hytip.curves.bd_rate import Point
 from acutance.systems.hytip.curves.standard_codecs import VideoCodec
-from acutance.systems.hytip.network.hytip import HyTIP
+from acutance.systems.hytip.network.codec import Codec
 
 QPS = range(51, 0, -4)
 _FEWEST_POINTS, _SMALLEST_SIDE = 4, 64
@@ -42,12 +42,12 @@ class Clip:
         psnr = fmean(Scorer(metrics=["psnr"]).one(to_tensor(a)[None], to_tensor(b)[None])["psnr"] for a, b in pairs)
         return Point(setting, size, 8 * size / (len(self.frames) * math.prod(self.size)), psnr)
 
-    def our_point(self, codec: HyTIP, quality: int, period: int, on_frame: Callable[[], None]) -> Point:
-        encoder, decoded, size = Encoder(codec, quality, period, scene_cuts=False), [], HEADER_BYTES
+    def our_point(self, codec: Codec, quality: int, period: int, on_frame: Callable[[], None]) -> Point:
+        encoder, decoded, size = Encoder(codec, quality, period, scene_cuts=False), [], FIXED_BYTES
         for pixels in self.frames:
             encoded = encoder.encode(pixels)
             decoded.append(encoded.picture)
-            size += UNIT_OVERHEAD + len(encoded.unit.payload)
+            size += len(bytes(encoded.unit))
             on_frame()
         return self.point(quality, size, decoded)
 

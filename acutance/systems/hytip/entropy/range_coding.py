@@ -1,19 +1,29 @@
-"""Symbols to bytes and back, each symbol under one of the Laplace tables, through constriction's range coder."""
+"""Symbols to bytes and back, each symbol under one of a family of tables, through constriction's range coder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import constriction
 import numpy as np
 from numpy.typing import NDArray
 
-from acutance.systems.hytip.entropy.laplace import TABLES, counts
+from acutance.systems.hytip.entropy import laplace
 
 Integers = NDArray[np.int32]
 Tables = NDArray[np.uint8]
 
 _HALF_WORDS = constriction.stream.model.Uniform(2**16)
+
+
+class Family(NamedTuple):
+    counts: Callable[[int], tuple[int, ...]]
+    """Of a table's symbols, then of its escape."""
+    lowest: int | None = None
+    """The first symbol. With None, 0 is in the middle."""
+
+
+_LAPLACE = Family(laplace.counts)
 
 
 class Undecodable(Exception):
@@ -24,12 +34,12 @@ class SymbolWriter:
     def __init__(self) -> None:
         self._coder = constriction.stream.queue.RangeEncoder()
 
-    def write(self, symbols: Integers, tables: Tables) -> None:
+    def write(self, symbols: Integers, tables: Tables, family: Family = _LAPLACE) -> None:
         """Two flat arrays of one length."""
-        for places, model, radius in _groups(tables):
+        for places, model, listed in _groups(tables, family):
             values = symbols[places]
-            escapes = (values < -radius) | (values > radius)
-            self._coder.encode(np.where(escapes, radius + 1, values) + np.int32(radius), model)
+            escapes = (values < listed.start) | (values >= listed.stop)
+            self._coder.encode(np.where(escapes, listed.stop, values) - np.int32(listed.start), model)
             self._coder.encode(values[escapes].astype(">i4").view(">u2").astype(np.int32), _HALF_WORDS)
 
     def finish(self) -> bytes:
@@ -49,11 +59,11 @@ class SymbolReader:
         words = np.frombuffer(data + bytes(8 + -len(data) % 4), ">u4")
         self._coder = constriction.stream.queue.RangeDecoder(words.astype(np.uint32))
 
-    def read(self, tables: Tables) -> Integers:
+    def read(self, tables: Tables, family: Family = _LAPLACE) -> Integers:
         symbols = np.empty(len(tables), np.int32)
-        for places, model, radius in _groups(tables):
-            values = self._decode(model, len(places)) - radius
-            escapes = values > radius
+        for places, model, listed in _groups(tables, family):
+            values = self._decode(model, len(places)) + listed.start
+            escapes = values == listed.stop
             values[escapes] = self._decode(_HALF_WORDS, 2 * int(escapes.sum())).astype(">u2").view(">i4")
             symbols[places] = values
         return symbols
@@ -65,15 +75,19 @@ class SymbolReader:
             raise Undecodable from None
 
 
-def _groups(tables: Tables) -> Iterator[tuple[NDArray[np.intp], Any, int]]:
+def _groups(tables: Tables, family: Family) -> Iterator[tuple[NDArray[np.intp], Any, range]]:
     """Symbols are coded table by table, which takes one call a table and no array of probabilities a symbol."""
-    ends = np.bincount(tables, minlength=TABLES).cumsum()
+    ends = np.bincount(tables).cumsum()
     for table, places in enumerate(np.split(tables.argsort(kind="stable"), ends[:-1])):
         if len(places):
-            yield places, _model(table), len(counts(table)) // 2 - 1
+            yield places, *_model(family, table)
 
 
 @cache
-def _model(table: int) -> Any:
+def _model(family: Family, table: int) -> tuple[Any, range]:
+    """With the symbols that need no escape."""
+    counts = family.counts(table)
+    lowest = 1 - len(counts) // 2 if family.lowest is None else family.lowest
     # constriction gives each symbol 1 and scales the rest to fill the range. That factor is exactly 1 here.
-    return constriction.stream.model.Categorical(np.array(counts(table), np.float64) - 1, perfect=False)
+    model = constriction.stream.model.Categorical(np.array(counts, np.float64) - 1, perfect=False)
+    return model, range(lowest, lowest + len(counts) - 1)

@@ -8,16 +8,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from acutance.models.network import Network, channels_last
+from acutance.models.network import channels_last
 from acutance.systems.hytip.entropy.scales import HYPER_STRIDE, Known, Symbols
 from acutance.systems.hytip.network.autoencoder import Autoencoder, Coded, Signal
 from acutance.systems.hytip.network.block_transform import BLOCK
+from acutance.systems.hytip.network.codec import Codec
 from acutance.systems.hytip.network.context import CONTEXT_STRIDES, Context
 from acutance.systems.hytip.network.flow import FlowEstimator
 from acutance.systems.hytip.network.layers import bend, conv
 from acutance.systems.hytip.network.mask import Mask
 from acutance.systems.hytip.network.transforms import STRIDES
-from acutance.systems.hytip.sizes import Sizes
+from acutance.systems.hytip.network.wavelet.network import WaveletHyTIP
+from acutance.systems.hytip.sizes import WAVELET, Sizes
 
 MULTIPLE = BLOCK * HYPER_STRIDE
 FRAME_TYPES = (0, 1, 0, 2, 0, 2, 0, 2)
@@ -86,13 +88,19 @@ class CodedFrame:
     mask: Tensor | None = None
 
 
-class HyTIP(Network):
+class HyTIP(Codec):
     """A learned low-delay video codec. The keywords are the `network` keys of its recipe, and default to the paper's.
 
-    Frames are (batch, 3, height, width) in 0..1, with sides that are multiples of 64.
+    Frames are (batch, 3, height, width) in 0..1, with sides that are multiples of 64. With the architecture
+    `hytip-wavelet` this gives a `WaveletHyTIP`, so that one script trains either.
     """
 
     architecture = "hytip"
+
+    def __new__(cls, *args: Any, **sizes: Any) -> Any:
+        if cls is HyTIP and sizes.get("architecture") == WAVELET:
+            return WaveletHyTIP(**sizes)
+        return super().__new__(cls, *args, **sizes)
 
     def __init__(self, **sizes: Any) -> None:
         super().__init__()
@@ -110,7 +118,10 @@ class HyTIP(Network):
 
     @property
     def config(self) -> dict[str, Any]:
-        return self._sizes.model_dump(mode="json")
+        return self._sizes.config_of(HyTIP.architecture)
+
+    def padded(self, frames: Tensor) -> Tensor:
+        return padded(frames)
 
     def forward(self, source: Tensor | Sequence[Symbols], reference: Reference | None, quality: Tensor) -> CodedFrame:
         """Encodes and decodes a frame, or decodes its symbols. With no reference it is an intra frame.
@@ -135,7 +146,6 @@ class HyTIP(Network):
         return CodedFrame(picture, (motion, residual), Reference(*buffers, reference.position + 1), prediction, mask)
 
     def coding_macs(self) -> dict[str, int]:
-        """Of a predicted frame, with the scale models. Encoding also decodes."""
         from torch.utils.flop_counter import FlopCounterMode  # slow to import
 
         frame = next(self.parameters()).new_zeros(1, 3, MULTIPLE, MULTIPLE)
@@ -149,10 +159,6 @@ class HyTIP(Network):
                     part.bits()
             source, macs[side] = [part.symbols for part in parts], counter.get_total_flops() // (2 * MULTIPLE**2)
         return macs
-
-    def describe_cost(self) -> str:
-        encode, decode = (macs / 1e3 for macs in self.coding_macs().values())
-        return f"{encode:,.1f} kMAC a pixel to encode a predicted frame, and {decode:,.1f} to decode"
 
     def compensate(self, reference: Reference, flow: Tensor) -> tuple[list[Tensor], Tensor]:
         """The three contexts, and the predicted frame."""

@@ -1,0 +1,18 @@
+# Minutes on a CPU, with our small relative of the paper's network.
+network: {architecture: hytip-wavelet, frame_features: 8}
+steps: 200
+batch: 4
+patch: 128
+frames: 3
+phases:
+  - {length: 200, loss: [intra_rate, intra_distortion, motion_rate, residual_rate, distortion], through_time: true, variable_rate: true, fresh_optimizer: false}
+optimizer: soap-factored
+lr: 3.0e-3
+schedule: {kind: polynomial, power: 1, warmup: 5, hold: 70, final_lr: 0}
+clip_norm: 1
+max_loss: 10000
+validate_every: 100
+val_frames: 8
+val_crop: 192
+checkpoint_every: 50
+log_images_every: 50
