@@ -1,7 +1,7 @@
 """Draw the README's image: python tools/before_after.py docs/before-after.jpg
 
 Each bundled model restores one of scikit-image's photographs, which none of them trained on. A column shows the most
-detailed part of the photograph, and of a clip the frame with the median gain, so that nothing is picked by eye.
+detailed part of the photograph, and the frame or the random draw with the median gain, so nothing is picked by eye.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from acutance.media.sheet import contact_sheet, tiles_of
 from acutance.recipes.shake import Shake
 
 _SHAKE = Shake(min_speed=12, max_speed=12, min_exposure=0.8, max_exposure=0.8, tremor=0.4, gammas=(2.2,), rotation=0.1)
-_FRAMES, _SIDE, _SHOWN = 15, 352, 240
+_DRAWS, _FRAMES, _SIDE, _SHOWN = 7, 15, 352, 240
 _IMAGES = {
     "denoise": (skimage.data.chelsea, data.Noise(sigma=(25, 25))),
     "upscale-x4": (skimage.data.coffee, data.Bicubic(4)),
@@ -35,17 +35,23 @@ Column = tuple[Pixels, Pixels, Pixels]
 
 def of_an_image(name: str, photograph: Pixels, degradation: data.Degradation) -> Column:
     box = Box(0, 0, *(side - side % 4 for side in photograph.shape[1::-1]))
-    degraded = as_bytes(degradation(photograph, box, np.random.default_rng(0)))
-    shown = np.array(Image.fromarray(degraded).resize(box[2:], Image.Resampling.BICUBIC))
-    return as_bytes(box.of(photograph)), shown, acutance.load(name, precision="fp32").restore(degraded)
+    model, draws = acutance.load(name, precision="fp32"), list[Column]()
+    for seed in range(_DRAWS):
+        degraded = as_bytes(degradation(photograph, box, np.random.default_rng(seed)))
+        shown = np.array(Image.fromarray(degraded).resize(box[2:], Image.Resampling.BICUBIC))
+        draws.append((as_bytes(box.of(photograph)), shown, model.restore(degraded)))
+    return _median(draws)
 
 
 def of_a_clip(name: str, photograph: Pixels) -> Column:
     box = (photograph.shape[1] - _SIDE) // 2, 24, _SIDE
     clip = film_clip([photograph], _FRAMES, box, _SHAKE, np.random.default_rng(0))
     results = acutance.load(name, precision="fp32").restore(clip.inputs, scene_cuts=False)
-    frames: list[Column] = list(zip(clip.targets, clip.inputs, results, strict=True))
-    return sorted(frames, key=lambda frame: psnr(frame[0], frame[2]) - psnr(frame[0], frame[1]))[_FRAMES // 2]
+    return _median(list(zip(clip.targets, clip.inputs, results, strict=True)))
+
+
+def _median(columns: list[Column]) -> Column:
+    return sorted(columns, key=lambda one: psnr(one[0], one[2]) - psnr(one[0], one[1]))[len(columns) // 2]
 
 
 def main() -> None:

@@ -191,6 +191,7 @@ def test_frames_are_not_mixed_with_other_images_unasked(here, capsys):
         ("decompress clip.acv run a.mp4", "The order is"),
         ("decompress clip.acv a.mp4", "No bundled model wrote"),
         ("decompress run clip.acv", "required: OUTPUT"),
+        ("compress clip a.acv", "MODEL is codec-v1"),
         ("compress run absent.mp4 a.acv", "does not exist"),
         ("compress run clip a.acv --quality 64", "0 to 63"),
         ("compress run clip a.acv --size 720p", "1920x1080"),

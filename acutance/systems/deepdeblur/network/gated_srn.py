@@ -67,10 +67,8 @@ class GatedSRN(MultiScaleNetwork):
         for blurred in reversed(pyramid):
             code = self.read_spectrum(blurred)
             if carried is not None:
-                correction, code = (
-                    _enlarged(correction, 2),
-                    code + _enlarged(self.carry(_normalised(carried, self.carry)), 2),
-                )
+                code = code + _enlarged(self.carry(_normalised(carried, self.carry)), 2)
+                correction = _enlarged(correction, 2)
             more, carried = self._correct(torch.cat((blurred, 2 * correction), dim=1), code)
             correction = correction + more
             results.insert(0, blurred + correction)

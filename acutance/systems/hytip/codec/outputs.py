@@ -69,7 +69,7 @@ class Output:
             return (), []
         if self.suffix in COMPRESSED_SUFFIXES:
             return plan_tracks(self.sound, self.path)
-        return (), [f"without the {name}. An .mkv file has room" for name in other_contents(self.sound.path)]
+        return (), [f"without the {name}. Name an .mkv file to get it all" for name in other_contents(self.sound.path)]
 
     def _notes_on_frames(self) -> list[str]:
         colour = self.header.colour

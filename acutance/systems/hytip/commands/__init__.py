@@ -75,7 +75,9 @@ def _compress(parser: Parser) -> None:
     _codec(parser)
     add = parser.add_argument
     add("input", metavar="INPUT", type=user_path, help="a video, a folder of frames, an image, or a .y4m or .yuv file")
-    add("output", metavar="OUT.acv", type=user_path)
+    add("output", metavar="OUT.acv", type=user_path).required = False
+    parser.usage = "%(prog)s [flags] MODEL INPUT OUT.acv"
+    parser.checks.append(partial(_require_three_names, parser))
     add("--quality", type=_quality, default=32, metavar="0..63", help="higher is better and larger (default: 32)")
     add("--intra-period", type=positive, default=32, metavar="N", help="frames from one intra frame to the next (32)")
     add("--no-scene-cuts", dest="scene_cuts", action="store_false", help="add no intra frames at scene cuts")
@@ -93,6 +95,11 @@ def _decompress(parser: Parser) -> None:
     add("output", metavar="OUTPUT", type=output_path, help=_DECODED).required = False
     parser.checks.append(partial(_place_names, parser))
     add("--fps", type=frame_rate, help="in place of the stored frame rate, such as 30000/1001")
+
+
+def _require_three_names(parser: Parser, flags: Namespace) -> None:
+    if flags.output is None:
+        parser.error("it takes MODEL INPUT OUT.acv, and one is missing. The bundled MODEL is codec-v1")
 
 
 def _place_names(parser: Parser, flags: Namespace) -> None:
