@@ -19,7 +19,7 @@ def cast_together(modules: Iterable[nn.Module]) -> Iterator[None]:
         (layer._parameters, name, weight)
         for module in modules
         for layer in module.modules()
-        if type(layer) in (nn.Conv2d, nn.ConvTranspose2d)
+        if type(layer) in (nn.Conv2d, nn.ConvTranspose2d) or vars(type(layer)).get("trains_as_a_plain_convolution")
         for name, weight in layer._parameters.items()
         # One that does not learn would get a gradient all the same.
         if name in ("weight", "bias") and weight is not None and weight.requires_grad and weight.dtype == torch.float32

@@ -14,6 +14,9 @@ _TILE, _STRIP_PIXELS = 16, 2**15
 class FourierConv(nn.Conv2d):
     """Keeps the size. Where it takes NNPACK's transforms, it differs from `nn.Conv2d` by rounding alone."""
 
+    trains_as_a_plain_convolution = True
+    """So the engine may cast its weights with the others'."""
+
     def __init__(self, inputs: int, outputs: int, size: int) -> None:
         super().__init__(inputs, outputs, size, padding=size // 2)
 
