@@ -141,20 +141,6 @@ SMALL_CODEC = [word for key, size in TINY_CODEC.items() for word in (f"--network
 SMALL_CODEC += ["--patch", 64, "--val-frames", 3]
 
 
-RESTRICTED = {"OMP_NUM_THREADS": "1", "ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41"}
-# Threads that spin while they wait are very slow on a busy machine.
-TWO_THREADS = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "PASSIVE"}
-DECODE = """
-import json, os, sys, pathlib, numpy, torch
-from acutance.systems.hytip.codec import container, stream
-from acutance.systems.hytip.commands.codec_model import load_codec
-torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
-model, file, out = map(pathlib.Path, sys.argv[1:])
-numpy.save(out, list(stream.decode(load_codec(model), container.AcvFile(file))))
-print(json.dumps([torch.backends.cpu.get_cpu_capability(), torch.get_num_threads()]))
-"""
-
-
 def stirred_wavelet(noise=0.02, **sizes):
     small = {"level_widths": [8, 8], "level_blocks": [1, 1], "filter_width": 8, "grid_width": 8}
     return stirred_codec(noise, architecture="hytip-wavelet", **small | sizes)

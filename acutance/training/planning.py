@@ -57,7 +57,7 @@ def plan_run(
     # A run of the first release goes on with the phases that it had.
     recipe = request.build(kind, flags_reach_phases=stored is None or stored.request is not None)
     processes, device = count_processes(flags.nproc), choose_device(flags.device, flags.nproc or 1)
-    usable_precision(recipe.precision, device)
+    usable_precision(recipe.precision, device)  # Refuses before the data is read. A resumed run settles it below.
     workers = recipe.workers
     if workers is None:
         workers = 0 if device.type == "cpu" else max(1, min(8, cores_of_a_process(flags.nproc) - 1))

@@ -1,7 +1,6 @@
 import json
 import weakref
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -11,20 +10,16 @@ from hypothesis import strategies as st
 
 from acutance.errors import UserError
 from acutance.media import video_reader
-from acutance.media.colour import Colour
 from acutance.media.cuts import CutDetector
 from acutance.models.files import CHECKPOINT_FORMAT, describe, save_model
 from acutance.networks import HyTIP
-from acutance.systems.hytip.codec.container import AcvFile, Header, write_acv
-from acutance.systems.hytip.codec.stream import Encoder, decode, fingerprint
+from acutance.systems.hytip.codec.stream import decode, fingerprint
 from acutance.systems.hytip.codec.symbols import SymbolCoder
 from acutance.systems.hytip.commands.codec_model import load_codec
+from coding import DECODE, RESTRICTED, TWO_THREADS, assert_round_trips, encode, store
 from support import (
-    DECODE,
-    RESTRICTED,
     SHARED,
     TINY_CODEC,
-    TWO_THREADS,
     needs_shared,
     panning,
     photographs,
@@ -35,26 +30,6 @@ from support import (
 
 def tiny_codec(**sizes):
     return stirred_codec(0.02, **sizes)
-
-
-def encode(codec, frames, quality=40, **options):
-    encoder = Encoder(codec, quality, **options)
-    return [encoder.encode(frame) for frame in frames]
-
-
-def store(path, codec, encoded, units=None):
-    height, width, _ = encoded[0].picture.shape
-    header = Header(width, height, Fraction(25), Colour(1, False, 1, 1), Fraction(1), fingerprint(codec))
-    write_acv(path, header, units or [frame.unit for frame in encoded])
-    return AcvFile(path)
-
-
-def assert_round_trips(folder, codec, frames, **options):
-    encoded = encode(codec, frames, **options)
-    decoded = list(decode(codec, store(folder / "a.acv", codec, encoded)))
-    assert np.shape(decoded) == np.shape(frames)
-    assert np.array_equal(decoded, [frame.picture for frame in encoded])
-    return encoded
 
 
 def intra_frames(encoded):

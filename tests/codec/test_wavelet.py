@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -13,30 +12,17 @@ from scipy import ndimage
 from skimage.metrics import peak_signal_noise_ratio as psnr
 
 from acutance.errors import UserError
-from acutance.media.colour import Colour
 from acutance.models.files import save_model
-from acutance.systems.hytip.codec.container import AcvFile, Header, write_acv
-from acutance.systems.hytip.codec.stream import Encoder, decode, fingerprint
+from acutance.systems.hytip.codec.stream import decode, fingerprint
 from acutance.systems.hytip.entropy import sparse
 from acutance.systems.hytip.entropy.laplace import PRECISION
 from acutance.systems.hytip.network.wavelet.transform import merge, split, to_opponent, to_rgb
 from acutance.systems.hytip.network.wavelet.warp import warp
-from support import DECODE, RESTRICTED, TWO_THREADS, panning, photographs, python, stirred_wavelet
+from coding import DECODE, RESTRICTED, TWO_THREADS, encode, store
+from support import panning, photographs, python, stirred_wavelet
 
 # The low-pass filter of JPEG 2000's irreversible transform (ITU-T T.800), from its middle tap on.
 LOW_PASS = (0.6029490182363579, 0.2668641184428723, -0.07822326652898785, -0.01686411844287495, 0.02674875741080976)
-
-
-def encode(codec, frames, quality=32, **options):
-    encoder = Encoder(codec, quality, **options)
-    return [encoder.encode(frame) for frame in frames]
-
-
-def store(path, codec, encoded, units=None):
-    height, width, _ = encoded[0].picture.shape
-    header = Header(width, height, Fraction(25), Colour(1, False, 1, 1), Fraction(1), fingerprint(codec))
-    write_acv(path, header, units or [frame.unit for frame in encoded])
-    return AcvFile(path)
 
 
 def test_the_low_band_is_jpeg_2000s():
@@ -72,7 +58,7 @@ def test_every_table_is_whole_and_can_code_any_entry(odds, spread):
 @pytest.mark.parametrize("sizes", [{}, {"frame_features": 0, "mask": False}], ids=["whole", "ablated"])
 def test_any_size_decodes_to_the_encoders_images(tmp_path, size, sizes):
     codec = stirred_wavelet(**sizes)
-    encoded = encode(codec, panning(4, *size), intra_period=3, scene_cuts=False)
+    encoded = encode(codec, panning(4, *size), 32, intra_period=3, scene_cuts=False)
     file = store(tmp_path / "a.acv", codec, encoded)
     assert np.array_equal(list(decode(codec, file)), [frame.picture for frame in encoded])
     assert np.array_equal(next(decode(codec, file, 2)), encoded[2].picture)
@@ -112,7 +98,7 @@ def test_a_frame_that_needs_no_symbols_is_the_last_one_whatever_the_weights():
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
     codec = stirred_wavelet()
-    return codec, encode(codec, panning(2, 16, 20)), tmp_path_factory.mktemp("sample") / "a.acv"
+    return codec, encode(codec, panning(2, 16, 20), 32), tmp_path_factory.mktemp("sample") / "a.acv"
 
 
 @given(st.integers(0, 1), st.binary(max_size=40), st.integers(0, 127))
@@ -138,7 +124,7 @@ def test_weights_that_are_not_finite_are_an_error():
 @pytest.mark.slow
 def test_other_thread_counts_and_instruction_sets_give_the_very_same_pixels(tmp_path):
     codec = stirred_wavelet()
-    encoded = encode(codec, panning(12, 150, 260))
+    encoded = encode(codec, panning(12, 150, 260), 32)
     save_model(codec, tmp_path / "model.safetensors", 0)
     store(tmp_path / "a.acv", codec, encoded)
     for settings in (RESTRICTED | {"MKL_ENABLE_INSTRUCTIONS": "SSE4_2"}, TWO_THREADS):

@@ -15,6 +15,16 @@ def test_it_is_a_convolution(shape):
         torch.testing.assert_close(layer(features), expected, atol=3e-5, rtol=0)
 
 
+@pytest.mark.skipif(
+    torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512") or not torch.backends.nnpack.is_available(),
+    reason="needs NNPACK and AVX2",
+)
+def test_a_large_map_is_restored_by_transforms(monkeypatch):
+    monkeypatch.delattr(F, "conv2d")
+    with torch.no_grad():
+        assert FourierConv(52, 26, 5)(torch.randn(1, 52, 128, 128)).shape == (1, 26, 128, 128)
+
+
 def test_training_is_a_plain_convolutions():
     layer, features = FourierConv(32, 32, 5), torch.randn(1, 32, 128, 128)
     assert torch.equal(result := layer(features), F.conv2d(features, layer.weight, layer.bias, padding=2))

@@ -58,10 +58,9 @@ class MSResNet(MultiScaleNetwork):
     def _coarse_to_fine(self, images: Tensor) -> list[Tensor]:
         results: list[Tensor] = []
         carried: list[Tensor] = []
-        gain = self.pixel_range
         for level, blurred in reversed(list(enumerate(self.pyramid(images)))):
-            output = self.bodies[level](channels_last(torch.cat([(blurred - 0.5) * gain, *carried], dim=1)))
-            results.insert(0, at_least_fp32(output) / gain + 0.5)
+            output = self.bodies[level](channels_last(torch.cat([(blurred - 0.5) * self.pixel_range, *carried], dim=1)))
+            results.insert(0, at_least_fp32(output) / self.pixel_range + 0.5)
             if level:
                 carried = [F.pixel_shuffle(self.carriers[str(level)](output), 2)]
         return results

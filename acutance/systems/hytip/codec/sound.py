@@ -54,7 +54,7 @@ def sound_of(source: VideoFile | None, frames: int) -> Iterator[Sound | None]:
 
 
 @contextmanager
-def stored_sound(file: AcvFile) -> Iterator[Sound | None]:
+def stored_sound(file: AcvFile) -> Iterator[VideoFile | None]:
     if not file.sound_bytes:
         yield None
         return
@@ -65,4 +65,4 @@ def stored_sound(file: AcvFile) -> Iterator[Sound | None]:
             video = inspect_video(path)
         if video is None or len(video) != file.frames:
             raise UserError(f"{file.path} is damaged: its sound cannot be read. Add --no-sound to get its frames.")
-        yield Sound(video, [])
+        yield video

@@ -34,8 +34,8 @@ def _decompress(file: AcvFile, flags: Namespace) -> None:
         output.require_free(inputs, flags.overwrite, work)
         if flags.sound and file.sound_bytes and header != file.header:
             say(f"{output.path} is written without the sound, since --fps changes the speed.")
-        elif flags.sound and (sound := stack.enter_context(stored_sound(file))):
-            output = replace(output, sound=sound.video)
+        elif flags.sound:
+            output = replace(output, sound=stack.enter_context(stored_sound(file)))
         for note in output.notes():
             say(note)
         with output.open(work) as sink, closing(Progress("decompressing", file.frames, "frame", sink.done)) as progress:

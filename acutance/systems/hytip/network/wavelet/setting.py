@@ -8,8 +8,6 @@ from torch import Tensor
 
 from acutance.systems.hytip.entropy.sparse import Run, cheapest
 
-FINEST_QUALITY = 127
-"""A frame's own quality may lie above the video's."""
 OCTAVE = 16
 """So many qualities halve the step."""
 PRICE = 0.12

@@ -1,0 +1,42 @@
+"""Encoding frames into a file, and decoding it here or in another process."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from acutance.media.colour import Colour
+from acutance.systems.hytip.codec.container import AcvFile, Header, write_acv
+from acutance.systems.hytip.codec.stream import Encoder, decode, fingerprint
+
+RESTRICTED = {"OMP_NUM_THREADS": "1", "ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41"}
+# Threads that spin while they wait are very slow on a busy machine.
+TWO_THREADS = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "PASSIVE"}
+DECODE = """
+import json, os, sys, pathlib, numpy, torch
+from acutance.systems.hytip.codec import container, stream
+from acutance.systems.hytip.commands.codec_model import load_codec
+torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+model, file, out = map(pathlib.Path, sys.argv[1:])
+numpy.save(out, list(stream.decode(load_codec(model), container.AcvFile(file))))
+print(json.dumps([torch.backends.cpu.get_cpu_capability(), torch.get_num_threads()]))
+"""
+
+
+def encode(codec, frames, quality=40, **options):
+    encoder = Encoder(codec, quality, **options)
+    return [encoder.encode(frame) for frame in frames]
+
+
+def store(path, codec, encoded, units=None):
+    height, width, _ = encoded[0].picture.shape
+    header = Header(width, height, Fraction(25), Colour(1, False, 1, 1), Fraction(1), fingerprint(codec))
+    write_acv(path, header, units or [frame.unit for frame in encoded])
+    return AcvFile(path)
+
+
+def assert_round_trips(folder, codec, frames, **options):
+    encoded = encode(codec, frames, **options)
+    decoded = list(decode(codec, store(folder / "a.acv", codec, encoded)))
+    assert np.shape(decoded) == np.shape(frames)
+    assert np.array_equal(decoded, [frame.picture for frame in encoded])
+    return encoded
