@@ -64,7 +64,11 @@ def test_it_helps_every_real_scene(capsys):
 def test_the_list(capsys):
     for listed, name in zip(printed_json(capsys, "models")["models"], BUNDLED, strict=False):
         assert (listed["name"], listed["here"]) == (name, True)
-        assert listed["bytes"] == NAMED_MODELS[name].file.stat().st_size <= 3_000_000
+        assert (
+            listed["bytes"]
+            == NAMED_MODELS[name].file.stat().st_size
+            <= (10_000_000 if name == "codec-v1" else 3_000_000)
+        )
     assert acutance("models") == acutance("info", "deblur-video") == 0
     printed = capsys.readouterr().out
     assert "video deblurring" in printed and "align True" in printed

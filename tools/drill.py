@@ -41,10 +41,15 @@ SYSTEMS = {
         "--network.flow-widths 4 --network.mask-widths 4 --network.motion-widths 4 4 4 --network.context-widths 4 4 4 "
         "--network.intra-latent 8 --network.inter-latent 8 --network.flow-levels 2 --network.transformer-heads 2"
     ),
+    "hytip-wavelet": "--patch 64 --batch 2 --frames 1 --val-frames 2 --val-qualities 63 --network.level-widths 4 4",
 }
 IN_A_WRITE, ALL, PARENT, RESUMING = "kill in a checkpoint's write", "kill all", "kill the parent", "kill in a resume"
 KILLS = (IN_A_WRITE, ALL, IN_A_WRITE, PARENT, RESUMING)
 STOPS = ("SIGTERM", "--stop-at", "SIGINT", "--stop-at", "SIGUSR1", "--stop-at")
+
+
+def experiment_of(system: str) -> str:
+    return system.partition("-")[0]
 
 
 class DrillFailed(Exception):
@@ -124,7 +129,16 @@ class Drill:
 
     def _start(self, case: Case, out: Path, *more: str) -> TrainingProcess:
         flags = shlex.split(f"{COMMON} {SYSTEMS[case.system]} --steps {self._options.steps} --nproc {case.nproc}")
-        words = [case.system, *flags, "--workers", str(case.workers), "--out", str(out), *self._options.flags, *more]
+        words = [
+            experiment_of(case.system),
+            *flags,
+            "--workers",
+            str(case.workers),
+            "--out",
+            str(out),
+            *self._options.flags,
+            *more,
+        ]
         return TrainingProcess(words, fork=self._options.fork)
 
 

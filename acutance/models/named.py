@@ -9,7 +9,6 @@ from acutance.errors import suggest
 from acutance.models.download import ReleaseFile
 
 RUN_MODELS = ("best.safetensors", "last.safetensors")
-VIDEO_CODING = "video compression"
 _FOLDER = Path(__file__).parents[1] / "pretrained"
 
 
@@ -40,7 +39,7 @@ _BUNDLED = [
     NamedModel("denoise", "blind denoising", "CC BY 4.0"),
     NamedModel("upscale-x2", "super-resolution, x2", "CC BY 4.0"),
     NamedModel("upscale-x4", "super-resolution, x4", "CC BY 4.0"),
-    NamedModel("codec-v1", VIDEO_CODING, "CC BY 4.0"),
+    NamedModel("codec-v1", "video compression", "CC BY 4.0"),
 ]
 _PUBLISHED = [
     NamedModel(name, keys.pop("task"), keys.pop("licence"), ReleaseFile(**keys))

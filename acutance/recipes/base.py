@@ -38,6 +38,8 @@ class Recipe(Settings):
     """Names the run folder, and the folder `recipes/<experiment>/` of YAML files."""
     ARCHITECTURES: ClassVar[tuple[str, ...]] = ()
     """The networks that the experiment trains. With none named, `init` may be any."""
+    FIRST_EDITION_FOR: ClassVar[str | None] = None
+    """An architecture that later editions of the named recipes do not suit. Asking for it picks the first."""
     NETWORK_FROM_INIT: ClassVar[bool] = False
     """Whether the network that a recipe file names gives way to that of `init`."""
     COMMAND: ClassVar[str] = "restore"

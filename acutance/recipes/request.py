@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 from acutance.errors import UserError
 from acutance.recipes.base import INTERVALS, Recipe
 from acutance.recipes.network import IMPORT_PATH
-from acutance.recipes.reading import Layer, build_recipe
+from acutance.recipes.reading import Layer, build_recipe, read_layers
 
 R = TypeVar("R", bound=Recipe)
 
@@ -62,6 +62,15 @@ class Request:
         now = Request(self.layers, flags).build(kind).flat() | {key: asked[key] for key in _LENGTHS}
         changed = {key for key in now if now[key] != before[key]}
         return now.keys() - changed - {key for pair in _EITHER if changed.intersection(pair) for key in pair}
+
+
+def layers_named(kind: type[Recipe], name: str, flags: Layer, edition: object = None) -> list[Layer]:
+    """Of the edition given, or else of the one that suits the network which is asked for."""
+    layers = read_layers(kind, name, edition=edition)
+    if edition is None and kind.FIRST_EDITION_FOR:
+        asked = Request(layers, flags).build(kind).flat()["network.architecture"]
+        return read_layers(kind, name, edition=1) if asked == kind.FIRST_EDITION_FOR else layers
+    return layers
 
 
 def _merged(layers: list[Layer]) -> Layer:

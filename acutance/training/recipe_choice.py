@@ -14,8 +14,8 @@ from acutance.models.network import built_in_networks
 from acutance.recipes.base import Recipe
 from acutance.recipes.flags import Flags, default_recipe
 from acutance.recipes.network import ARGUMENTS, IMPORT_PATH
-from acutance.recipes.reading import Layer, anchored, build_recipe, named_recipes, read_layers
-from acutance.recipes.request import Request
+from acutance.recipes.reading import Layer, anchored, build_recipe, named_recipes
+from acutance.recipes.request import Request, layers_named
 from acutance.recipes.settings import keys_of
 from acutance.recipes.values import read_value
 from acutance.training.named_network import name_of
@@ -33,7 +33,7 @@ def asked_request(kind: type[R], flags: Flags, stored: StoredRun[R] | None) -> R
     overrides, layers = anchored(kind, flags.overrides), None
     if flags.recipe is not None or not (stored or flags.resume):
         name = flags.recipe or default_recipe(overrides)
-        layers = [anchored(kind, layer) for layer in read_layers(kind, name, edition=_edition(kind, flags, stored))]
+        layers = [anchored(kind, layer) for layer in layers_named(kind, name, overrides, _edition(kind, flags, stored))]
     if stored is not None:
         request = _stored_request(kind, stored, flags, layers).amended(layers, overrides, kind.FREE_ON_RESUME)
     else:
@@ -130,7 +130,10 @@ def _edition(kind: type[R], flags: Flags, stored: StoredRun[R] | None) -> object
         return flags.overrides["edition"]
     if stored is not None:
         return stored.recipe.edition
-    return _checkpoint_layer(kind, flags).get("edition", 1) if flags.resume else None
+    if flags.resume:
+        return _checkpoint_layer(kind, flags).get("edition", 1)
+    init = kind.FIRST_EDITION_FOR and anchored(kind, flags.overrides).get("init")
+    return 1 if init and read_model(Path(init)).architecture == kind.FIRST_EDITION_FOR else None
 
 
 def _sizes_of_model(recipe: Recipe, path: Path) -> Layer:

@@ -11,8 +11,8 @@ from acutance.command_line import exit_status
 from acutance.errors import UserError
 from acutance.recipes.base import SETS, Recipe
 from acutance.recipes.flags import Flags, default_recipe, parse_flags
-from acutance.recipes.reading import named_recipes, read_layers, refuse_errors
-from acutance.recipes.request import Request
+from acutance.recipes.reading import named_recipes, refuse_errors
+from acutance.recipes.request import Request, layers_named
 
 if TYPE_CHECKING:
     from acutance.data import Data, Survey
@@ -51,7 +51,7 @@ def _refuse_mistakes(kind: type[Recipe], flags: Flags) -> None:
     # Only torch can read the recipe in a checkpoint.
     if is_new and (flags.resume is None or flags.recipe is not None):
         name = flags.recipe or default_recipe(flags.overrides)
-        recipe = Request(read_layers(kind, name), flags.overrides).build(kind)
+        recipe = Request(layers_named(kind, name, flags.overrides), flags.overrides).build(kind)
         # A user's own data and phases may have more problems, and the run's check lists them all together.
         brings_more = name not in named_recipes(kind) or flags.overrides.keys() & {*kind.PATHS, "phases", *SETS}
         if flags.print_config or not brings_more:

@@ -14,11 +14,14 @@ from acutance.systems.hytip.commands.codec_model import load_codec
 from support import ROOT, acutance, flat, panning, photographs, printed_json, save_frames, save_video
 
 
-def test_its_files_need_no_model_named(tmp_path):
+def test_its_files_need_no_model_named(tmp_path, capsys):
     clip = save_video(tmp_path / "in.mp4", panning(3), sound=True)
     assert acutance("compress", "codec-v1", clip, tmp_path / "a.acv", "--recon", tmp_path / "promised.mkv") == 0
     assert acutance("decompress", tmp_path / "a.acv", tmp_path / "out.mkv") == 0
     assert (tmp_path / "out.mkv").read_bytes() == (tmp_path / "promised.mkv").read_bytes()
+    assert "1 track of sound" in capsys.readouterr().err
+    assert acutance("info", tmp_path / "a.acv") == 0
+    assert "which is codec-v1" in capsys.readouterr().out
 
 
 def test_a_file_of_version_2_decodes_to_the_very_same_pixels(tmp_path):

@@ -16,6 +16,7 @@ from acutance.models.files import save_model
 from acutance.systems.hytip.codec.stream import decode, fingerprint
 from acutance.systems.hytip.entropy import sparse
 from acutance.systems.hytip.entropy.laplace import PRECISION
+from acutance.systems.hytip.network.wavelet.layers import Conv, whole_inputs, whole_weights
 from acutance.systems.hytip.network.wavelet.transform import merge, split, to_opponent, to_rgb
 from acutance.systems.hytip.network.wavelet.warp import warp
 from coding import DECODE, RESTRICTED, TWO_THREADS, encode, store
@@ -46,6 +47,37 @@ def test_warping_moves_a_wave_as_its_formula_does(shift):
     wave, moved = (torch.sin(0.9 * (across + x) + 0.6 * (down + y))[None, None] for x, y in ((0, 0), shift))
     warped = warp(wave, torch.tensor(shift).view(1, 2, 1, 1).expand(1, 2, 24, 32).float())
     assert (warped - moved)[..., 6:-6, 6:-6].abs().max() < 0.02
+
+
+@given(
+    st.sampled_from([(1, 1), (3, 1), (2, 2), (6, 2)]), st.integers(1, 96), st.booleans(), st.sampled_from([0, 1e-3, 50])
+)
+def test_a_layer_sums_whole_numbers_that_float32_holds_and_stays_near_the_one_that_trained(
+    kernel, width, alike, spread
+):
+    layer, values = Conv(width, 3, kernel[0], stride=kernel[1]), spread * torch.randn(1, width, 6, 8)
+    if alike:  # Nothing cancels, so sums are at their largest.
+        layer.weight.data.abs_().add_(1)
+        values = torch.full_like(values, spread)
+    inputs, weights = whole_inputs(values)[0], whole_weights(layer.weight.detach())[0]
+    assert torch.equal(inputs, inputs.round()) and torch.equal(weights, weights.round())
+    assert inputs.abs().max().item() * weights.abs().sum((1, 2, 3)).max().item() <= 2**24
+    trained = layer(values).detach()
+    with torch.no_grad():
+        assert (layer(values) - trained).norm() <= 0.15 * trained.norm()
+
+
+def test_a_machine_that_rounds_its_sums_is_refused(monkeypatch):
+    convolve = torch.nn.functional.conv2d
+    monkeypatch.setattr(
+        torch.nn.functional,
+        "conv2d",
+        lambda values, *more: (
+            convolve(values, *more).bfloat16() if values.dtype == torch.float32 else convolve(values, *more)
+        ),
+    )
+    with pytest.raises(UserError, match="FPMATH_MODE"):
+        encode(stirred_wavelet(), panning(1))
 
 
 @given(st.integers(0, 120), st.integers(0, 52))

@@ -23,6 +23,7 @@ from support import (
     EXPERIMENTS,
     ROOT,
     SHARED,
+    SMALL_WAVELET,
     TINY,
     needs_shared,
     panning,
@@ -161,11 +162,12 @@ needs_pretend_gpu = pytest.mark.skipif(
 @pytest.mark.slow
 @needs_shared
 @needs_pretend_gpu
-@pytest.mark.parametrize("experiment", [*EXPERIMENTS, "gan"])
+@pytest.mark.parametrize("experiment", [*EXPERIMENTS, "gan", "wavelet"])
 def test_training_on_the_pretend_gpu(tmp_path, experiment):
     more = ["--losses", "{l1: 1, gan: 0.1}", "--discriminator.width", 4] * (experiment == "gan")
-    experiment = experiment.replace("gan", "image")
-    sizes = TINY if experiment == "vdblr" else small_flags(experiment)
+    sizes = {"vdblr": TINY, "wavelet": SMALL_WAVELET}.get(experiment)
+    experiment = {"gan": "image", "wavelet": "hytip"}.get(experiment, experiment)
+    sizes = sizes or small_flags(experiment)
     words = ["train", experiment, *sizes, *more, "--batch", 2, "--workers", 0, "--limit-val", 1, "--out", tmp_path]
     for step in (1, 2) if more else (1,):
         assert pretending(*words, "--device", "cuda", "--precision", "auto", "--stop-at", step) > 100

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 import torch
+import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from acutance.networks import HyTIP
@@ -38,7 +39,7 @@ def weights(run):
 
 
 def recipe(name):
-    return build_recipe(HytipRecipe, read_layers(HytipRecipe, name))
+    return build_recipe(HytipRecipe, read_layers(HytipRecipe, name, edition=1))
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +51,7 @@ def whole(tmp_path_factory):
 
 @pytest.mark.slow
 def test_the_wavelet_codec_trains_in_every_part_and_resumes(tmp_path):
-    words = ["train", "hytip", "--recipe", "wavelet", "--steps", 2, "--batch", 1, "--patch", 64, "--val-frames", 2]
+    words = ["train", "hytip", "--steps", 2, "--batch", 1, "--patch", 64, "--val-frames", 2]
     words += ["--network.level-widths", 8, 8, "--limit-val", 1, "--val-crop", 64, "--precision", "fp32"]
     for out, more in (("whole", []), ("parts", ["--stop-at", 1]), ("parts", [])):
         assert acutance(*words, "--out", tmp_path / out, *more) == 0
@@ -205,18 +206,46 @@ def test_restore_points_a_codec_to_compress(whole, tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_the_quick_recipe_has_every_kind_of_phase_and_learns(tmp_path):
+def test_the_papers_quick_recipe_has_every_kind_of_phase_and_learns(tmp_path):
     def kinds(name):
         return {(phase.loss, phase.through_time) for phase in recipe(name).phases}
 
     assert kinds("quick") == kinds("published")
     flags = ["--steps", 60, "--patch", 64, "--val-crop", 128, "--val-frames", 3, "--validate-every", 60]
-    assert acutance("train", "hytip", *flags, "--log-every", 1, "--out", tmp_path) == 0
+    assert (
+        acutance("train", "hytip", *flags, "--network.architecture", "hytip", "--log-every", 1, "--out", tmp_path) == 0
+    )
     assert len(set(logged(tmp_path, "phase").values())) == len(recipe("quick").phases)
     (first_rate, last_rate), (first_psnr, last_psnr) = (
         logged(tmp_path, f"val/{key}").values() for key in ("bpp", "psnr")
     )
     assert last_rate < 0.93 * first_rate and last_psnr > first_psnr - 0.5
+
+
+@pytest.mark.parametrize(
+    ("flags", "edition"),
+    [
+        ([], 2),
+        (["--network.mask", "false"], 2),
+        (["--init", "codec-v1"], 2),
+        (["--network.architecture", "hytip"], 1),
+        (["--network.inter-latent", 64], 1),
+        (["--lambdas", 100, 1000], 1),
+        (["--recipe", "mine.yaml"], 1),
+        (["--init", ROOT / "tests/fixtures/acv-v1/model.safetensors"], 1),
+    ],
+)
+def test_whatever_asks_for_the_papers_network_gets_the_quick_recipe_that_suits_it(
+    tmp_path, monkeypatch, capsys, flags, edition
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.yaml").write_text("base: quick\nnetwork: {transformer: false}")
+    assert acutance("train", "hytip", *flags, "--print-config") == 0
+    printed = yaml.safe_load(capsys.readouterr().out)
+    assert (printed["edition"], printed["network"]["architecture"]) == (
+        edition,
+        ("hytip", "hytip-wavelet")[edition - 1],
+    )
 
 
 def test_a_published_phase_lasts_its_epochs_at_its_own_batch():

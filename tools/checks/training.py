@@ -11,7 +11,7 @@ from torch import Tensor
 from acutance.engine.precision import usable_precision
 from acutance.errors import UserError
 from checks import CheckFailed, Skipped, within
-from drill import SYSTEMS
+from drill import SYSTEMS, experiment_of
 from speed.setting import command, logged
 
 _STEPS = 10
@@ -74,7 +74,7 @@ def _alike(*runs: Path) -> str:
 
 def _train(system: str, out: Path, device: torch.device, precision: str, *words: object) -> Path:
     where = ["--out", out, "--device", device, "--precision", precision]
-    command("train", system, *_COMMON, *shlex.split(SYSTEMS[system]), *where, *words)
+    command("train", experiment_of(system), *_COMMON, *shlex.split(SYSTEMS[system]), *where, *words)
     return out
 
 

@@ -27,7 +27,9 @@ def range_coding(setting: Setting, report: Report) -> None:
 
 
 def _untrained(path: Path) -> Path:
-    save_model(HyTIP(**build_recipe(HytipRecipe, read_layers(HytipRecipe, "quick")).network.model_dump()), path, 0)
+    save_model(
+        HyTIP(**build_recipe(HytipRecipe, read_layers(HytipRecipe, "quick", edition=1)).network.model_dump()), path, 0
+    )
     return path
 
 

@@ -31,8 +31,8 @@ Positive = Annotated[float, Field(gt=0)]
 RATE_AND_DISTORTION: tuple[Term, ...] = ("motion_rate", "residual_rate", "distortion")
 LAMBDAS = {"mse": (0.0035 * 255**2, 0.03125 * 255**2), "ms-ssim": (4.0, 40.0)}
 """At the lowest and the highest quality. The first are the paper's."""
-WAVELET_LAMBDAS = (44.0, 10_400.0)
-"""What its step sizes and its encoder's price of a bit come to."""
+WAVELET_LAMBDAS = (55.0, 13_000.0)
+"""What its step sizes come to, where a bit is worth a tenth of a squared step."""
 _WHOLE_FRAMES: tuple[Term, ...] = ("intra_rate", "intra_distortion", *RATE_AND_DISTORTION)
 _MS_SSIM_PATCH = 192
 
@@ -83,6 +83,7 @@ class HytipRecipe(Recipe):
 
     experiment = "hytip"
     ARCHITECTURES = ("hytip", WAVELET)
+    FIRST_EDITION_FOR = "hytip"
     EXAMPLE = "video.mp4 video.acv"
     COMMAND = "compress"
     WATCHED = "loss"

@@ -22,7 +22,7 @@ from acutance.systems.hytip.recipe import LAMBDAS, RATE_AND_DISTORTION, WAVELET_
 
 FRAME_WEIGHTS = (0.5, 1.2, 0.9)
 """By frame type."""
-_RISE_VARIES = 6
+_RISE_VARIES, _GREY_CLIPS = 6, 0.08
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,8 @@ class VideoCoding:
 
     def updates(self, batch: Tensor, context: Context) -> Iterator[Update]:
         settings, network = context.settings, self._network
-        clip = [network.padded(frames) for frames in to_tensor(batch).unbind(1)]
+        clips = to_tensor(batch) if isinstance(network, HyTIP) else _some_grey(to_tensor(batch))
+        clip = [network.padded(frames) for frames in clips.unbind(1)]
         wanted = settings.get("loss", RATE_AND_DISTORTION)
         # Drawn on the CPU, so that the device changes no sample's quality.
         drawn = torch.randint(0 if settings.get("variable_rate") else QUALITIES - 1, QUALITIES, (len(clip[0]),))
@@ -181,6 +182,12 @@ class VideoCoding:
 
 def _frame_weight(position: int) -> float:
     return FRAME_WEIGHTS[FRAME_TYPES[position % len(FRAME_TYPES)]] if position else 1.0
+
+
+def _some_grey(clips: Tensor) -> Tensor:
+    """Or a black-and-white film would pay for colours that it never has."""
+    chosen = (torch.rand(len(clips), 1, 1, 1, 1) < _GREY_CLIPS).to(clips.device, non_blocking=True)
+    return torch.where(chosen, clips[:, :, 1:2], clips)
 
 
 def _shares(intra_rates: Tensor) -> Tensor:

@@ -1,5 +1,5 @@
 # A bundled model. Run it in a folder with the datasets of docs/models.md, and give it --cache.
-base: wavelet
+base: quick
 datasets:
   - {path: train/video_pairs/sharp, weight: 22, downscale: [1, 2, 3]}
   - {path: train/photos, weight: 12}
@@ -24,7 +24,10 @@ datasets:
   - {path: train/videos/udacity_highway.mp4, weight: 2, downscale: [2]}
   - {path: train/videos/vipe_dog.mp4, weight: 4, downscale: [2, 3]}
 val_data: builtin
-steps: 240
-batch: 6
+network: {level_widths: [64, 96], level_blocks: [2, 2], filter_blocks: 2, frame_features: 16}
+steps: 3000
+batch: 10
 frames: 5
+lr: 2.5e-3
+schedule: {warmup: 10, hold: 1000}
 validate_every: 0

@@ -63,6 +63,10 @@ class Output:
         """What a user has to be told of this output. Ask before it is written."""
         return self._notes_on_frames() + [f"{self.path} is written {change}." for change in self._tracks[1]]
 
+    @property
+    def other_tracks(self) -> int:
+        return len(self._tracks[0])
+
     @cached_property
     def _tracks(self) -> tuple[tuple[Track, ...], list[str]]:
         if self.sound is None:

@@ -1,4 +1,4 @@
-"""A frame of `hytip-wavelet` to a unit and back, in float64 on the CPU, so that all machines get the same bits."""
+"""A frame of `hytip-wavelet` to a unit and back, exactly and on the CPU, so that all machines get the same bits."""
 
 import zlib
 
@@ -6,9 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from acutance.errors import UserError
 from acutance.systems.hytip.codec.container import Unit
 from acutance.systems.hytip.entropy.range_coding import Family, SymbolReader, SymbolWriter, Tables, Undecodable
 from acutance.systems.hytip.entropy.sparse import ODDS, SPREADS, Run, sign_counts, size_counts, table_of
+from acutance.systems.hytip.network.wavelet.layers import sums_exactly
 from acutance.systems.hytip.network.wavelet.network import CodedFrame, Reference, WaveletHyTIP
 
 _SIGNS, _SIZES = Family(sign_counts), Family(size_counts, lowest=1)
@@ -20,6 +22,7 @@ class WaveletFrames:
 
     def encode(self, levels: Tensor, reference: Reference | None, quality: int) -> tuple[CodedFrame, Unit]:
         """Raises `FloatingPointError` if the network's weights are not finite."""
+        _require_exact_sums()
         if reference is None and not all(weights.isfinite().all() for weights in self._codec.parameters()):
             raise FloatingPointError
         coded, writer = self._codec(self._codec.padded(levels.double()), reference, _level(quality)), SymbolWriter()
@@ -32,6 +35,7 @@ class WaveletFrames:
 
     def decode(self, unit: Unit, reference: Reference | None) -> CodedFrame:
         """Raises `Undecodable` unless its symbols are those that were written."""
+        _require_exact_sums()
         reader = SymbolReader(unit.payload)
 
         def read(odds: Tensor, spread: Tensor) -> Tensor:
@@ -44,6 +48,14 @@ class WaveletFrames:
         if not unit.has_checksum(_checksum(coded, unit.quality)):
             raise Undecodable
         return coded
+
+
+def _require_exact_sums() -> None:
+    if not sums_exactly():
+        raise UserError(
+            "PyTorch rounds its convolutions here, so this machine and others would not agree on a file. "
+            "Unset ONEDNN_DEFAULT_FPMATH_MODE and DNNL_DEFAULT_FPMATH_MODE, or use another build of it."
+        )
 
 
 def _level(quality: int) -> Tensor:

@@ -8,9 +8,9 @@ from acutance.errors import UserError
 from acutance.models.checkpoint_folder import chosen_file
 from acutance.models.files import model_file
 from acutance.models.loading import read_model
-from acutance.models.named import NAMED_MODELS, VIDEO_CODING
+from acutance.models.named import NAMED_MODELS
+from acutance.systems.hytip.codec.bundled import BUNDLED_WRITERS
 from acutance.systems.hytip.codec.container import SUFFIX, AcvFile
-from acutance.systems.hytip.codec.stream import fingerprint
 from acutance.systems.hytip.network.codec import Codec
 
 LESS_MEMORY = "The codec takes whole frames. Scale the video down, or use another --device or a machine with more."
@@ -30,9 +30,8 @@ def codec_from(flags: Namespace) -> tuple[Codec, Path]:
 
 
 def bundled_writer_of(file: AcvFile) -> Path:
-    for model in (model for model in NAMED_MODELS.values() if model.task == VIDEO_CODING):
-        if fingerprint(load_codec(model.file)) == file.header.fingerprint:
-            return model.file
+    if name := BUNDLED_WRITERS.get(file.header.fingerprint):
+        return NAMED_MODELS[name].file
     raise UserError(
         f"No bundled model wrote {file.path}, but the one with the fingerprint {file.header.fingerprint.hex()}. "
         f"Name it: acutance decompress MODEL IN{SUFFIX} OUTPUT"

@@ -48,4 +48,6 @@ def _decompress(file: AcvFile, flags: Namespace) -> None:
             except DamagedFile:
                 work.give_up()
                 raise
-    say(f"Wrote {flags.output}: {counted(file.frames, 'frame')} of {header.width}x{header.height}")
+        tracks = output.other_tracks
+    sound = f", and {counted(tracks, 'track')} of sound or subtitles" * bool(tracks)
+    say(f"Wrote {flags.output}: {counted(file.frames, 'frame')} of {header.width}x{header.height}{sound}")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from acutance.systems.hytip.codec.bundled import BUNDLED_WRITERS
 from acutance.systems.hytip.codec.container import SUFFIX, AcvFile
 
 
@@ -27,10 +28,12 @@ def describe_if_coded(path: Path) -> list[str]:
         return []
     file = AcvFile(path)
     colour, qualities = file.header.colour, sorted({unit.quality for unit in file.units()})
+    more = f", and up to {qualities[-1]} in frames that later ones build on" * (len(qualities) > 1)
+    name = BUNDLED_WRITERS.get(file.header.fingerprint)
     return [
         f"Compressed video: {path}",
         *describe_coded(file),
-        f"Quality: {', '.join(map(str, qualities))}" + ", by the frame's place" * (len(qualities) > 1),
+        f"Quality: {qualities[0]}{more}",
         f"H.273 codes: matrix {colour.matrix}, primaries {colour.primaries}, transfer {colour.transfer}",
-        f"Fingerprint of its model: {file.header.fingerprint.hex()}",
+        f"Fingerprint of its model: {file.header.fingerprint.hex()}" + f", which is {name}" * bool(name),
     ]

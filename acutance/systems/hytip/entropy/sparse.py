@@ -8,8 +8,8 @@ import math
 from dataclasses import dataclass
 from decimal import Context, Decimal, localcontext
 from functools import cache
-from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -91,13 +91,13 @@ def sign_counts(table: int) -> tuple[int, ...]:
 
 @cache
 def size_counts(table: int) -> tuple[int, ...]:
-    """For the sizes from 1 on, then the escape."""
+    """For the sizes from 1 on, then the escape. Single products and quotients are rounded alike by all machines."""
     with localcontext(Context(prec=40)):
-        scale = _power_of_two(table, SPREADS)
-        entries = max(_FEWEST_SIZES, _REACH << max(0, table // STEPS + SPREADS[0]))
-        free = 2**PRECISION - entries - 1
-        tails = [int(free / (1 + size / (_SHAPE * scale)) ** _SHAPE) for size in range(entries + 1)]
-    return *(1 + nearer - further for nearer, further in pairwise(tails)), 1 + tails[-1]
+        scale = float(_SHAPE * _power_of_two(table, SPREADS))
+    entries = max(_FEWEST_SIZES, _REACH << max(0, table // STEPS + SPREADS[0]))
+    ratios = scale / (scale + np.arange(entries + 1))
+    tails = ((2**PRECISION - entries - 1) * np.square(np.square(np.square(ratios)))).astype(int)
+    return tuple((1 - np.diff(tails, append=0)).tolist())
 
 
 def _power_of_two(table: int, limits: tuple[int, int]) -> Decimal:

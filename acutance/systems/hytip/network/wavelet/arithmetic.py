@@ -1,19 +1,19 @@
 """What this codec's decoder is made of. In float32 it trains. In float64 every machine gets the same bits.
 
 That holds since the decoder uses only two kinds of operation. Single additions, products and quotients are rounded
-alike by all. Longer sums, whose order is a library's choice, take `settled` values, and then do not round at all.
-So no root, logarithm or fused operation such as `lerp` may be used, nor a division by a constant but a power of two.
+alike by all. Longer sums, whose order is a library's choice, take `settled` values or run in `layers`, and then do not
+round at all. So no root, logarithm or fused operation such as `lerp` may be used, nor a division by a constant but a
+power of two.
 """
 
-import math
 from collections.abc import Callable
 from functools import lru_cache
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from acutance.systems.hytip.entropy.exact import ExactConv, on_grid
+from acutance.systems.hytip.entropy.exact import on_grid
 
 _BITS, _LARGEST = 16, 2**18
 _ONE = 127 << 23
@@ -28,28 +28,8 @@ def settled(values: Tensor) -> Tensor:
     return on_grid(values, _BITS, _LARGEST) if is_exact(values) else values
 
 
-class Conv(ExactConv):
-    """Starts out keeping its input's variance, times `gain` squared."""
-
-    def __init__(self, inputs: int, outputs: int, size: int = 1, gain: float = 1) -> None:
-        super().__init__(inputs, outputs, size)
-        nn.init.normal_(self.weight, std=gain / math.sqrt(inputs * size**2))
-        assert self.bias is not None
-        nn.init.zeros_(self.bias)
-
-    def forward(self, values: Tensor) -> Tensor:
-        if is_exact(values):
-            return self.exact(values)
-        return nn.Conv2d.forward(self, values.contiguous(memory_format=torch.channels_last))
-
-
-class Residual(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.first, self.second = Conv(width, width, 3, gain=1.4), Conv(width, width, 3, gain=0.3)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features + self.second(self.first(features).relu())
+def total(values: Tensor, dim: int) -> Tensor:
+    return settled(values).sum(dim)
 
 
 def planes(features: Tensor, like: Tensor) -> Tensor:
@@ -65,8 +45,9 @@ def octaves(values: Tensor) -> Tensor:
 
 def companded(values: Tensor) -> Tensor:
     """Twice the channels: each value's `octaves`, without and with its sign."""
+    values = values.detach().float()
     sizes = octaves(values)
-    return torch.cat([sizes, sizes.copysign(values.detach())], dim=1)
+    return torch.cat([sizes, sizes * values.sign()], dim=1)
 
 
 def around(values: Tensor) -> Tensor:

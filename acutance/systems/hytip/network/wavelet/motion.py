@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from acutance.systems.hytip.entropy.scales import anchors
-from acutance.systems.hytip.network.wavelet.arithmetic import Conv, between, companded, octaves, planes, settled, slopes
+from acutance.systems.hytip.network.wavelet.arithmetic import between, companded, octaves, planes, settled, slopes
+from acutance.systems.hytip.network.wavelet.layers import Conv
 from acutance.systems.hytip.network.wavelet.setting import OCTAVE, Exchange, Setting, halving
 
 CELL = 4

@@ -9,7 +9,9 @@ from torch.nn import functional as F
 
 from acutance.systems.hytip.entropy.sparse import Run, bits_of
 from acutance.systems.hytip.network.codec import Codec
-from acutance.systems.hytip.network.wavelet.arithmetic import Conv, halved, octaves, padded_to, planes, settled, slopes
+from acutance.systems.hytip.network.wavelet.arithmetic import halved, octaves, padded_to, planes, settled, slopes
+from acutance.systems.hytip.network.wavelet.guides import Guides, guides_of
+from acutance.systems.hytip.network.wavelet.layers import Conv
 from acutance.systems.hytip.network.wavelet.level import KINDS, Given, Level
 from acutance.systems.hytip.network.wavelet.loop_filter import LoopFilter
 from acutance.systems.hytip.network.wavelet.motion import CELL, Motion, MotionCodec
@@ -32,6 +34,8 @@ class Reference:
 
     picture: Tensor
     features: Tensor
+    residuals: Tensor
+    """The luma of those so far, each halved with every frame since."""
     flow: Tensor
     motion: Motion | None
     quality: Tensor
@@ -121,19 +125,27 @@ class WaveletHyTIP(Codec):
         exchanges = [Exchange(reader) for _ in range(1 + (reference is not None))]
         if reference is None:
             flow, motion, prediction = cells.repeat(1, 2, 1, 1), None, like.new_full(like.shape, 0.5)
-            dense = flow
-            side = torch.cat([cells + 1, cells.expand(-1, self.fine.side.in_channels - 1, -1, -1)], dim=1)
+            dense, unmoved, earlier = flow, prediction, torch.zeros_like(prediction[:, :1])
+            side = torch.cat(
+                [cells + 1, cells.expand(-1, _MOTION_SIGNALS + self._sizes.frame_features - 1, -1, -1)], dim=1
+            )
         else:
             flow, motion = self._motion(source, reference, setting, exchanges[0])
             dense = F.interpolate(flow, scale_factor=CELL, mode="bilinear")
-            prediction = warp(reference.picture, dense)
+            prediction, earlier = warp(torch.cat([reference.picture, reference.residuals], dim=1), dense).split(3, 1)
+            unmoved = reference.picture
             kept = warp(reference.features, flow / CELL) if self.keep else reference.features
             side = torch.cat([_motion_signals(flow), kept], dim=1)
-        change, features = self._residual(source, to_opponent(prediction), side, setting, exchanges[-1])
+        predicted = to_opponent(prediction)
+        lumas = predicted[:, :1], to_opponent(unmoved)[:, :1], earlier
+        guides = guides_of(*(luma.detach() / setting.step for luma in lumas), mask=self._sizes.mask)
+        change, features = self._residual(source, predicted, guides, side, setting, exchanges[-1])
         picture = settled((prediction + to_rgb(change)).clamp(0, 1))
         kept = planes(self.keep(features), like) if self.keep else cells[:, :0]
         # Bounded, since these channels feed themselves for far more frames than a training clip has.
-        following = Reference(picture, 2 * kept / (1 + kept.abs()), flow, motion, setting.quality, position + 1)
+        kept = 2 * kept / (1 + kept.abs())
+        residuals = earlier if reference is None else (earlier / 2 + change[:, :1]).detach()
+        following = Reference(picture, kept, residuals, flow, motion, setting.quality, position + 1)
         return CodedFrame(picture, tuple(Part(exchange.runs) for exchange in exchanges), following, prediction, dense)
 
     def _motion(
@@ -149,7 +161,13 @@ class WaveletHyTIP(Codec):
         return self.motion(motion, (reference.flow, reference.motion), scene, setting, exchange)
 
     def _residual(
-        self, source: Tensor | None, prediction: Tensor, side: Tensor, setting: Setting, exchange: Exchange
+        self,
+        source: Tensor | None,
+        prediction: Tensor,
+        guides: list[Guides],
+        side: Tensor,
+        setting: Setting,
+        exchange: Exchange,
     ) -> tuple[Tensor, Tensor]:
         """What to add to the prediction, and the finest level's features."""
         prediction = prediction / setting.step
@@ -163,7 +181,9 @@ class WaveletHyTIP(Codec):
         features = None
         for number, (low, details) in reversed(list(enumerate(predicted))):
             change = change[..., : low.shape[2], : low.shape[3]]
-            given = Given(change, low, details, sides[number], setting.at_level(number, KINDS), features)
+            given = Given(
+                change, low, details, guides[number], sides[number], setting.at_level(number, KINDS), features
+            )
             residual = None if wanted is None else wanted[number][1] - details
             decoded, features, active = (self.coarse if number else self.fine)(residual, given, exchange)
             change = merge(change, decoded)

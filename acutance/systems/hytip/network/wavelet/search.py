@@ -20,7 +20,7 @@ from acutance.systems.hytip.network.wavelet.setting import PRICE, Setting
 
 _KNEE = 0.05
 """A mean squared error, in steps, from which the residual is sent. The cost then grows as its logarithm."""
-_WORTH = 1.0
+_WORTH = 0.8
 """What a better prediction is worth, as a factor on its own frame's gain."""
 _DAMPING = 0.02
 _NODE_BITS = (2.0, 3.0, 4.0, 5.0, 6.0, 7.0)

@@ -10,7 +10,7 @@ from acutance.systems.hytip.entropy.sparse import Run, cheapest
 
 OCTAVE = 16
 """So many qualities halve the step."""
-PRICE = 0.12
+PRICE = 0.08
 """What the encoder takes a bit to be worth, in squared steps of error."""
 _COARSEST_STEP = 0.75
 

@@ -54,13 +54,13 @@ def pyramid(image: Tensor) -> list[tuple[Tensor, Tensor]]:
 
 
 def split(image: Tensor) -> tuple[Tensor, Tensor]:
-    """The low band at half the size, and the details at a quarter."""
+    """The low band at half the size, and the details at a quarter. Of three colours, or of a luma alone."""
     bands = separably(_analyse, padded_to(image, 4))
-    batch, _, height, width = bands.shape
-    quarters = bands.view(batch, 3, 2, height // 2, 2, width // 2).permute(2, 4, 0, 1, 3, 5).flatten(0, 1)
+    batch, colours, height, width = bands.shape
+    quarters = bands.view(batch, colours, 2, height // 2, 2, width // 2).permute(2, 4, 0, 1, 3, 5).flatten(0, 1)
     low, details = quarters.split([1, 3])
-    folded = details.reshape(3, batch, 3, height // 4, 2, width // 4, 2).permute(1, 2, 0, 4, 6, 3, 5)
-    return low[0], folded.flatten(1, 4)[:, _ORDER]
+    folded = details.reshape(3, batch, colours, height // 4, 2, width // 4, 2).permute(1, 2, 0, 4, 6, 3, 5)
+    return low[0], folded.flatten(1, 4)[:, _ORDER[: colours * DETAILS // 3]]
 
 
 def merge(low: Tensor, details: Tensor) -> Tensor:
