@@ -189,6 +189,8 @@ def test_frames_are_not_mixed_with_other_images_unasked(here, capsys):
         ("compress run clip clip.acv", "--overwrite"),
         ("compress run clip a.mp4", "must end in .acv"),
         ("decompress clip.acv run a.mp4", "The order is"),
+        ("decompress a.mp4 clip.acv", "in that order"),
+        ("compress clip/00000.png run a.acv", "The order is"),
         ("decompress clip.acv a.mp4", "No bundled model wrote"),
         ("decompress run clip.acv", "required: OUTPUT"),
         ("compress clip a.acv", "MODEL is codec-v1"),

@@ -79,7 +79,7 @@ class Stage(Phase):
 
 
 class HytipRecipe(Recipe):
-    """Train the HyTIP video codec."""
+    """Train a video codec: HyTIP, or its small relative around a wavelet."""
 
     experiment = "hytip"
     ARCHITECTURES = ("hytip", WAVELET)

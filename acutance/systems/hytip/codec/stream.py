@@ -15,6 +15,7 @@ from acutance.errors import DamagedFile, UserError
 from acutance.media.cuts import CutDetector
 from acutance.media.pixels import Pixels, to_pixels, to_tensor
 from acutance.models.state_dicts import tensors_of
+from acutance.systems.hytip.codec.bundled import BUNDLED_WRITERS
 from acutance.systems.hytip.codec.container import AcvFile, Unit, require_codable
 from acutance.systems.hytip.codec.latent_frames import LatentFrames
 from acutance.systems.hytip.codec.wavelet_frames import WaveletFrames
@@ -118,9 +119,10 @@ def decode(codec: Codec, file: AcvFile, start: int = 0) -> Iterator[Pixels]:
 
 def require_model(codec: Codec, file: AcvFile) -> None:
     if (given := fingerprint(codec)) != file.header.fingerprint:
+        writer = BUNDLED_WRITERS.get(file.header.fingerprint, "the model that compressed it")
         raise UserError(
             f"This is the wrong model for {file.path}: the file was written by the model with the fingerprint "
-            f"{file.header.fingerprint.hex()}, and this one's is {given.hex()}. Name the model that compressed it."
+            f"{file.header.fingerprint.hex()}, and this one's is {given.hex()}. Name {writer}."
         )
 
 

@@ -105,7 +105,7 @@ def _require_three_names(parser: Parser, flags: Namespace) -> None:
 def _place_names(parser: Parser, flags: Namespace) -> None:
     if flags.output is None:
         if flags.input.lower().endswith(".acv"):
-            parser.error("the following arguments are required: OUTPUT")
+            parser.error("it takes [MODEL] IN.acv OUTPUT, in that order, and no OUTPUT follows the .acv file")
         flags.model, flags.input, flags.output = None, flags.model, flags.input
     flags.input = Path(flags.input)
 

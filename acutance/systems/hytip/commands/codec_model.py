@@ -33,8 +33,8 @@ def bundled_writer_of(file: AcvFile) -> Path:
     if name := BUNDLED_WRITERS.get(file.header.fingerprint):
         return NAMED_MODELS[name].file
     raise UserError(
-        f"No bundled model wrote {file.path}, but the one with the fingerprint {file.header.fingerprint.hex()}. "
-        f"Name it: acutance decompress MODEL IN{SUFFIX} OUTPUT"
+        f"No bundled model wrote {file.path}. Its model has the fingerprint {file.header.fingerprint.hex()}. "
+        f"Name that one: acutance decompress MODEL IN{SUFFIX} OUTPUT"
     )
 
 

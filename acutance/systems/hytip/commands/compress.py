@@ -12,6 +12,7 @@ from acutance.media.image_reader import require_readable
 from acutance.media.output_files import Inputs, require_free
 from acutance.media.pixels import to_tensor
 from acutance.media.raw_format import RawFormat
+from acutance.media.walk import MEDIA_SUFFIXES
 from acutance.metrics.scores import psnr
 from acutance.systems.hytip.codec.coded_so_far import CodedSoFar
 from acutance.systems.hytip.codec.container import SUFFIX, AcvFile, Header, write_acv
@@ -26,8 +27,11 @@ _SHAPE_THE_RESULT = ("quality", "intra_period", "size", "pix_fmt", "matrix", "ra
 
 
 def run(flags: Namespace) -> None:
+    order = f"The order is: acutance compress MODEL INPUT OUT{SUFFIX}"
     if flags.output.suffix.lower() != SUFFIX:
-        raise UserError(f"{flags.output} must end in {SUFFIX}. The order is: acutance compress MODEL INPUT OUT{SUFFIX}")
+        raise UserError(f"{flags.output} must end in {SUFFIX}. {order}")
+    if flags.model.suffix.lower() in MEDIA_SUFFIXES and flags.model.is_file():
+        raise UserError(f"{flags.model} is no model. {order}")
     codec, model = codec_from(flags)
     source = open_source(flags.input, RawFormat.from_flags(flags), thorough=flags.frames is None, sound=flags.sound)
     frames = min(source.count, flags.frames or source.count)
