@@ -192,7 +192,7 @@ def test_frames_are_not_mixed_with_other_images_unasked(here, capsys):
         ("decompress a.mp4 clip.acv", "in that order"),
         ("compress clip/00000.png run a.acv", "The order is"),
         ("decompress clip.acv a.mp4", "No bundled model wrote"),
-        ("decompress run clip.acv", "required: OUTPUT"),
+        ("decompress run clip.acv", "no OUTPUT follows"),
         ("compress clip a.acv", "MODEL is codec-v1"),
         ("compress run absent.mp4 a.acv", "does not exist"),
         ("compress run clip a.acv --quality 64", "0 to 63"),

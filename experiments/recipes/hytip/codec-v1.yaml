@@ -25,7 +25,7 @@ datasets:
   - {path: train/videos/vipe_dog.mp4, weight: 4, downscale: [2, 3]}
 val_data: builtin
 network: {level_widths: [64, 96], level_blocks: [2, 2], filter_blocks: 2, frame_features: 16}
-steps: 3000
+steps: 2750
 batch: 10
 frames: 5
 lr: 2.5e-3
