@@ -129,17 +129,8 @@ class Drill:
 
     def _start(self, case: Case, out: Path, *more: str) -> TrainingProcess:
         flags = shlex.split(f"{COMMON} {SYSTEMS[case.system]} --steps {self._options.steps} --nproc {case.nproc}")
-        words = [
-            experiment_of(case.system),
-            *flags,
-            "--workers",
-            str(case.workers),
-            "--out",
-            str(out),
-            *self._options.flags,
-            *more,
-        ]
-        return TrainingProcess(words, fork=self._options.fork)
+        words = [*flags, "--workers", str(case.workers), "--out", str(out), *self._options.flags, *more]
+        return TrainingProcess([experiment_of(case.system), *words], fork=self._options.fork)
 
 
 def _kill_in_a_write(process: TrainingProcess, out: Path) -> bool:
@@ -187,7 +178,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     os.environ["OMP_NUM_THREADS"] = "1"
     if options.fork:
-        preload(options.systems)
+        preload([experiment_of(system) for system in options.systems])
     folder = Path(tempfile.mkdtemp(prefix="acutance-drill-"))
     drill = Drill(options, folder)
     try:

@@ -33,7 +33,7 @@ def test_evaluate_scores_what_restore_writes(model, data, tmp_path, capsys):
     assert report["mean"]["psnr"] == pytest.approx(np.mean([item["psnr"] for item in report["items"]]))
     assert report["input"]["psnr"] == pytest.approx(35.7, abs=0.3)
 
-    assert acutance("restore", model, data / "b/input", tmp_path / "restored") == 0
+    assert acutance("restore", model, data / "b/input", tmp_path / "restored", "--precision", "fp32") == 0
     restored, target = read_image(tmp_path / "restored/00002.png"), read_image(data / "b/GT/00002.png")
     assert report["items"][-1]["name"] == "b/00002"
     assert report["items"][-1]["psnr"] == pytest.approx(peak_signal_noise_ratio(target, restored))

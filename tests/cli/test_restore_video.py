@@ -313,7 +313,7 @@ def test_restore_and_evaluate_start_afresh_at_a_cut(model, tmp_path, capsys):
     assert acutance("restore", model, tmp_path / "set/a/input", tmp_path / "cut") == 0
     assert "afresh at 1 new scene" in capsys.readouterr().err
     assert acutance("restore", model, tmp_path / "set/a/input", tmp_path / "carried", "--no-scene-cuts") == 0
-    assert acutance("evaluate", model, tmp_path / "set", "--save", tmp_path / "saved") == 0
+    assert acutance("evaluate", model, tmp_path / "set", "--save", tmp_path / "saved", "--precision", "auto") == 0
     alone, cut, saved, carried = (
         (tmp_path / name).read_bytes()
         for name in ("alone/00002.png", "cut/00005.png", "saved/a/00005.png", "carried/00005.png")

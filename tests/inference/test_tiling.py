@@ -156,7 +156,9 @@ def test_restore_and_evaluate_tile_alike(tmp_path, capsys):
     torch.manual_seed(0)
     save_model(Restormer(3, 4, (1, 1, 1, 1), 0), model := tmp_path / "m.safetensors", 0)
     source, target = (save_image(tmp_path / side / "a.png", PHOTO[:70, :90]) for side in ("set/input", "set/target"))
-    assert acutance("restore", model, source, tmp_path / "o.png", "--tile", 64, "--overlap", 8) == 0
+    assert (
+        acutance("restore", model, source, tmp_path / "o.png", "--tile", 64, "--overlap", 8, "--precision", "fp32") == 0
+    )
     assert "in 4 tiles" in capsys.readouterr().err
     tiled, whole = (
         printed_json(capsys, "evaluate", model, tmp_path / "set", *f)["mean"]
