@@ -25,9 +25,9 @@ datasets:
   - {path: train/videos/vipe_dog.mp4, weight: 4, downscale: [2, 3]}
 val_data: builtin
 network: {level_widths: [64, 96], level_blocks: [2, 2], filter_blocks: 2, frame_features: 16}
-steps: 2750
+steps: 1750
 batch: 10
 frames: 5
 lr: 2.5e-3
-schedule: {warmup: 10, hold: 1000}
+schedule: {warmup: 10, hold: 650}
 validate_every: 0
