@@ -173,7 +173,8 @@ def forked_recipe(recipe: R, flags: Flags) -> R:
     if flags.resume.resolve().is_relative_to(flags.out.resolve() / "checkpoints"):
         raise UserError(f"--resume needs a new --out. To go on with {flags.out} itself, leave --resume out.")
     stored = build_recipe(type(recipe), [_checkpoint_layer(type(recipe), flags)])
-    recipe = continued(recipe, stored)
+    typed = {key: value for key, value in recipe.flat().items() if key in flags.overrides and key != "precision"}
+    recipe = recipe.from_flat(continued(recipe, stored).flat() | typed)
     fixed = [line for key, line in differences(recipe, stored).items() if recipe.shapes_state(key)]
     if ":" in (recipe.import_path or "") and stored.import_path:
         # The user's code may have moved. Whether the weights fit is tried on the network itself.
