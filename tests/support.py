@@ -212,6 +212,7 @@ EARLIER_RUNS = {
     "deblur-start": "deblur",
     "upscale-start": "upscale-x2",
     "upscale-jpeg": "upscale-x2",
+    "codec-start": "codec-v1",
 }
 EXPERIMENTS = modules_of("acutance.experiments")
 RECIPES = {
