@@ -39,7 +39,7 @@ class ClipDataset:
     Every clip gets one random flip and quarter turn, and with `reverse` half of them play backwards. `augment` adds
     what helps a short run on little data: crops with detail, shuffled colours, and for scenes without an input a random
     scale and contrast, as `vary_scene` draws them with `magnify` and `natural_colours`. The share `darken` of those
-    scenes is made up to five times darker.
+    scenes is made up to five times darker, and the share `monochrome` black and white.
     """
 
     def __init__(
@@ -57,13 +57,14 @@ class ClipDataset:
         magnify: float = 0,
         natural_colours: bool = False,
         darken: float = 0,
+        monochrome: float = 0,
         cache_bytes: int = 0,
         survey: Survey | None = None,
     ) -> None:
         self._scenes, self._frames, self._patch, self._degradation = scenes, frames, patch, degradation
         self._scale, self._ahead, self._channels, self._camera = degradation.scale, ahead, channels, camera
         self._reverse, self._augment, self._tries = reverse, augment, _CROP_TRIES if augment else 1
-        self._variation, self._darken = (magnify, natural_colours), darken
+        self._variation, self._darken, self._monochrome = (magnify, natural_colours), darken, monochrome
         with Problems.raised_together(survey) as problems:
             self._check(problems)
         self.cache, self.is_deep = FrameCache(cache_bytes, deep=True), any_deep(scenes)
@@ -137,6 +138,8 @@ class ClipDataset:
         if self._darken and rng.random() < self._darken:
             gain = rng.uniform(0.2, 0.7)
             scene = [as_integers(gain * as_pixel_values(frame), frame.dtype) for frame in scene]
+        if self._monochrome and rng.random() < self._monochrome:
+            scene = [to_grey(frame).repeat(3, axis=2) for frame in scene]
         # Before the degradation, since a mean of the channels would weaken its noise.
         scene = [to_grey(frame) for frame in scene] if self._channels == 1 else scene
         return self._degradation.training_clip(scene, self._length, box, rng)

@@ -124,7 +124,7 @@ def load_clips(
     if isinstance(recipe, ClipRecipe):
         shape |= {"frames": max(one.frames or 1 for one in recipe.shapes), "patch": max(recipe.patches), "ahead": 0}
         shape |= {"magnify": recipe.magnify, "natural_colours": recipe.natural_colours, "reverse": recipe.augment}
-        shape["darken"] = recipe.darken
+        shape |= {"darken": recipe.darken, "monochrome": recipe.monochrome}
         # Scores do not depend on the training's camera, so `evaluate` repeats them.
         shape["camera"], scored["camera"] = recipe.camera, Camera()
     clips = (recipe.clip_dataset() or ClipDataset)(splits.train, degradation, **shape | options)

@@ -252,6 +252,8 @@ class ClipRecipe(PhasedRecipe, VideoRecipe):  # type: ignore[misc]  # it has the
     camera: Annotated[Camera, Mark.TASK] = Camera()
     darken: float = Field(default=0, ge=0, le=1)
     """the share of ground-truth clips that are made up to 5 times darker before they are degraded, as in low light"""
+    monochrome: float = Field(default=0, ge=0, le=1)
+    """the share of ground-truth clips that are made black and white, so that the model does not tint old films"""
 
     @property
     def shapes(self) -> list[Shape]:

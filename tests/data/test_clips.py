@@ -48,6 +48,16 @@ def test_a_darkened_clip_gets_its_noise_at_full_strength(tmp_path, share):
     assert sample["input"].std() == pytest.approx(5, abs=0.2)
 
 
+@pytest.mark.parametrize("share", [0, 1])
+def test_a_monochrome_clip_keeps_its_three_channels(tmp_path, share):
+    frame = np.full((32, 32, 3), (200, 100, 50), np.uint8)
+    scenes = find_data(str(save_frames(tmp_path, [frame] * 3))).splits["all"]
+    dataset = ClipDataset(scenes, Noise(sigma=5), frames=3, patch=32, ahead=0, monochrome=share)
+    target = dataset.draw(0, np.random.default_rng(0))["target"]
+    assert target.shape == (3, 32, 32, 3)
+    assert (target == (124 if share else frame)).all()
+
+
 def test_a_faster_camera_blurs_more():
     def error(speed):
         path = CameraPath(np.random.default_rng(0), speed, 0.8)

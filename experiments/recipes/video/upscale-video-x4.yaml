@@ -1,17 +1,12 @@
-# A bundled model. All layers that fit start from the one for x2 (as in Lim et al., EDSR, CVPR Workshops 2017).
-base: upscale-video-x2
-network: {scale: 4}
-init: upscale-video-x2
-strict_init: false
-degradation:
-  - h264: {crf: 12..30, preset: [veryfast, medium], probability: 0.2}
-val_degradation: [bicubic]
-steps: 2600
-patch: 28
+# A bundled model. Give it `--init` with the last model of a run of upscale-video-start-x4.
+# Repeat its `lr` as `--lr`, since `--init` otherwise lowers it to suit fine-tuning.
+base: upscale-video-start-x4
+seed: 1
+monochrome: 0.08
+steps: 6000
 phases:
-  - {name: single frames, length: 250, batch: 12, frames: 1, patch: 24}
-  - {name: short clips, length: 1750, batch: 3, frames: 6}
-  - {name: longer clips, length: 600, batch: 2, frames: 12, patch: 32}
-camera: {max_speed: 1.5}
-lr: 3e-3
-schedule: {hold: 900}
+  - {name: short clips, length: 4200, batch: 3, frames: 7}
+  - {name: longer clips, length: 1800, batch: 2, frames: 14, patch: 32}
+camera: {still: 0.1}
+lr: 2e-3
+schedule: {warmup: 100, hold: 1200}
