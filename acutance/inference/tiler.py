@@ -16,11 +16,12 @@ from acutance.errors import UserError, is_out_of_memory
 from acutance.inference.ensemble import SYMMETRIES, restore_averaged
 from acutance.inference.memory import ClipFootprints, Footprint, default_budget, measure
 from acutance.inference.tiles import Span, join, spans
-from acutance.media.pixels import to_unit
+from acutance.media.pixels import from_unit
 from acutance.models.chunks import Chunk
 from acutance.models.clip_network import ClipNetwork
 from acutance.models.compiling import compile_blocks
 from acutance.models.network import RestorationNetwork, State
+from acutance.models.strips import goes_in_strips, interleaved, strips_of
 from acutance.options.groups import SMALLEST_TILE, Tiling
 
 LESS_MEMORY = "Lower --memory or --tile, so that each frame is restored in smaller tiles."
@@ -119,23 +120,37 @@ class Tiler:
     def _fill(self, result: Tensor, chunk: Chunk[Tensor], grid: Grid, precision: str) -> None:
         network, device = self.network, device_of(self.network)
 
-        def tile(row: int, column: int) -> Tensor:
+        def restore(row: int, column: int, put: Callable[[Tensor], None]) -> None:
             seen = grid.rows[row].seen, grid.columns[column].seen
-            frames = to_unit(torch.stack([frame[seen] for frame in chunk.frames]).to(device)).movedim(-1, 1)[None]
             # A grey image is three equal channels to a colour model, and the reverse.
-            frames = frames[:, :, : network.channels].expand(-1, -1, network.channels, -1, -1)
-            restore = partial(restore_averaged, network) if self._self_ensemble else network.restore_chunk
+            frames = [
+                frame[seen][None, ..., : network.channels]
+                .to(device)
+                .movedim(-1, 1)
+                .expand(-1, network.channels, -1, -1)
+                for frame in chunk.frames
+            ]
+            restore = partial(restore_averaged, network) if self._self_ensemble else network.restore_frames
             with autocast(precision, device):
-                restored, state = restore(frames, chunk.kept, grid.states.pop((row, column), None))
+                state = restore(frames, chunk.kept, grid.states.pop((row, column), None), lambda clip: put(shown(clip)))
             grid.states[row, column] = None if chunk.is_last else state
-            restored = restored[0].float()
+
+        def shown(clip: Tensor) -> Tensor:
+            restored = clip[0].float()
             if not restored.sum().isfinite():
                 remedy = "Are its weights damaged?" if precision == "fp32" else "Try --precision fp32."
                 raise UserError(f"The model gives values that are not finite. {remedy}")
-            is_too_wide = restored.shape[1] > result.shape[3]
-            return (restored.mean(1, keepdim=True) if is_too_wide else restored).movedim(1, -1)
+            return restored.mean(1, keepdim=True) if restored.shape[1] > result.shape[3] else restored
 
-        join(grid.rows, grid.columns, tile, network.scale, result)
+        def tile(row: int, column: int) -> Tensor:
+            parts: list[Tensor] = []
+            restore(row, column, parts.append)
+            return (torch.cat(parts) if parts[1:] else parts[0]).movedim(1, -1)
+
+        if len(grid.rows) == len(grid.columns) == 1:
+            restore(0, 0, _Filling(result))
+        else:
+            join(grid.rows, grid.columns, tile, network.scale, result)
 
     def _plan(self, height: int, width: int, footprint: Footprint, keeps_state: bool) -> Grid:
         multiple, asked = self.network.multiple, self._tiling
@@ -196,3 +211,18 @@ class Tiler:
         afresh = " and the state starts afresh" if self.is_recurrent else ""
         self._note(f"{where} ran out of memory, so tiles are halved{afresh}.")
         torch.cuda.empty_cache()
+
+
+class _Filling:
+    """Puts floats, (frames, channels, height, width), one after the other into a stack of pixels."""
+
+    def __init__(self, stack: Tensor) -> None:
+        self._rest = stack.movedim(-1, 1)
+
+    def __call__(self, frames: Tensor) -> None:
+        places, self._rest = self._rest[: len(frames)], self._rest[len(frames) :]
+        if not goes_in_strips(frames):
+            places.copy_(from_unit(frames, places.dtype))
+            return
+        for strip in strips_of(frames, depth=4):
+            strip.own(places).copy_(from_unit(interleaved(strip.own(frames)), places.dtype))

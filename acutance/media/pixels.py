@@ -35,12 +35,12 @@ def with_plain_rows(view: Pixels) -> Pixels:
 
 def to_unit(pixels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """Floats in 0..1, in the same layout."""
-    return pixels.to(dtype) if pixels.is_floating_point() else pixels.to(dtype).div_(_peak(pixels.dtype))
+    return pixels.to(dtype) if pixels.is_floating_point() else pixels.to(dtype).div_(peak_of(pixels.dtype))
 
 
 def from_unit(values: Tensor, dtype: torch.dtype) -> Tensor:
     """Clamped and rounded, if `dtype` is one of integers."""
-    return (values if dtype.is_floating_point else values.float().clamp(0, 1).mul_(_peak(dtype)).round_()).to(dtype)
+    return (values if dtype.is_floating_point else values.float().clamp(0, 1).mul_(peak_of(dtype)).round_()).to(dtype)
 
 
 def to_pixels(image: Tensor, bits: int = 8) -> ImageArray:
@@ -72,5 +72,6 @@ def to_grey(pixels: ImageArray) -> ImageArray:
     return (pixels @ np.array(GREY_WEIGHTS) + (0 if pixels.dtype.kind == "f" else 0.5)).astype(pixels.dtype)[..., None]
 
 
-def _peak(dtype: torch.dtype) -> int:
-    return 65535 if dtype == torch.uint16 else 255
+def peak_of(dtype: torch.dtype) -> int:
+    """The value of white."""
+    return 1 if dtype.is_floating_point else 65535 if dtype == torch.uint16 else 255

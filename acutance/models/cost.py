@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from acutance.models.strips import plain_operations
+
 
 def count_parameters(network: nn.Module) -> int:
     return sum(parameter.numel() for parameter in network.parameters())
@@ -56,8 +58,7 @@ def _count_at(network: Any, frames: int, side: int) -> int:
         corrections.append(2 * layer.macs_per_pixel * output[0, 0].numel() - counter.get_total_flops())
 
     window = next(network.parameters(), torch.empty(0)).new_zeros(1, frames, network.channels, side, side)
-    # The counter does not know NNPACK's convolution.
-    with probing(network), torch.backends.nnpack.flags(enabled=False), counter, ExitStack() as hooks:
+    with probing(network), plain_operations(), counter, ExitStack() as hooks:
         for layer in (layer for layer in network.modules() if hasattr(layer, "macs_per_pixel")):
             hooks.enter_context(layer.register_forward_pre_hook(enter))
             hooks.enter_context(layer.register_forward_hook(leave))

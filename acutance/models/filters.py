@@ -6,16 +6,47 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from acutance.models.network import is_exporting
+from acutance.models.strips import goes_in_strips
+
 
 def halved(maps: Tensor) -> Tensor:
     """Sums of strided views, which a CPU computes several times faster than pooling. An odd edge is repeated."""
-    maps = F.pad(maps, (0, 1, 0, 1), mode="replicate")
+    if is_exporting() or maps.shape[-2] % 2 or maps.shape[-1] % 2:
+        maps = F.pad(maps, (0, 1, 0, 1), mode="replicate")
     rows = maps[..., :-1:2, :] + maps[..., 1::2, :]
-    return (rows[..., :-1:2] + rows[..., 1::2]) / 4
+    return (rows[..., :-1:2] + rows[..., 1::2]).div_(4)
 
 
 def doubled(maps: Tensor, like: Tensor) -> Tensor:
-    return F.interpolate(maps, scale_factor=2, mode="bilinear")[..., : like.shape[2], : like.shape[3]]
+    return enlarged(maps, 2)[..., : like.shape[2], : like.shape[3]]
+
+
+def enlarged(maps: Tensor, factor: int) -> Tensor:
+    """Bilinearly. On a CPU, torch's own takes three times as long for a few channels."""
+    if not goes_in_strips(maps):
+        return F.interpolate(maps, scale_factor=factor, mode="bilinear")
+    (_, channels, height, width), padded = maps.shape, F.pad(maps, (1, 1, 1, 1), mode="replicate")
+    wide = torch.stack(_between(padded[..., :-2], padded[..., 1:-1], padded[..., 2:], factor), dim=-1).flatten(-2)
+    rows = _between(wide[..., :-2, :], wide[..., 1:-1, :], wide[..., 2:, :], factor)
+    return torch.stack(rows, dim=-2).view(1, channels, factor * height, factor * width)
+
+
+def enlarged_cells(maps: Tensor, factor: int) -> Tensor:
+    """The same, as (batch, channels, factor ** 2, height, width): each pixel becomes a cell, whose pixels lie apart."""
+    padded = F.pad(maps, (1, 1, 1, 1), mode="replicate")
+    wide = torch.stack(_between(padded[..., :-2], padded[..., 1:-1], padded[..., 2:], factor), dim=2)
+    return torch.cat(_between(wide[..., :-2, :], wide[..., 1:-1, :], wide[..., 2:, :], factor), dim=2)
+
+
+def _between(before: Tensor, own: Tensor, after: Tensor, factor: int) -> list[Tensor]:
+    shifts = ((place + 0.5) / factor - 0.5 for place in range(factor))
+    return [own.lerp(after if shift > 0 else before, abs(shift)) for shift in shifts]
+
+
+def bounded(maps: Tensor) -> Tensor:
+    """`tanh`, which a CPU computes in twice the time of a sigmoid."""
+    return (2 * maps).sigmoid_().mul_(2).sub_(1) if goes_in_strips(maps) else maps.tanh()
 
 
 def smoothed(maps: Tensor) -> Tensor:
@@ -37,4 +68,4 @@ def faded_in(earlier: Tensor, later: Tensor, axis: int) -> Tensor:
 def gradients(maps: Tensor) -> tuple[Tensor, Tensor]:
     """Central differences along x and y."""
     maps = F.pad(maps, (1, 1, 1, 1), mode="replicate")
-    return (maps[..., 1:-1, 2:] - maps[..., 1:-1, :-2]) / 2, (maps[..., 2:, 1:-1] - maps[..., :-2, 1:-1]) / 2
+    return (maps[..., 1:-1, 2:] - maps[..., 1:-1, :-2]).div_(2), (maps[..., 2:, 1:-1] - maps[..., :-2, 1:-1]).div_(2)

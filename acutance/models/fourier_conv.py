@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from acutance.models.fused import rectified_jointly
 from acutance.models.network import is_exporting
+from acutance.models.strips import goes_in_strips
 
 # Below these, transforming costs more than it saves.
 _LEAST_SIZE, _LEAST_FILTERS, _LEAST_PIXELS = 5, 32 * 32, 128 * 128
@@ -37,6 +39,14 @@ class FourierConv(nn.Conv2d):
                 filtered = torch._nnpack_spatial_convolution(strip.contiguous(), weight, self.bias, (0, margin))
                 result[sample, :, top : top + rows] = filtered[0]
         return result
+
+    def rectified(self, *features: Tensor) -> Tensor:
+        """`relu(self(features))`, of their joined channels."""
+        first, *others = features
+        if not goes_in_strips(first) or self._gains_on(first):
+            result: Tensor = self(torch.cat(features, dim=1) if others else first)
+            return result.relu_()
+        return rectified_jointly(self, features)
 
     def _gains_on(self, features: Tensor) -> bool:
         return (

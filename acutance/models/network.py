@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, ClassVar, Self
 
@@ -11,9 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.errors import UserError
+from acutance.media.pixels import peak_of, to_unit
 from acutance.models.chunks import Chunking
 from acutance.models.cost import count_macs
 from acutance.models.state_dicts import tensors_of
+from acutance.models.strips import goes_in_strips, interleaved, new_maps
 from acutance.registry import Registry, from_each_system
 
 State = tuple[Tensor, ...]
@@ -177,6 +179,17 @@ class RestorationNetwork(Network, ABC):
             results.append(result)
         return results[0][:, None] if len(results) == 1 else torch.stack(results, dim=1), state
 
+    def restore_frames(
+        self, frames: Sequence[Tensor], kept: range, state: State | None, put: Callable[[Tensor], None]
+    ) -> State | None:
+        """`restore_chunk` for frames of any type, (batch, channels, height, width). It hands the results to `put`.
+
+        They come as clips, in order. A network that gives them one by one need not hold a whole chunk as floats.
+        """
+        results, state = self.restore_chunk(clip_of(frames), kept, state)
+        put(results)
+        return state
+
     def restore(
         self, window: Tensor, state: State | None = None, call: Call | None = None
     ) -> tuple[Tensor, State | None]:
@@ -231,6 +244,16 @@ class RepeatedBlock(nn.Module):
     """A part that a network has many of, and that is compiled on its own."""
 
 
+def clip_of(frames: Sequence[Tensor]) -> Tensor:
+    """As floats in 0..1, with each pixel in one piece."""
+    if not goes_in_strips(frames[0]):
+        return to_unit(torch.stack([frame.movedim(1, -1) for frame in frames], dim=1)).movedim(-1, 2)
+    clip = new_maps((len(frames), *frames[0].shape[1:]), torch.float32, interleaved=True)
+    for frame, place in zip(frames, clip, strict=True):
+        place.copy_(frame[0]).div_(peak_of(frame.dtype))
+    return clip[None]
+
+
 def white_noise(sigma: float) -> dict[str, Any]:
     """For `trained_on`."""
     return {"name": "benchmark-noise", "arguments": {"sigmas": [sigma]}}
@@ -283,7 +306,7 @@ def channels_last(images: Tensor) -> Tensor:
     if is_exporting():
         # ONNX has no memory formats, and reasoning about strides of unknown sizes is slow.
         return images
-    return images.contiguous(memory_format=torch.channels_last)
+    return interleaved(images)
 
 
 def at_least_fp32(values: Tensor) -> Tensor:

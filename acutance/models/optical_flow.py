@@ -4,11 +4,17 @@ The flow is the combined local-global method of Bruhn, Weickert and Schnörr ("L
 2005), coarse to fine. A flow is (batch, 2, height, width) in pixels, x then y.
 """
 
+import math
+from collections.abc import Iterable, Iterator
+from copy import copy
+from typing import Self
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from acutance.models.filters import doubled, gradients, halved, smoothed
+from acutance.models.filters import doubled, enlarged_cells, gradients, halved, smoothed
+from acutance.models.strips import goes_in_strips
 
 # Warps at each level of the pyramid, from the finest.
 _WARPS = (2, 2, 3, 3, 3)
@@ -50,12 +56,30 @@ class Grid:
         self._step = 2 / torch.stack((columns[-1], rows[-1])).view(2, 1, 1)
         if margin:
             rows, columns = rows[margin:-margin], columns[margin:-margin]
-        self._centres = (torch.stack(torch.broadcast_tensors(columns, rows[:, None])) - 0.5) * self._step - 1
+        lines = (columns - 0.5) * self._step[0, 0] - 1, (rows[:, None] - 0.5) * self._step[1, 0] - 1
+        self.centres = torch.stack(torch.broadcast_tensors(*lines))
+
+    def at(self, centres: Tensor) -> Self:
+        """For flows of only these rows of its `centres`. The images stay whole."""
+        part = copy(self)
+        part.centres = centres
+        return part
 
     def warp(self, images: Tensor, flow: Tensor, mode: str = "bilinear", padding: str = "border") -> Tensor:
         """`warped[p] = images[p + flow[p]]`, with the edge repeated beyond it, unless `padding` is `zeros`."""
-        places = self._places(flow).permute(0, 2, 3, 1)
-        return F.grid_sample(images, places, mode=mode, padding_mode=padding, align_corners=False)
+        return _sampled(images, self._places(flow), mode, padding)
+
+    def warp_along(self, images: Tensor, flow: Tensor, shares: Iterable[float]) -> Iterator[Tensor]:
+        """`warp` by each of these shares of the flow."""
+        whole = flow * self._step
+        return (_sampled(images, self.centres.add(whole, alpha=share), "bilinear", "border") for share in shares)
+
+    def warp_cells(self, plane: Tensor, flow: Tensor, cell: int) -> Tensor:
+        """Bicubically, of one channel that is `cell` times as large. The pixels of each cell become its channels."""
+        shifts = (torch.arange(cell, device=flow.device, dtype=flow.dtype) + 0.5) / cell - 0.5
+        within = torch.stack((shifts.repeat(cell), shifts[:, None].expand(cell, cell).flatten()))[..., None, None]
+        places = ((enlarged_cells(flow, cell) + within) * self._step[:, None]).add_(self.centres[:, None])
+        return _sampled(plane, places.flatten(2, 3), "bicubic", "border").reshape(places[:, 0].shape)
 
     def inside(self, flow: Tensor) -> Tensor:
         """(batch, 1, height, width): 1 where the flow stays in the image, falling to 0 over a pixel past its edge."""
@@ -63,7 +87,18 @@ class Grid:
         return within[:, :1] * within[:, 1:]
 
     def _places(self, flow: Tensor) -> Tensor:
-        return torch.addcmul(self._centres, flow, self._step)
+        return (flow * self._step).add_(self.centres)
+
+
+def _sampled(images: Tensor, places: Tensor, mode: str, padding: str) -> Tensor:
+    # A CPU gives each of its threads whole images of a batch, so one image's places are made into many.
+    is_shared = goes_in_strips(places) and torch.get_num_threads() > 1
+    if is_shared:
+        size = places.shape[2:]
+        places = places[0].reshape(2, math.gcd(size.numel(), 64), 1, -1).transpose(0, 1)
+        images = images.expand(len(places), -1, -1, -1)
+    warped = F.grid_sample(images, places.permute(0, 2, 3, 1), mode=mode, padding_mode=padding, align_corners=False)
+    return warped.transpose(0, 1).reshape(1, -1, *size) if is_shared else warped
 
 
 def _refined(flow: Tensor, frames: Tensor, others: Tensor, grid: Grid) -> Tensor:

@@ -1,14 +1,17 @@
 """Li et al., "D2C-SR: A Divergence to Convergence Approach for Real-World Image Super-Resolution", ECCV 2022."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from acutance.models.fused import add_branch, add_convolved, convolved
 from acutance.models.network import ImageNetwork, RepeatedBlock, at_least_fp32, channels_last, require_sizes
 from acutance.models.published_keys import count_matches, rename, size_of
+from acutance.models.strips import goes_in_strips, in_strips, planar, spare_copy
 
 _MEAN_COLOUR = (0.4488, 0.4371, 0.4040)
 _UPSAMPLING = {2: (2,), 3: (3,), 4: (2, 2), 8: (2, 2, 2)}
@@ -75,7 +78,10 @@ class D2CSR(ImageNetwork):
         self.convergence = _Convergence(blend_width)
 
     def transform(self, images: Tensor) -> Tensor:
-        return self.convergence(self.divergence(images))[0]
+        def fused(*branches: Tensor) -> Any:
+            return self.convergence(torch.stack(branches))[0]
+
+        return in_strips(fused, *self.divergence.branches(images), reach=len(self.convergence.layers), depth=16)
 
     @torch.no_grad()
     def start_as_identity(self) -> None:
@@ -128,22 +134,29 @@ class _Divergence(nn.Module):
         super().__init__()
         self.subtract_mean, self.add_mean = _colour_shift(-1), _colour_shift(1)
         self.embed = _convolution(3, width)
-        self.parents = nn.ModuleList(_trunk(width, blocks, inner) for _ in range(2))
-        self.leaves = nn.ModuleList(_Leaf(scale, width, blocks, inner, direct) for _ in range(4))
+        self.parents: Any = nn.ModuleList(_Trunk(width, blocks, inner) for _ in range(2))
+        self.leaves: Any = nn.ModuleList(_Leaf(scale, width, blocks, inner, direct) for _ in range(4))
 
     def forward(self, images: Tensor) -> Tensor:
         """The branches, (4, batch, 3, height, width) at the large size."""
-        root = self.embed(_in_full_precision(self.subtract_mean, channels_last(images)))
-        parents = [trunk(root) for trunk in self.parents]
-        branches = (leaf(parents[index // 2], root) for index, leaf in enumerate(self.leaves))
-        return torch.stack([_in_full_precision(self.add_mean, branch) for branch in branches])
+        return torch.stack(list(self.branches(images)))
+
+    def branches(self, images: Tensor) -> Iterator[Tensor]:
+        root = convolved(self.embed, _in_full_precision(self.subtract_mean, channels_last(images)))
+        for index, trunk in enumerate(self.parents):
+            parent = convolved(trunk.last, trunk.grouped(root))
+            for leaf in self.leaves[2 * index : 2 * index + 2]:
+                yield in_strips(partial(self._branch, leaf), leaf(parent, root), reach=len(leaf.upsample))
+
+    def _branch(self, leaf: "_Leaf", features: Tensor) -> Tensor:
+        return planar(_in_full_precision(self.add_mean, leaf.to_colour(leaf.upsample(features))))
 
 
 class _Leaf(nn.Module):
     def __init__(self, scale: int, width: int, blocks: int, inner: int, direct: bool) -> None:
         super().__init__()
         self.is_direct = direct
-        self.trunk = _trunk(width, blocks, inner)
+        self.trunk = _Trunk(width, blocks, inner)
         self.join_parent, self.join_root = _convolution(width, width), _convolution(width, width)
         self.upsample = nn.Sequential()
         for factor in (scale,) if direct else _UPSAMPLING[scale]:
@@ -151,8 +164,23 @@ class _Leaf(nn.Module):
         self.to_colour = nn.Identity() if direct else _convolution(width, 3)
 
     def forward(self, parent: Tensor, root: Tensor) -> Tensor:
-        features = self.join_root(self.join_parent(self.trunk(parent)) + parent) + root
-        return self.to_colour(self.upsample(features))
+        """The features, before they are enlarged."""
+        features = add_branch(
+            spare_copy(parent), self.join_parent, self.trunk.last, self.trunk.grouped(parent), reach=1
+        )
+        return add_convolved(spare_copy(root), self.join_root, features)
+
+
+class _Trunk(nn.Sequential):
+    def __init__(self, width: int, blocks: int, inner: int) -> None:
+        super().__init__(_Group(width, blocks, inner), _Group(width, blocks, inner), _convolution(width, width))
+
+    @property
+    def last(self) -> Any:
+        return self[2]
+
+    def grouped(self, features: Tensor) -> Any:
+        return self[1](self[0](spare_copy(features)))
 
 
 class _Group(nn.Module):
@@ -161,7 +189,13 @@ class _Group(nn.Module):
         self.layers = nn.Sequential(*(_AttentionBlock(width, inner) for _ in range(blocks)), _convolution(width, width))
 
     def forward(self, features: Tensor) -> Tensor:
-        return features + self.layers(features)
+        """It may overwrite them."""
+        changed = features
+        *blocks, last = self.layers
+        for block in blocks:
+            changed = block(changed)
+        assert isinstance(last, nn.Conv2d)
+        return add_convolved(features, last, changed)
 
 
 class _AttentionBlock(RepeatedBlock):
@@ -171,28 +205,27 @@ class _AttentionBlock(RepeatedBlock):
         self.squeeze, self.excite = nn.Conv2d(width, inner, 1), nn.Conv2d(inner, width, 1)
 
     def forward(self, features: Tensor) -> Tensor:
-        change = self.second(self.first(features).relu_())
-        return features + change * self.excite(self.squeeze(change.mean((2, 3), keepdim=True)).relu_()).sigmoid()
+        change = convolved(self.second, convolved(self.first, features, 0))
+        gates = self.excite(self.squeeze(change.mean((2, 3), keepdim=True)).relu_()).sigmoid()
+        if goes_in_strips(change):
+            return torch.addcmul(features, change, gates, out=change)
+        return features + change * gates
 
 
 class _Convergence(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         sizes = ((12, width), (width, width), (width, 4))
-        self.layers = nn.ModuleList(nn.Conv2d(inputs, outputs, 3, padding=1, bias=False) for inputs, outputs in sizes)
+        self.layers: Any = nn.ModuleList(nn.Conv2d(*size, 3, padding=1, bias=False) for size in sizes)
 
     def forward(self, branches: Tensor) -> tuple[Tensor, Tensor]:
         """The fused image, and each branch's weight in it, (4, batch, 1, height, width)."""
         features = channels_last(torch.cat(branches.unbind(), dim=1))
         for layer in self.layers:
-            features = layer(features).relu_()
+            features = convolved(layer, features, 0)
         # In half precision the weights would not sum to 1, and the image's brightness would ripple.
-        weights = at_least_fp32(features).softmax(1).transpose(0, 1).unsqueeze(2)
+        weights = planar(at_least_fp32(features)).softmax(1).transpose(0, 1).unsqueeze(2)
         return (branches * weights).sum(0), weights
-
-
-def _trunk(width: int, blocks: int, inner: int) -> nn.Sequential:
-    return nn.Sequential(_Group(width, blocks, inner), _Group(width, blocks, inner), _convolution(width, width))
 
 
 def _convolution(inputs: int, outputs: int) -> nn.Conv2d:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from acutance.models.fused import add_branch, convolved
 from acutance.models.network import (
     ImageNetwork,
     RepeatedBlock,
@@ -18,6 +20,7 @@ from acutance.models.network import (
     white_noise,
 )
 from acutance.models.published_keys import count_matches, rename, size_of
+from acutance.models.strips import goes_in_strips, in_strips, new_maps, strips_of
 
 _EXPANSION = 2.66
 _THEIR_LEVELS = ("encoder_level1", "encoder_level2", "encoder_level3", "latent")
@@ -92,16 +95,24 @@ class Restormer(ImageNetwork):
         self.head = _convolution(2 * width, channels, 3)
 
     def transform(self, images: Tensor) -> Tensor:
-        features = self.embed(channels_last(images))
+        features = channels_last(convolved(self.embed, channels_last(images)))
         skips = []
-        for encoder, down in zip(self.encoders, self.down, strict=False):
-            skips.append(encoder(channels_last(features)))
-            features = F.pixel_unshuffle(down(skips[-1]), 2)
-        features = self.encoders[3](channels_last(features))
+        for level in range(3):
+            skips.append(self.encoders[level](features))
+            features = in_strips(partial(self._halved, level), skips[-1], reach=1, multiple=2)
+        features = self.encoders[3](features)
         for level in (2, 1, 0):
-            joined = torch.cat((F.pixel_shuffle(self.up[level](features), 2), skips.pop()), dim=1)
-            features = self.decoders[level](self.merge[level](channels_last(joined)))
-        return images + self.head(self.refinement(features))
+            features = in_strips(
+                partial(self._joined, level), features, skips.pop(), reach=1, depth=4 * features.shape[1]
+            )
+            features = self.decoders[level](features)
+        return in_strips(lambda rows, given: given + self.head(rows), self.refinement(features), images, reach=1)
+
+    def _halved(self, level: int, features: Tensor) -> Tensor:
+        return channels_last(F.pixel_unshuffle(self.down[level](features), 2))
+
+    def _joined(self, level: int, features: Tensor, skip: Tensor) -> Any:
+        return self.merge[level](channels_last(torch.cat((F.pixel_shuffle(self.up[level](features), 2), skip), dim=1)))
 
     @torch.no_grad()
     def start_as_identity(self) -> None:
@@ -159,8 +170,16 @@ class _Block(RepeatedBlock):
         self.feed_forward = _GatedFeedForward(width, int(expansion * width))
 
     def forward(self, features: Tensor) -> Tensor:
-        features = features + self.attention(self.attention_norm(features))
-        return features + self.feed_forward(self.feed_forward_norm(features))
+        """It may overwrite them."""
+        if goes_in_strips(features):
+            features = self.attention.added_in_strips(features, self.attention_norm)
+        else:
+            features = features + self.attention(self.attention_norm(features))
+        depth = self.feed_forward.spread.out_channels
+        return add_branch(features, self.feed_forward.project, self._gated, features, reach=1, depth=depth)
+
+    def _gated(self, features: Tensor) -> Any:
+        return self.feed_forward(self.feed_forward_norm(features))
 
 
 class _Norm(nn.Module):
@@ -193,20 +212,44 @@ class _ChannelAttention(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         batch, width, height, across = features.shape
-        columns = self.spread(self.expand(features)).permute(0, 2, 3, 1).reshape(batch, height * across, 3 * width)
+        values, squares, products = self._summed(self.spread(self.expand(features)))
+        return (values @ self._mixing(squares, products)).view(batch, height, across, width).permute(0, 3, 1, 2)
+
+    def added_in_strips(self, features: Tensor, norm: nn.Module) -> Tensor:
+        """Adds `forward(norm(features))` to them. The sums are over the whole image, so there are two passes.
+
+        Between them, the values wait in half precision.
+        """
+        kept, sums = new_maps(features.shape, torch.float16, interleaved=True), []
+        for strip in strips_of(features, reach=1, depth=self.spread.out_channels):
+            values, *more = self._summed(strip.kept(self.spread(self.expand(norm(strip.seen(features))))))
+            _pixels(strip.own(kept)).copy_(values[0])
+            sums.append(more)
+        mixing = self._mixing(*(torch.stack(parts).sum(0) for parts in zip(*sums, strict=True)))
+        for strip in strips_of(features, depth=features.shape[1]):
+            _pixels(strip.own(features)).addmm_(_pixels(strip.own(kept)).to(features), mixing[0].to(features))
+        return features
+
+    def _summed(self, maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The values. And summed over all pixels, the squares of queries and keys, and their products."""
+        (batch, _, height, across), width = maps.shape, self.project.in_channels
+        columns = maps.permute(0, 2, 3, 1).reshape(batch, height * across, 3 * width)
         queries_and_keys, values = columns.split((2 * width, width), dim=2)
         # Sums over all pixels overflow fp16, and a blank image's lengths are 0 in it.
-        with torch.autocast(features.device.type, enabled=False):
+        with torch.autocast(maps.device.type, enabled=False):
             queries_and_keys = at_least_fp32(queries_and_keys)
-            lengths = _sum_over_pixels(queries_and_keys.square(), height, across).clamp(min=1e-24).sqrt()
+            squares = _sum_over_pixels(queries_and_keys.square(), height, across)
             queries, keys = queries_and_keys.unflatten(2, (2, len(self.temperature), -1)).permute(2, 0, 3, 4, 1)
-            query_lengths, key_lengths = lengths.unflatten(1, (2, len(self.temperature), -1, 1)).unbind(1)
-            products = queries @ keys.transpose(2, 3)
+            return values, squares, queries @ keys.transpose(2, 3)
+
+    def _mixing(self, squares: Tensor, products: Tensor) -> Tensor:
+        """Mixing channels and projecting them are both linear, so one matrix does both in one pass over the pixels."""
+        heads = len(self.temperature)
+        with torch.autocast(squares.device.type, enabled=False):
+            query_lengths, key_lengths = squares.clamp(min=1e-24).sqrt().unflatten(1, (2, heads, -1, 1)).unbind(1)
             weights = (self.temperature * products / query_lengths / key_lengths.transpose(2, 3)).softmax(-1)
-            # Mixing channels and projecting them are both linear, so one matrix does both in one pass over the pixels.
-            projection = self.project.weight.view(width, len(self.temperature), -1)
-            mixing = torch.einsum("ohi,bhij->bhjo", projection, weights).flatten(1, 2)
-        return (values @ mixing).view(batch, height, across, width).permute(0, 3, 1, 2)
+            projection = self.project.weight.view(self.project.out_channels, heads, -1)
+            return torch.einsum("ohi,bhij->bhjo", projection, weights).flatten(1, 2)
 
 
 class _GatedFeedForward(nn.Module):
@@ -217,8 +260,14 @@ class _GatedFeedForward(nn.Module):
         self.project = _convolution(hidden, width, 1)
 
     def forward(self, features: Tensor) -> Tensor:
+        """All but `project`."""
         gate, content = self.spread(self.expand(features)).chunk(2, dim=1)
-        return self.project(F.gelu(channels_last(gate)) * content)
+        return F.gelu(channels_last(gate)) * content
+
+
+def _pixels(maps: Tensor) -> Tensor:
+    """A view of one image as (pixels, channels)."""
+    return maps[0].movedim(0, -1).view(-1, maps.shape[1])
 
 
 def _sum_over_pixels(columns: Tensor, height: int, across: int) -> Tensor:

@@ -4,15 +4,16 @@ The flow also tells which way each pixel was smeared, and how far. So the middle
 weighted sum of those samples undoes a streak of any direction and length, where convolutions must learn each anew.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor
 
-from acutance.models.filters import halved
-from acutance.models.optical_flow import Grid, estimate_flow
+from acutance.models.filters import doubled, halved
+from acutance.models.optical_flow import Grid, estimate_flow, pyramid_flow
+from acutance.models.strips import goes_in_strips, in_strips, narrowed, planar, widened
 
 # In frames, along the motion from the previous frame and along that to the next.
 _SAMPLED_TIMES = (-0.75, -0.5, -0.25, 0.25, 0.5, 0.75)
@@ -25,16 +26,18 @@ _STEPS = ((2, 1), (2, 3), (1, 0), (3, 4))
 
 @dataclass(frozen=True)
 class Alignment:
+    source: Tensor
+    """The middle frame, with its margin."""
     frame: Tensor
-    """The middle one."""
+    grid: Grid
     neighbours: Sequence[Tensor]
     """Frames t-1, t+1, t-2 and t+2, aligned, less `frame`. Zero where they do not show what `frame` does."""
-    samples: Sequence[Tensor]
-    """`frame` sampled along its motion, less `frame`."""
     back: Tensor
     """The flow to the previous frame."""
+    motion: Sequence[Tensor]
+    """Of the scene, in pixels a frame, towards the previous frame and towards the next."""
     velocities: Sequence[Tensor]
-    """Of the scene at half size, in full-size pixels a frame, for each of the steps that lead to `neighbours`."""
+    """The same at half size, for each of the steps that lead to `neighbours`."""
 
     @classmethod
     @torch.no_grad()
@@ -44,50 +47,94 @@ class Alignment:
         """`window` is (batch, 5, 3, height, width). The other arguments are for training on small crops.
 
         Args:
-            flows: those of `ClipFlow.around`, which a clip's windows share.
+            flows: those of `ClipFlow.around` or of `window_flows`, which neighbouring windows share.
             offsets: (batch, 5, 2), where each crop lies in its frame.
             margin: a border that is only sampled, and not restored.
         """
-        frames = window.contiguous().unbind(1)
-        if flows is None:
-            grey = window.mean(2, keepdim=True).unbind(1)
-            sources, targets = (torch.cat([grey[at] for at in side]) for side in zip(*_STEPS, strict=True))
-            flows = estimate_flow(sources, targets).reshape(len(_STEPS), -1, 2, *window.shape[3:]).unbind()
-        grid, inside = Grid(frames[2], margin), (..., *[slice(margin or None, -margin or None)] * 2)
-        frame, back, ahead = frames[2][inside], flows[0][inside], flows[1][inside]
-        steps = [back, ahead, grid.warp(flows[2], back), grid.warp(flows[3], ahead)]
-        reaches = (back, ahead, back + steps[2], ahead + steps[3])
-        neighbours = [
-            (grid.warp(frames[target], flow, "bicubic") - frame) * grid.inside(flow)
-            for (_, target), flow in zip(_STEPS, reaches, strict=True)
-        ]
+        frames = window.unbind(1) if goes_in_strips(window[:, 2]) else window.contiguous().unbind(1)
+        source, flows = planar(frames[2]), flows or [at_full_size(flow, window) for flow in window_flows(window)]
+        grid, inside = Grid(source, margin), (..., *[slice(margin or None, -margin or None)] * 2)
+        frame, back, ahead = source[inside], flows[0][inside], flows[1][inside]
+
+        def aligned(frame: Tensor, centres: Tensor, back: Tensor, ahead: Tensor) -> tuple[Tensor, ...]:
+            part = grid.at(centres)
+            further = part.warp(flows[2], back), part.warp(flows[3], ahead)
+            reaches = (back, ahead, back + further[0], ahead + further[1])
+            neighbours = (
+                narrowed((part.warp(frames[target], flow, "bicubic") - frame).mul_(part.inside(flow)))
+                for (_, target), flow in zip(_STEPS, reaches, strict=True)
+            )
+            return *map(halved, further), *neighbours
+
+        found = in_strips(aligned, frame, grid.centres, back, ahead, multiple=2, depth=8)
+        steps, neighbours = [back, ahead, *found[:2]], found[2:]
         if offsets is not None:
             moves = (offsets[:, target] - offsets[:, source] for source, target in _STEPS)
             steps = [step + move[..., None, None] for step, move in zip(steps, moves, strict=True)]
         # At either end of a video the frame is repeated, which says nothing of its motion. The other side stands in.
-        is_first, is_last = ((frames[at] - frames[2]).abs().amax((1, 2, 3), keepdim=True) == 0 for at in (1, 3))
-        steps[:2] = torch.where(is_first, -steps[1], steps[0]), torch.where(is_last, -steps[0], steps[1])
-        samples = [grid.warp(frames[2], time * step) - frame for step in steps[:2] for time in _SAMPLED_TIMES]
-        return cls(frame, neighbours, samples, back, [halved(step) for step in steps])
+        motion = [_unless_same(frames[at], frames[2], steps[side], steps[1 - side]) for side, at in enumerate((1, 3))]
+        return cls(source, frame, grid, neighbours, back, motion, [*map(halved, motion), *steps[2:]])
+
+    def samples(self, source: Tensor, centres: Tensor, *motion: Tensor) -> Iterator[Tensor]:
+        """`source`, or its grey image, sampled along the motion. The others are rows of those of the same names."""
+        grid = self.grid.at(centres)
+        return (sample for step in motion for sample in grid.warp_along(source, step, _SAMPLED_TIMES))
 
     @torch.no_grad()
-    def candidates(self, previous_result: Tensor | None) -> Tensor:
-        """What may be blended into `frame`, less `frame`: (batch, CANDIDATES, 3, height, width)."""
-        previous = self.neighbours[0]
-        if previous_result is not None:
-            grid = Grid(previous_result)
-            warped = grid.warp(previous_result.contiguous(), self.back, "bicubic") - self.frame
-            previous = previous + grid.inside(self.back) * (warped - previous)
-        return torch.stack([*self.neighbours, previous, *self.samples], dim=1)
+    def previous(self, result: Tensor | None) -> Tensor:
+        """As one more of the `neighbours`. The previous frame stands in where its `result` shows nothing."""
+        if result is None:
+            return self.neighbours[0]
+        grid, result = Grid(result), result.contiguous()
+
+        def aligned(frame: Tensor, centres: Tensor, back: Tensor, blurred: Tensor) -> Tensor:
+            part, blurred = grid.at(centres), widened(blurred)
+            return narrowed(blurred + part.inside(back) * (part.warp(result, back, "bicubic") - frame - blurred))
+
+        return in_strips(aligned, self.frame, grid.centres, self.back, self.neighbours[0], depth=8)
 
     @torch.no_grad()
-    def carried(self, features: Tensor, halvings: int) -> Tensor:
+    def carried(self, features: Tensor, halvings: int, then: Callable[[Tensor], Tensor] = lambda maps: maps) -> Tensor:
         """The previous frame's features, which are smaller by so many halvings, at their places in this frame."""
         flow = self.back
         for _ in range(halvings):
             flow = halved(flow) / 2
-        grid = Grid(flow)
-        return (grid.warp(features.to(flow.dtype).contiguous(), flow) * grid.inside(flow)).to(features.dtype)
+        grid, source = Grid(flow), features.to(flow.dtype)
+        source = source if goes_in_strips(source) else source.contiguous()
+
+        def moved(flow: Tensor, centres: Tensor) -> Tensor:
+            part = grid.at(centres)
+            return then(part.warp(source, flow).mul_(part.inside(flow)).to(features.dtype))
+
+        return in_strips(moved, flow, grid.centres)
+
+
+@torch.no_grad()
+def window_flows(window: Tensor, earlier: Sequence[Tensor] = ()) -> list[Tensor]:
+    """For each of the four steps, at half size. The window before had two of them: its first and its last."""
+    known = dict(zip(((1, 0), (2, 3)), earlier, strict=False))
+    wanted = [step for step in _STEPS if step not in known]
+    greys = {at: in_strips(_grey, window[:, at], multiple=2, depth=4) for step in wanted for at in step}
+    pairs = [torch.cat([greys[at] for at in step], dim=1) for step in wanted]
+    if goes_in_strips(pairs[0]):
+        flows = [*map(pyramid_flow, pairs)]
+    else:
+        flows = [*pyramid_flow(torch.cat(pairs)).reshape(len(pairs), -1, *pairs[0].shape[1:]).unbind()]
+    return [(known | dict(zip(wanted, flows, strict=True)))[step] for step in _STEPS]
+
+
+def at_full_size(flow: Tensor, window: Tensor) -> Tensor:
+    return doubled(2 * flow, window[:, 2])
+
+
+def _grey(frame: Tensor) -> Tensor:
+    return halved(planar(frame).mean(1, keepdim=True))
+
+
+def _unless_same(frame: Tensor, other: Tensor, step: Tensor, opposite: Tensor) -> Tensor:
+    if goes_in_strips(frame):
+        return -opposite if torch.equal(frame, other) else step
+    return torch.where((frame - other).abs().amax((1, 2, 3), keepdim=True) == 0, -opposite, step)
 
 
 class ClipFlow:

@@ -1,13 +1,16 @@
 """The first and last layers of an aligned MTU, whose units work at half size and predict how to blend candidates."""
 
-from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.models.filters import doubled, gradients, halved, smoothed
+from acutance.models.fused import add_branch, convolved
 from acutance.models.network import channels_last
+from acutance.models.strips import goes_in_strips, in_strips, planar
 from acutance.systems.vdblr.alignment import CANDIDATES, NEIGHBOURS, Alignment
 
 _RESIDUAL = 3 * 2 * 2
@@ -19,29 +22,59 @@ _LEAST_CONTRAST, _LEAST_ENERGY = 1e-4, 1e-5
 
 
 class Candidates:
-    """A frame, and what may be added to it. Everything is measured in units of the local contrast."""
+    """A frame, and what may be blended into it. Everything is measured in units of the local contrast."""
 
     def __init__(self, alignment: Alignment, previous_result: Tensor | None) -> None:
-        self._frame, self._velocities = alignment.frame, alignment.velocities
-        self._changes = alignment.candidates(previous_result)
-        self._detail = self._frame - doubled(smoothed(halved(self._frame)), self._frame)
-        half = halved(self._detail.square().mean(1, keepdim=True))
+        self._alignment, self._frame = alignment, alignment.frame
+        self._neighbours = [*alignment.neighbours, alignment.previous(previous_result)]
+        self._motion = [alignment.grid.centres, *alignment.motion]
+        half = in_strips(_detail_energy, self._frame, reach=4, multiple=2, depth=4)
         variance = doubled(doubled(smoothed(smoothed(halved(half))), half), self._frame)
         self._contrast = (variance + _LEAST_CONTRAST).sqrt()
 
-    def described(self) -> tuple[Tensor, Tensor]:
-        """The pixels at full size, and statistics of them at half size."""
-        grey, changes = self._frame.mean(1, keepdim=True), self._changes.mean(2)
-        relative = (2 * self._detail, self._changes[:, :NEIGHBOURS].flatten(1, 2), changes[:, NEIGHBOURS:])
-        pixels = (torch.cat(relative, dim=1) * (0.4 / self._contrast), 2 * grey - 1, (25 * self._contrast).log())
-        return torch.cat(pixels, dim=1), _statistics(grey, changes, self._velocities)
+    def embedded(self, pixels: nn.Conv2d, statistics: nn.Conv2d) -> Tensor:
+        """By one layer for the pixels at full size, and one for statistics of them at half size."""
+        whole_grey = self._alignment.source.mean(1, keepdim=True)
 
-    def blended(self, predicted: Tensor) -> Tensor:
-        """`predicted` has BLEND_CHANNELS at half size: a residual for each pixel, and a weight for each candidate."""
-        predicted = _STRENGTH * predicted.to(self._frame.dtype).contiguous()
-        residual = F.pixel_shuffle(predicted[:, :_RESIDUAL], 2) * (2 * self._contrast)
-        weights = F.interpolate(predicted[:, _RESIDUAL:], scale_factor=2, mode="nearest")
-        return self._frame + residual + (self._changes * weights[:, :, None]).sum(1)
+        def described(frame: Tensor, contrast: Tensor, coarse: Tensor, *more: Tensor) -> tuple[Tensor, ...]:
+            grey, colours = frame.mean(1, keepdim=True), torch.cat([one.to(frame) for one in more[:NEIGHBOURS]], dim=1)
+            neighbours = colours.unflatten(1, (NEIGHBOURS, 3)).mean(2)
+            samples = torch.cat([*self._alignment.samples(whole_grey, *more[NEIGHBOURS:])], dim=1).sub_(grey)
+            relative = torch.cat((2 * (frame - coarse), colours, samples), dim=1).mul_(0.4 / contrast)
+            seen = channels_last(torch.cat((relative, 2 * grey - 1, (25 * contrast).log()), dim=1))
+            disagreement = torch.cat((halved(neighbours.square()), halved(samples.square_())), dim=1)
+            return convolved(pixels, seen), torch.cat((grey, grey + neighbours), dim=1), disagreement
+
+        coarse = in_strips(_coarse, self._frame, reach=4, multiple=2, depth=4)
+        maps = (self._frame, self._contrast, coarse, *self._neighbours, *self._motion)
+        features, greys, disagreement = in_strips(described, *maps, multiple=2, depth=CANDIDATES)
+        sharpness = in_strips(_sharpness, greys, reach=2, multiple=2, depth=8)
+        del maps, coarse, greys
+        velocities = self._alignment.velocities
+        return add_branch(features, statistics, _statistics, sharpness, disagreement, *velocities, reach=2).relu_()
+
+    def blended(self, head: nn.Conv2d, features: Tensor) -> Tensor:
+        """`head` predicts BLEND_CHANNELS at half size: a residual for each pixel, and a weight for each candidate."""
+        maps = (self._frame, convolved(head, features), self._contrast)
+        if goes_in_strips(self._frame):
+            return in_strips(self._blended_one_by_one, *maps, *self._neighbours, *self._motion, multiple=2, depth=12)
+        corrected, weights = _corrected(*maps)
+        return corrected + (self._changes * F.interpolate(weights, scale_factor=2, mode="nearest")[:, :, None]).sum(1)
+
+    @cached_property
+    def _changes(self) -> Tensor:
+        """All candidates, less the frame, for the several heads of training: (batch, CANDIDATES, 3, height, width)."""
+        samples = self._alignment.samples(self._alignment.source, *self._motion)
+        return torch.stack([*self._neighbours, *(sample - self._frame for sample in samples)], dim=1)
+
+    def _blended_one_by_one(self, frame: Tensor, predicted: Tensor, contrast: Tensor, *more: Tensor) -> Tensor:
+        result, weights = _corrected(frame, predicted, contrast)
+        samples = (sample.sub_(frame) for sample in self._alignment.samples(self._alignment.source, *more[NEIGHBOURS:]))
+        # Both rows of a cell take the same weights.
+        rows, weights = result.unflatten(2, (-1, 2)), torch.stack((weights, weights), dim=-1).flatten(-2)[:, :, :, None]
+        for change, weight in zip(chain(more[:NEIGHBOURS], samples), weights.split(1, dim=1), strict=True):
+            rows.addcmul_(change.to(frame.dtype).view_as(rows), weight)
+        return result
 
 
 class CandidateEmbedding(nn.Module):
@@ -51,21 +84,37 @@ class CandidateEmbedding(nn.Module):
         self.statistics = nn.Conv2d(13 + NEIGHBOURS + CANDIDATES, width, 1)
 
     def forward(self, candidates: Candidates) -> Tensor:
-        pixels, statistics = map(channels_last, candidates.described())
-        return (self.pixels(pixels) + self.statistics(statistics)).relu_()
+        return candidates.embedded(self.pixels, self.statistics)
 
 
-def _statistics(grey: Tensor, changes: Tensor, velocities: Sequence[Tensor]) -> Tensor:
+def _corrected(frame: Tensor, predicted: Tensor, contrast: Tensor) -> tuple[Tensor, Tensor]:
+    """The frame with its residual, and the candidates' weights."""
+    residual, weights = (_STRENGTH * planar(predicted.to(frame.dtype))).split((_RESIDUAL, CANDIDATES), dim=1)
+    return frame + F.pixel_shuffle(residual, 2) * (2 * contrast), weights
+
+
+def _coarse(frame: Tensor) -> Tensor:
+    return doubled(smoothed(halved(frame)), frame)
+
+
+def _detail_energy(frame: Tensor) -> Tensor:
+    return halved((frame - _coarse(frame)).square().mean(1, keepdim=True))
+
+
+def _sharpness(greys: Tensor) -> Tensor:
+    """At half size, the squares of each frame's fine detail, and the products of the middle one's gradients."""
+    fine = greys - smoothed(greys)
+    dx, dy = gradients(torch.cat((greys[:, :1], 2 * fine[:, :1]), dim=1))
+    return torch.cat([halved(one * other) for one, other in ((fine, fine), (dx, dx), (dy, dy), (dx, dy))], dim=1)
+
+
+def _statistics(sharpness: Tensor, disagreement: Tensor, *velocities: Tensor) -> Tensor:
     """Which frame is the sharpest, which candidates agree, and whether detail is missing along the motion.
 
     Each is the logarithm of a local mean square, which layers of ReLUs would take long to learn.
     """
-    frames = torch.cat((grey, grey + changes[:, :NEIGHBOURS]), dim=1)
-    fine = frames - smoothed(frames)
-    dx, dy = gradients(torch.cat((grey, 2 * fine[:, :1]), dim=1))
-    squares = torch.cat((torch.cat((fine, changes, dx, dy), dim=1).square(), dx * dy), dim=1)
-    sizes = (1 + NEIGHBOURS, CANDIDATES, 2, 2, 2)
-    sharpness, disagreement, xx, yy, xy = smoothed(smoothed(halved(squares))).split(sizes, dim=1)
+    squares = smoothed(smoothed(torch.cat((sharpness, disagreement), dim=1)))
+    sharpness, xx, yy, xy, disagreement = squares.split((1 + NEIGHBOURS, 2, 2, 2, CANDIDATES), dim=1)
     speeds = [velocity.square().sum(1, keepdim=True) for velocity in velocities]
     along = [
         (velocity[:, :1].square() * xx + 2 * velocity[:, :1] * velocity[:, 1:] * xy + velocity[:, 1:].square() * yy)
@@ -78,4 +127,5 @@ def _statistics(grey: Tensor, changes: Tensor, velocities: Sequence[Tensor]) -> 
     )
     directions = [velocity * (speed + 16) ** -0.25 / 4 for velocity, speed in zip(velocities[:2], speeds, strict=False)]
     pace = (torch.cat(speeds, dim=1) + 1).log() / 3 - 1
-    return torch.cat((own / 3 + 2.5, others - own, (energies - own) / 2 - 1, *directions, pace), dim=1)
+    described = (own / 3 + 2.5, others - own, (energies - own) / 2 - 1, *directions, pace)
+    return channels_last(torch.cat(described, dim=1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.errors import UserError
+from acutance.models.filters import bounded
 from acutance.models.fourier_conv import FourierConv
+from acutance.models.fused import convolved
 from acutance.models.network import RepeatedBlock, RestorationNetwork, State, camera_shake, channels_last
 from acutance.models.published_keys import count_matches, rename
-from acutance.systems.vdblr.alignment import Alignment
+from acutance.models.strips import goes_in_strips, strips_of
+from acutance.systems.vdblr.alignment import Alignment, at_full_size, window_flows
 from acutance.systems.vdblr.blending import BLEND_CHANNELS, CandidateEmbedding, Candidates
 from acutance.systems.vdblr.motion import CELL, best_shifts, match_scores, shifts_of, warp
 
@@ -93,7 +97,7 @@ class MTU(RestorationNetwork):
         self.units = nn.ModuleList(_Unit(width, blocks, 3 if align else 5) for _ in range(units))
         self.encode_motion = nn.Conv2d(width, 2 * width, 5, stride=CELL, padding=1)
         self.match = _Matching()
-        self.side_heads = nn.ModuleList(
+        self.side_heads: Any = nn.ModuleList(
             nn.Conv2d(2 * width, outputs, 3, padding=1) for _ in range(units - 1) if side_outputs
         )
         self.head = nn.Conv2d(width, outputs, 3, padding=1)
@@ -104,9 +108,15 @@ class MTU(RestorationNetwork):
         return super().config | {"radius": self.radius, "side_outputs": len(self.side_heads) > 0}
 
     def forward(self, window: Tensor, state: State | None = None) -> tuple[Tensor, State]:
-        trace = self.trace(window, state)
+        """The state is that of `Trace`. An aligned network adds the two flows that the next window shares."""
+        shared: State = ()
+        alignment = None
+        if self.align:
+            flows = window_flows(window, state[3:] if state else ())
+            shared, alignment = (flows[0], flows[3]), Alignment.of(window, [at_full_size(one, window) for one in flows])
+        trace = self.trace(window, state and state[:3], alignment=alignment)
         result = trace.result.clamp(0, 1)
-        return result, (result.detach(), *trace.state[1:])
+        return result, (result.detach(), *trace.state[1:], *shared)
 
     def trace(
         self,
@@ -116,7 +126,7 @@ class MTU(RestorationNetwork):
         sides: bool = False,
         scores: bool = False,
         alignment: Alignment | None = None,
-        units: Sequence[Callable[[Tensor], Tensor]] = (),
+        units: Sequence[Callable[..., Tensor]] = (),
     ) -> Trace:
         """One frame as training sees it. Side outputs and motion scores are computed only when asked for.
 
@@ -124,19 +134,16 @@ class MTU(RestorationNetwork):
         """
         units = units or list(self.units)
         previous_result, previous_motion, previous_features = state or (None, None, None)
-        finish: Callable[[Tensor], Tensor]
+        finish: Callable[[Any, Tensor], Tensor]
         if self.align:
             alignment = alignment or Alignment.of(window)
             candidates = Candidates(alignment, previous_result)
             embedded, finish = self.embed_candidates(candidates), candidates.blended
-            if previous_features is not None and len(self.units) > 1:
-                # Bounded, so that no feedback can grow over a video that is longer than any training clip.
-                previous_features = channels_last(alignment.carried(previous_features, 1).tanh())
             if previous_motion is not None and (scores or self._matches):
                 previous_motion = alignment.carried(previous_motion, 3)
         else:
             frame = channels_last(window[:, 2])
-            embedded, finish = self._embed(frame, window, previous_result), frame.add
+            embedded, finish = self._embed(frame, window, previous_result), partial(_corrected, frame)
         features = units[0](embedded)
 
         if scores or self._matches:
@@ -144,6 +151,9 @@ class MTU(RestorationNetwork):
         else:
             motion, volume, shifts = features[:, :1, :1, :1].to(window.dtype), None, None
         del embedded
+        if alignment is not None and previous_features is not None and len(self.units) > 1:
+            # Bounded, so that no feedback can grow over a video that is longer than any training clip.
+            previous_features = alignment.carried(previous_features, 1, lambda maps: channels_last(bounded(maps)))
 
         def moved(features: Tensor) -> Tensor:
             return features if shifts is None else warp(features, shifts)
@@ -151,11 +161,15 @@ class MTU(RestorationNetwork):
         warped = moved(previous_features) if previous_features is not None and len(self.units) > 1 else None
         side_outputs = []
         for index in range(1, len(self.units)):
-            joined = torch.cat((features, moved(features) if warped is None else warped), dim=1)
+            both = [features, moved(features) if warped is None else warped]
+            if not goes_in_strips(features) or sides:
+                both = [torch.cat(both, dim=1)]
             if sides and self.side_heads:
-                side_outputs.append(finish(self.side_heads[index - 1](joined)))
-            features = units[index](joined)
-        result = finish(self.head(features))
+                side_outputs.append(finish(self.side_heads[index - 1], both[0]))
+            features = units[index](*both)
+            del both
+        del warped, previous_features
+        result = finish(self.head, features)
         return Trace(result, side_outputs, volume, shifts, (result.detach(), motion.detach(), features.detach()))
 
     def outer_layers(self) -> list[nn.Module]:
@@ -264,13 +278,13 @@ class _Unit(RepeatedBlock):
         self.decode_half = nn.ConvTranspose2d(2 * width, width, 4, stride=2, padding=1)
         self.decode_full = nn.ConvTranspose2d(width, width, 4, stride=2, padding=1)
 
-    def forward(self, features: Tensor) -> Tensor:
-        full = self.encode_full(features).relu_()
-        half = self.encode_half(full).relu_()
-        quarter = self.encode_quarter(half).relu_()
+    def forward(self, *features: Tensor) -> Tensor:
+        """Their channels are joined."""
+        full = self.encode_full.rectified(*features)
+        half = convolved(self.encode_half, full, 0)
+        quarter = convolved(self.encode_quarter, half, 0)
         deep = _rectify_and_add(self.after_blocks(self.blocks(quarter)), quarter)
-        up = _rectify_and_add(self.decode_half(deep), half)
-        return _rectify_and_add(self.decode_full(up), full)
+        return _decoded(self.decode_full, _decoded(self.decode_half, deep, half), full)
 
 
 class _Block(nn.Module):
@@ -280,7 +294,20 @@ class _Block(nn.Module):
         self.second = nn.Conv2d(width, width, 3, padding=1)
 
     def forward(self, features: Tensor) -> Tensor:
-        return _rectify_and_add(self.second(self.first(features).relu_()), features)
+        return _rectify_and_add(self.second(convolved(self.first, features, 0)), features)
+
+
+def _corrected(frame: Tensor, head: nn.Conv2d, features: Tensor) -> Tensor:
+    return frame + convolved(head, features)
+
+
+def _decoded(layer: nn.Module, coarse: Tensor, skip: Tensor) -> Tensor:
+    """`relu(layer(coarse)) + skip`. It may overwrite `skip`."""
+    if not goes_in_strips(coarse):
+        return _rectify_and_add(layer(coarse), skip)
+    for strip in strips_of(coarse, reach=1, depth=2 * skip.shape[1]):
+        strip.own(skip).add_(strip.kept(layer(strip.seen(coarse))).relu_())
+    return skip
 
 
 def _rectify_and_add(fresh: Tensor, skip: Tensor) -> Tensor:

@@ -1,11 +1,16 @@
 """The plain layers of `RecurrentFusion`, and its colour space."""
 
+from functools import partial
+from typing import Any
+
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from acutance.models.fused import add_branch, add_shuffled, convolved
 from acutance.models.network import RepeatedBlock
 
+CORRECTION = 0.1
+"""Corrections are small beside pixel values, and features are about 1."""
 _RED, _GREEN, _BLUE = 0.299, 0.587, 0.114
 
 
@@ -24,8 +29,8 @@ class Block(RepeatedBlock):
         self.first, self.second = conv(width, width), conv(width, width)
 
     def forward(self, features: Tensor) -> Tensor:
-        residual: Tensor = self.second(F.leaky_relu(self.first(features), 0.1, inplace=True))
-        return features + residual
+        """It may overwrite them."""
+        return add_branch(features, self.second, partial(convolved, self.first, slope=0.1), features, reach=1, depth=16)
 
 
 class Level(nn.Module):
@@ -33,14 +38,18 @@ class Level(nn.Module):
 
     def __init__(self, width: int, blocks: int, coarser: int = 0) -> None:
         super().__init__()
-        self.below = None
+        self.below: Any = None
         if coarser:
             down, up = nn.Conv2d(width, width, 2, stride=2), conv(width, 4 * width, kernel=1, zero=True)
-            self.below = nn.Sequential(down, Level(width, blocks, coarser - 1), up, nn.PixelShuffle(2))
+            self.below = nn.ModuleList((down, Level(width, blocks, coarser - 1), up))
         self.blocks = nn.Sequential(*(Block(width) for _ in range(blocks)))
 
     def forward(self, features: Tensor) -> Tensor:
-        result: Tensor = self.blocks(features if self.below is None else features + self.below(features))
+        """It may overwrite them."""
+        if self.below is not None:
+            down, level, up = self.below
+            features = add_shuffled(features, up, level(convolved(down, features)))
+        result: Tensor = self.blocks(features)
         return result
 
 

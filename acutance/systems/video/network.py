@@ -8,48 +8,26 @@ All convolutions work on *cells*. A cell is 2x2 pixels for denoising, and one pi
 luma is carried at full size, and chroma has one value a cell, as in 4:2:0 video.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from acutance.media.pixels import to_unit
 from acutance.models.clip_network import RecurrentClipNetwork
-from acutance.models.filters import gradients
+from acutance.models.filters import enlarged, halved
+from acutance.models.fused import convolved
 from acutance.models.network import State, at_least_fp32, channels_last, is_exporting, require_sizes
-from acutance.models.optical_flow import Grid, pyramid_flow
-from acutance.systems.video.layers import Level, conv, from_luma_and_chroma, to_luma_and_chroma
+from acutance.models.optical_flow import pyramid_flow
+from acutance.models.strips import goes_in_strips, in_strips, narrowed, planar, widened
+from acutance.systems.video.layers import CORRECTION, Level, conv, from_luma_and_chroma, to_luma_and_chroma
+from acutance.systems.video.passes import Frame, Pass
 
-# Corrections and differences are small beside pixel values, and features are about 1.
-_CORRECTION, _DIFFERENCE = 0.1, 10
-_FIRST_DOUBT = 2
-"""An untrained pass takes an eighth of its neighbour."""
 _FORGOTTEN = 0.5
 """Of what an upscaler carries into its next chunk. Errors would otherwise add up in a still scene."""
-_FLAT = 2e-3
-"""The sum of a cell's squared gradients below which it tells little about motion."""
-_FLOW_VALUES = 2**19
-
-
-class Frame(NamedTuple):
-    """What is known of one frame, on its cells."""
-
-    estimate: Tensor
-    """The result so far: each cell's luma pixels, and then its two chroma values."""
-    features: Tensor
-
-
-class Neighbour(NamedTuple):
-    """The frame that a pass saw last, warped onto this one's cells."""
-
-    difference: Tensor
-    """From this frame's estimate."""
-    slopes: list[Tensor]
-    """Of its luma, along x and y."""
-    evidence: Tensor
-    """All that the layers are told about it."""
+_GROUP_CELLS = 2**18
 
 
 class RecurrentFusion(RecurrentClipNetwork):
@@ -90,50 +68,95 @@ class RecurrentFusion(RecurrentClipNetwork):
 
     def advance(self, clip: Tensor, count: int, state: State | None) -> tuple[Tensor, State | None]:
         """The state is the last frame's grey image, and then what the forward pass carries."""
-        images = list(clip[:, : count if self.backward_pass is None else None].unbind(1))
-        estimates, features, greys = _for_each(self._alone, images)
-        frames = list(map(Frame, estimates, features))
-        del estimates, features  # so that each is freed as a pass replaces it
-        if self.backward_pass is not None:
-            flows, carried = [*_flows(greys[:-1], greys[1:]), None], None
-            for time in reversed(range(len(frames))):
-                frames[time], carried = self.backward_pass(frames[time], carried, flows[time])
+        results: list[Tensor] = []
+        state = self._advance(clip.unbind(1), count, state, results.append)
+        return torch.stack(results, dim=1), state
 
-        del frames[count:], greys[count:]
-        if state is None:
-            flows, carried = [None, *_flows(greys[1:], greys[:-1])], None
-        else:
-            flows, carried = [*_flows(greys, [state[0], *greys[:-1]])], state[1:]
+    def restore_frames(
+        self, frames: Sequence[Tensor], kept: range, state: State | None, put: Callable[[Tensor], None]
+    ) -> State | None:
+        if not goes_in_strips(frames[0]):
+            return super().restore_frames(frames, kept, state, put)
+        height, width = (self.scale * side for side in frames[0].shape[-2:])
+        padded = [_padded(frame, self.multiple) for frame in frames]
+        return self._advance(padded, kept.stop, state, lambda result: put(result[:, None, :, :height, :width]))
+
+    def _advance(
+        self, images: Sequence[Tensor], count: int, state: State | None, put: Callable[[Tensor], None]
+    ) -> State:
+        frames, greys = self._backwards(images[: count if self.backward_pass is None else None], count)
+        earlier, carried = (None, None) if state is None else (state[0], state[1:])
         fresh = frames[-1].estimate
-        for time in range(count):
-            frames[time], carried = self.forward_pass(frames[time], carried, flows[time])
+        for times in self._groups(images[:count]):
+            finished = []
+            for flow in _flows([greys[time] for time in times], earlier):
+                frame, carried = self.forward_pass(_widened(frames.pop(0)), carried, flow)
+                finished.append(frame)
+            earlier = greys[times[-1]]
+            [results] = _for_each(self._in_colour, [images[time] for time in times], *zip(*finished, strict=True))
+            del finished, frame
+            for result in results:
+                put(result)
         assert carried is not None
         if self.scale > 1 and self.backward_pass is not None:
             carried = carried[0].lerp(fresh, _FORGOTTEN), *carried[1:]
-        [results] = _for_each(self._in_colour, images[:count], *map(list, zip(*frames, strict=True)))
-        return torch.stack(results, dim=1), (greys[-1], *carried)
+        return greys[-1], *carried
+
+    def _backwards(self, images: Sequence[Tensor], count: int) -> tuple[list[Frame], list[Tensor]]:
+        """The first `count` frames as the backward pass leaves them, and their grey images."""
+        frames, kept_greys, later, carried = list[Frame](), list[Tensor](), None, None
+        for times in reversed(self._groups(images)):
+            estimates, features, greys = _for_each(self._alone, [images[time] for time in reversed(times)])
+            flows = [] if self.backward_pass is None else _flows(greys, later)
+            for time, later in zip(reversed(times), greys, strict=True):
+                frame = Frame(estimates.pop(0), features.pop(0))
+                if self.backward_pass is not None:
+                    frame, carried = self.backward_pass(frame, carried, flows.pop(0))
+                if time < count:
+                    frames.append(frame._replace(features=narrowed(frame.features)) if time else frame)
+                    kept_greys.append(later)
+                del frame
+        return frames[::-1], kept_greys[::-1]
+
+    def _groups(self, images: Sequence[Tensor]) -> list[range]:
+        """Small frames go through together, since a flow takes some hundred operations whatever its size."""
+        count = len(images)
+        if torch.is_grad_enabled() or is_exporting():
+            return [range(count)]
+        length = max(1, _GROUP_CELLS * self._stride**2 // images[0][:, 0].numel())
+        return [range(start, min(start + length, count)) for start in range(0, count, length)]
 
     def _alone(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each image's estimate and features, and its luma on the cells, to find motion in."""
-        planes = to_luma_and_chroma(images)
-        luma, chroma = planes.split((1, 2), dim=1)
-        if self.scale == 1:
-            chroma = F.avg_pool2d(chroma, 2)
-        else:
-            luma = F.interpolate(luma, scale_factor=self.scale, mode="bicubic")
-        correction, features = self.single(channels_last(F.pixel_unshuffle(2 * planes, self._stride)))
-        estimate = torch.cat((F.pixel_unshuffle(luma, self._cell), chroma), dim=1)
-        estimate = channels_last(estimate) + _CORRECTION * at_least_fp32(correction)
+        reach = 0 if self.scale == 1 else 2
+        cells, estimate = in_strips(
+            self._cells, images, reach=reach, multiple=self._stride, depth=2 * self.scale**2 + 2
+        )
+        estimate, features = self.single(cells, estimate)
         return estimate, features, estimate[:, :-2].detach().mean(1, keepdim=True)
 
-    def _in_colour(self, images: Tensor, estimate: Tensor, features: Tensor) -> tuple[Tensor]:
-        luma, chroma, fine = estimate[:, :-2], estimate[:, -2:], at_least_fp32(self.chroma(features))
+    def _cells(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """What the layers see, and the first estimate."""
+        planes = to_luma_and_chroma(planar(to_unit(images)))
+        cells = F.pixel_unshuffle(planes, self._stride) if self.scale == 1 else planes
         if self.scale == 1:
-            given, kept = to_luma_and_chroma(images)[:, 1:], (fine + 1).sigmoid()
-            chroma = _enlarged(chroma - kept * F.avg_pool2d(given, 2), 2) + _enlarged(kept, 2) * given
+            estimate = cells[:, :4], halved(planes[:, 1:])
         else:
-            chroma = _enlarged(chroma, self.scale) + _CORRECTION * F.pixel_shuffle(fine, self.scale)
-        return (from_luma_and_chroma(F.pixel_shuffle(luma, self._cell), chroma),)
+            luma = F.interpolate(planes[:, :1], scale_factor=self.scale, mode="bicubic")
+            estimate = F.pixel_unshuffle(luma, self._cell), planes[:, 1:]
+        return channels_last(2 * cells), torch.cat(estimate, dim=1)
+
+    def _in_colour(self, images: Tensor, estimate: Tensor, features: Tensor) -> tuple[Tensor]:
+        return (in_strips(self._coloured, features, estimate, images, reach=1, depth=4 * self._cell**2),)
+
+    def _coloured(self, features: Tensor, estimate: Tensor, images: Tensor) -> Tensor:
+        luma, chroma, fine = estimate[:, :-2], estimate[:, -2:], planar(at_least_fp32(self.chroma(features)))
+        if self.scale == 1:
+            given, kept = to_luma_and_chroma(planar(to_unit(images)))[:, 1:], (fine + 1).sigmoid()
+            chroma = enlarged(chroma - kept * halved(given), 2).addcmul(enlarged(kept, 2), given)
+        else:
+            chroma = enlarged(chroma, self.scale).add(F.pixel_shuffle(fine, self.scale), alpha=CORRECTION)
+        return from_luma_and_chroma(F.pixel_shuffle(luma, self._cell), chroma)
 
 
 class SingleFrame(nn.Module):
@@ -142,78 +165,40 @@ class SingleFrame(nn.Module):
         self.enter, self.body = conv(inputs, width), Level(width, blocks, levels)
         self.leave = conv(width, outputs, zero=True)
 
-    def forward(self, cells: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.body(self.enter(cells))
-        return self.leave(features), features
-
-
-class Pass(nn.Module):
-    """One step along the clip. It moves a frame's estimate towards its neighbour's, and corrects it."""
-
-    def __init__(self, cell: int, width: int, blocks: int, levels: int, memory: int, aligns: bool) -> None:
-        super().__init__()
-        self._cell, self._memory, self._aligns, values = cell, memory, aligns, cell**2 + 2
-        self.enter, self.body = conv(memory + values + 4 + 2 * aligns, width, zero=True), Level(width, blocks, levels)
-        # A correction, the neighbour's share of luma and of chroma, and a shift.
-        self._outputs = values, cell**2 if aligns else 1, 1, 2 * aligns
-        self.leave = conv(width, sum(self._outputs), zero=True)
-
-    def forward(self, frame: Frame, carried: State | None, flow: Tensor | None) -> tuple[Frame, State]:
-        """`carried` is what the neighbour's step gave, and `flow` says where each cell is in that frame."""
-        estimate, features = frame
-        neighbour = None if carried is None or flow is None else self._compared(estimate, carried, flow)
-        features = self.body(features if neighbour is None else features + self.enter(neighbour.evidence))
-        correction, of_luma, of_chroma, shift = at_least_fp32(self.leave(features)).split(self._outputs, dim=1)
-        if neighbour is not None:
-            luma, chroma = neighbour.difference[:, :-2], neighbour.difference[:, -2:]
-            # To first order, which spares a second warp.
-            for axis, slope in enumerate(neighbour.slopes):
-                luma = luma + shift[:, axis : axis + 1] * slope
-            blended = (of_luma - _FIRST_DOUBT).sigmoid() * luma, (of_chroma - _FIRST_DOUBT).sigmoid() * chroma
-            estimate = estimate + torch.cat(blended, dim=1)
-        estimate = estimate + _CORRECTION * correction
-        # Bounded, so that nothing grows over a video that is far longer than a training clip.
-        return Frame(estimate, features), (estimate, at_least_fp32(features[:, : self._memory]).tanh())
-
-    def _compared(self, estimate: Tensor, carried: State, flow: Tensor) -> Neighbour:
-        (neighbour, memory), grid = carried, Grid(flow)
-        luma = F.pixel_shuffle(neighbour[:, :-2], self._cell)
-        # Bilinear sampling would blur a little more detail away with each frame.
-        luma = Grid(luma).warp(luma, self._cell * _enlarged(flow, self._cell), "bicubic")
-        chroma, memory = grid.warp(torch.cat((neighbour[:, -2:], memory), dim=1), flow).split((2, self._memory), dim=1)
-        warped, inside = torch.cat((F.pixel_unshuffle(luma, self._cell), chroma), dim=1), grid.inside(flow)
-        difference = inside * (channels_last(warped) - estimate)
-        # The flow's fraction tells how the neighbour's pixels lie between this frame's.
-        scaled, fraction = _DIFFERENCE * difference, (2 * torch.pi * flow).sin()
-        evidence = [inside * memory, scaled, scaled.abs().mean(1, keepdim=True), inside, inside * fraction]
-        slopes = []
-        for gradient in gradients(luma.detach()) if self._aligns else ():
-            slopes.append(slope := inside * channels_last(F.pixel_unshuffle(gradient, self._cell)))
-            # The shift along this axis that would best explain the cell's difference.
-            explained = (slope * difference[:, :-2].detach()).sum(1, keepdim=True)
-            evidence.append(explained / (slope.square().sum(1, keepdim=True) + _FLAT))
-        return Neighbour(difference, slopes, channels_last(torch.cat(evidence, dim=1)))
+    def forward(self, cells: Tensor, estimate: Tensor) -> tuple[Tensor, Tensor]:
+        """The corrected estimate, and the features."""
+        features = self.body(channels_last(convolved(self.enter, cells)))
+        return estimate.add(planar(at_least_fp32(convolved(self.leave, features))), alpha=CORRECTION), features
 
 
 @torch.no_grad()
-def _flows(greys: list[Tensor], others: list[Tensor]) -> list[Tensor]:
-    """Small frames go through together, since a flow takes some hundred operations whatever its size."""
-    pairs = [torch.cat(pair, dim=1).contiguous() for pair in zip(greys, others, strict=True)]
-    together = max(1, len(pairs) if is_exporting() or not pairs else _FLOW_VALUES // pairs[0].numel())
-    groups = (pairs[start : start + together] for start in range(0, len(pairs), together))
-    return [flow for group in groups for flow in pyramid_flow(torch.cat(group)).unflatten(0, (len(group), -1)).unbind()]
+def _flows(greys: Sequence[Tensor], before: Tensor | None) -> list[Tensor | None]:
+    """From each to the one before it."""
+    pairs = [
+        torch.cat((one, other), 1) for one, other in zip(greys, (before, *greys), strict=False) if other is not None
+    ]
+    flows = pyramid_flow(torch.cat(pairs)).unflatten(0, (len(pairs), -1)).unbind() if pairs else ()
+    return [*[None] * (before is None), *flows]
 
 
-def _enlarged(maps: Tensor, factor: int) -> Tensor:
-    return F.interpolate(maps, scale_factor=factor, mode="bilinear")
+def _widened(frame: Frame) -> Frame:
+    return frame._replace(features=widened(frame.features))
 
 
-def _for_each(function: Callable[..., tuple[Tensor, ...]], *clips: list[Tensor]) -> list[list[Tensor]]:
+def _padded(frame: Tensor, multiple: int) -> Tensor:
+    """With its last row and column repeated. `F.pad` does not take all types."""
+    for axis in (2, 3):
+        if lacking := -frame.shape[axis] % multiple:
+            frame = torch.cat((frame, *[frame.narrow(axis, -1, 1)] * lacking), dim=axis)
+    return frame
+
+
+def _for_each(function: Callable[..., tuple[Tensor, ...]], *clips: Sequence[Tensor]) -> list[list[Tensor]]:
     """`function` of each frame of `clips`, as a clip for each of its results.
 
     Training's small patches go through as one batch. Whole frames go one by one, which keeps memory low.
     """
     if torch.is_grad_enabled() or is_exporting():
-        results = function(*(torch.cat(clip) for clip in clips))
+        results = function(*(torch.cat(list(clip)) for clip in clips))
         return [list(result.unflatten(0, (len(clips[0]), -1)).unbind()) for result in results]
     return [list(result) for result in zip(*map(function, *clips), strict=True)]

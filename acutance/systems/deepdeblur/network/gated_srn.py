@@ -1,5 +1,6 @@
 """A small relative of SRN, of our own, which learns far more from a short run."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -8,9 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.models.devices import average_pool
+from acutance.models.fused import add_branch, add_shuffled, convolved
 from acutance.models.network import RepeatedBlock, at_least_fp32, channels_last, require_sizes
+from acutance.models.strips import in_strips
 from acutance.systems.deepdeblur.network.multiscale import MultiScaleNetwork
-from acutance.systems.deepdeblur.network.spectrum import CELL, FREQUENCIES, local_power
+from acutance.systems.deepdeblur.network.spectrum import CELL, FREQUENCIES, REACH, local_power
 
 # Detail and corrections are faint, and these bring them near the size that an optimiser's steps suit.
 _INPUT_GAIN, _OUTPUT_GAIN = 8, 16
@@ -42,8 +45,8 @@ class GatedSRN(MultiScaleNetwork):
         self.read_spectrum = _SpectrumReader(width)
         self.embed = nn.Conv2d(6, width, 6, 2, bias=False)
         self.encoders = nn.ModuleList((stage(0, blocks), stage(1, blocks), stage(2, 2 * blocks)))
-        self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2, bias=False) for fine, coarse in pairwise(widths))
-        self.up = nn.ModuleList(nn.Conv2d(coarse, 4 * fine, 1, bias=False) for fine, coarse in pairwise(widths))
+        self.down: Any = nn.ModuleList(nn.Conv2d(fine, coarse, 2, 2, bias=False) for fine, coarse in pairwise(widths))
+        self.up: Any = nn.ModuleList(nn.Conv2d(coarse, 4 * fine, 1, bias=False) for fine, coarse in pairwise(widths))
         self.decoders = nn.ModuleList((stage(0, blocks), stage(1, blocks)))
         self.head = nn.Conv2d(width, 12, 3, padding=1, bias=False)
         self.carry = nn.Conv2d(width, width, 1)
@@ -65,28 +68,34 @@ class GatedSRN(MultiScaleNetwork):
             code = self.read_spectrum(blurred)
             if carried is not None:
                 code = code + _enlarged(self.carry(_normalised(carried, self.carry)), 2)
-                correction = _enlarged(correction, 2)
-            more, carried = self._correct(torch.cat((blurred, 2 * correction), dim=1), code)
+                correction = in_strips(partial(_enlarged, factor=2), correction, reach=1)
+            more, carried = self._correct(blurred, correction, code)
             correction = correction + more
             results.insert(0, blurred + correction)
         return results
 
-    def _correct(self, images: Tensor, code: Tensor) -> tuple[Tensor, Tensor]:
-        # Filters that ignore brightness leave flat areas as they are.
-        filters = self.embed.weight - self.embed.weight.mean((2, 3), keepdim=True)
-        padded = F.pad(_INPUT_GAIN * (images - 0.5), (2, 2, 2, 2), mode="replicate")
-        with torch.autocast(images.device.type, enabled=False):
-            features = F.conv2d(channels_last(padded), filters, stride=2)
-        skips = []
+    def _correct(self, blurred: Tensor, correction: Tensor, code: Tensor) -> tuple[Tensor, Tensor]:
+        features, skips = in_strips(self._embedded, blurred, correction, reach=2, multiple=2, depth=12), []
         for level in (0, 1):
             features, code = _through(self.encoders[level], features, code)
             skips.append(features)
-            features = self.down[level](features)
+            features = convolved(self.down[level], features)
         features, code = _through(self.encoders[2], features, code)
         for level in (1, 0):
-            features = skips.pop() + channels_last(F.pixel_shuffle(self.up[level](features), 2))
+            features = add_shuffled(skips.pop(), self.up[level], features)
             features, code = _through(self.decoders[level], features, code)
-        return at_least_fp32(F.pixel_shuffle(self.head(features), 2).contiguous()) / _OUTPUT_GAIN, code
+        return in_strips(self._correction, features, reach=1), code
+
+    def _embedded(self, blurred: Tensor, correction: Tensor) -> Tensor:
+        # Filters that ignore brightness leave flat areas as they are.
+        filters = self.embed.weight - self.embed.weight.mean((2, 3), keepdim=True)
+        images = torch.cat((blurred, 2 * correction), dim=1)
+        padded = F.pad(_INPUT_GAIN * (images - 0.5), (2, 2, 2, 2), mode="replicate")
+        with torch.autocast(images.device.type, enabled=False):
+            return F.conv2d(channels_last(padded), filters, stride=2)
+
+    def _correction(self, features: Tensor) -> Tensor:
+        return at_least_fp32(F.pixel_shuffle(convolved(self.head, features), 2).contiguous()) / _OUTPUT_GAIN
 
 
 class _SpectrumReader(nn.Module):
@@ -97,9 +106,13 @@ class _SpectrumReader(nn.Module):
         self.third = nn.Conv2d(2 * width, width, 1)
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.first(_log_shape(channels_last(local_power(images)), floor=0.3, kept=0.2) / 2)
+        power = in_strips(lambda rows: channels_last(local_power(rows)), images, reach=REACH, multiple=CELL, depth=8)
+        features = in_strips(self._read, power, reach=1, depth=FREQUENCIES // 2)
         features = features + self.second(F.gelu(features))
         return self.third(_mean_around(F.gelu(features), 5))
+
+    def _read(self, power: Tensor) -> Any:
+        return self.first(_log_shape(power, floor=0.3, kept=0.2) / 2)
 
 
 class _GatedBlock(RepeatedBlock):
@@ -119,14 +132,21 @@ class _GatedBlock(RepeatedBlock):
         self.second.weight.detach().mul_(0.5)
 
     def forward(self, features: Tensor, code: Tensor) -> tuple[Tensor, Tensor]:
-        responses = self.first(features)
-        # Squares overflow fp16.
-        full = responses.float() if responses.dtype == torch.float16 else responses
-        energy = average_pool(full * full, self._cell) if self._cell > 1 else full * full
+        """It may overwrite the features."""
+        responses, sizes = convolved(self.first, features), {"multiple": self._cell, "depth": self.first.in_channels}
+        energy = in_strips(self._energy, responses, **sizes)
         code = code + self.read_energy(_log_shape(at_least_fp32(energy), floor=1e-3, kept=0.1))
         code = code + self.spread_code(F.gelu(_mean_around(code, 3)))
-        gates = _enlarged(self.gates(_normalised(code, self.gates)) + 0.5, self._cell)
-        return features + self.second(self.rectify(responses) * gates), code
+        gates = self.gates(_normalised(code, self.gates)) + 0.5
+        return add_branch(features, self.second, self._gated, responses, gates, reach=self._cell // 2, **sizes), code
+
+    def _energy(self, responses: Tensor) -> Tensor:
+        # Squares overflow fp16.
+        full = responses.float() if responses.dtype == torch.float16 else responses
+        return average_pool(full * full, self._cell) if self._cell > 1 else full * full
+
+    def _gated(self, responses: Tensor, gates: Tensor) -> Any:
+        return self.rectify(responses) * _enlarged(gates, self._cell)
 
 
 def _through(blocks: Any, features: Tensor, code: Tensor) -> tuple[Tensor, Tensor]:

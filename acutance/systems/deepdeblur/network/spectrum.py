@@ -9,6 +9,8 @@ from torch.nn import functional as F
 CELL = 8
 """The distance between windows, in pixels."""
 _WINDOW = 32
+REACH = (_WINDOW - CELL) // 2 + 1
+"""How far a cell looks past its own pixels."""
 _COLUMNS = _WINDOW // 2 + 1
 FREQUENCIES = _COLUMNS * _WINDOW
 
@@ -35,6 +37,6 @@ def local_power(images: Tensor) -> Tensor:
         # Without its low frequencies, which would leak into all others.
         laplacian = 4 * grey[..., 1:-1, 1:-1] - grey[..., :-2, 1:-1] - grey[..., 2:, 1:-1]
         laplacian = laplacian - grey[..., 1:-1, :-2] - grey[..., 1:-1, 2:]
-        rows = F.conv2d(F.pad(laplacian, ((_WINDOW - CELL) // 2 + 1,) * 4), along_rows, stride=(1, CELL))
+        rows = F.conv2d(F.pad(laplacian, (REACH,) * 4), along_rows, stride=(1, CELL))
         waves = F.conv2d(rows.unflatten(1, (_COLUMNS, 2)).flatten(0, 1), along_columns, stride=(CELL, 1)).square_()
     return (waves[:, :_WINDOW] + waves[:, _WINDOW:]).unflatten(0, (-1, _COLUMNS)).flatten(1, 2) * flattening

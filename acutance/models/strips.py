@@ -1,0 +1,179 @@
+"""Computing large maps a strip of rows at a time, when a CPU restores under `torch.inference_mode`.
+
+A frame-sized result of each operation would go out to main memory and back, and the system would first have to find and
+clear its pages. A strip's results stay in the cache, and the next strip uses their memory again.
+
+Training, GPUs, exporting and small images take each map whole. Both ways give the same numbers, but for rounding.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+Results = TypeVar("Results", bound=Tensor | tuple[Tensor, ...])
+
+LEAST_PIXELS = 64 * 80
+STRIP_VALUES = 2**20
+"""Of a strip's largest tensor, for each four threads. Smaller strips spend their time in Python."""
+_ALIGNMENT = 64
+_IS_PLAIN = ContextVar("is_plain", default=False)
+
+# glibc keeps freed memory up to twice the largest block that it has mapped and freed, if that was below 32 MiB.
+np.empty(2**25 - 2**16, np.uint8)
+
+
+def goes_in_strips(maps: Tensor) -> bool:
+    """Of (batch, channels, height, width)."""
+    return (
+        not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+        and torch.is_inference_mode_enabled()
+        and maps.is_cpu
+        and len(maps) == 1
+        and maps.shape[-2] * maps.shape[-1] >= LEAST_PIXELS
+        and not _IS_PLAIN.get()
+    )
+
+
+@contextmanager
+def plain_operations() -> Iterator[None]:
+    """Each layer is then called once, on whole maps, as hooks and counters of arithmetic need."""
+    token = _IS_PLAIN.set(True)
+    try:
+        with torch.backends.nnpack.flags(enabled=False):
+            yield
+    finally:
+        _IS_PLAIN.reset(token)
+
+
+@dataclass(frozen=True)
+class Strip:
+    """The rows from `top` to `bottom` of `height`, and the context from `start` to `stop` that they depend on.
+
+    Maps of another height have their rows in proportion.
+    """
+
+    start: int
+    top: int
+    bottom: int
+    stop: int
+    height: int
+
+    def seen(self, maps: Any) -> Any:
+        """Of whole maps, with the context."""
+        return None if maps is None else _rows(maps, self.start, self.stop, self.height)
+
+    def own(self, maps: Tensor) -> Tensor:
+        """Of whole maps, without it."""
+        return _rows(maps, self.top, self.bottom, self.height)
+
+    def kept(self, result: Tensor, margin: int = 0) -> Tensor:
+        """Of a result for the rows `seen`, without the context but for a `margin`."""
+        top, bottom = max(self.top - margin, self.start), min(self.bottom + margin, self.stop)
+        return _rows(result, top - self.start, bottom - self.start, self.stop - self.start)
+
+
+def strips_of(maps: Tensor, reach: int = 0, multiple: int = 1, depth: int = 32) -> list[Strip]:
+    """About equal, and with all their edges on a `multiple`. The work on them holds `depth` values a pixel."""
+    height, width = maps.shape[-2:]
+    reach += -reach % multiple
+    rows = STRIP_VALUES * max(1, torch.get_num_threads() // 4) // (depth * width)
+    count = math.ceil(height / max(rows, 4 * reach, multiple))
+    edges = [multiple * (height // multiple * number // count) for number in range(count)]
+    return [
+        Strip(max(top - reach, 0), top, bottom, min(bottom + reach, height), height)
+        for top, bottom in zip(edges, [*edges[1:], height], strict=True)
+    ]
+
+
+def in_strips(work: Callable[..., Results], *maps: Any, reach: int = 0, multiple: int = 1, depth: int = 32) -> Results:
+    """`work(*maps)`, where a row of a result depends on no more than `reach` rows of the first map on either side."""
+    if not goes_in_strips(maps[0]) or len(strips := strips_of(maps[0], reach, multiple, depth)) == 1:
+        return work(*maps)
+    wholes: list[Tensor] = []
+    for strip in strips:
+        results = work(*map(strip.seen, maps))
+        parts = [*map(strip.kept, [results] if isinstance(results, Tensor) else results)]
+        wholes = wholes or [_whole_like(part, strip) for part in parts]
+        for whole, part in zip(wholes, parts, strict=True):
+            strip.own(whole).copy_(part)
+    return cast(Results, wholes[0] if isinstance(results, Tensor) else tuple(wholes))
+
+
+def new_maps(shape: Sequence[int], dtype: torch.dtype, *, interleaved: bool = False, zeros: bool = False) -> Tensor:
+    """From NumPy, which asks Linux for huge pages. Those are ten times as quick to hand out as torch's small ones."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = torch.from_numpy(np.empty(size + _ALIGNMENT, np.uint8))
+    values = memory[-memory.data_ptr() % _ALIGNMENT :][:size].view(dtype)
+    if zeros:
+        values.zero_()
+    return values.view(shape[0], *shape[2:], shape[1]).movedim(-1, 1) if interleaved else values.view(*shape)
+
+
+def spare_copy(maps: Tensor) -> Tensor:
+    """For a function that may overwrite its argument, as only those in strips do."""
+    if not goes_in_strips(maps):
+        return maps
+    return _new_like(maps, maps.shape, maps.dtype).copy_(maps)
+
+
+def narrowed(maps: Tensor) -> Tensor:
+    """In half the memory, for features that wait long. Their 11 bits are more than a result shows."""
+    is_wide = goes_in_strips(maps) and maps.dtype == torch.float32
+    return _new_like(maps, maps.shape, torch.float16).copy_(maps) if is_wide else maps
+
+
+def widened(maps: Tensor) -> Tensor:
+    """The inverse of `narrowed`."""
+    is_narrow = goes_in_strips(maps) and maps.dtype == torch.float16
+    return _new_like(maps, maps.shape, torch.float32).copy_(maps) if is_narrow else maps
+
+
+def planar(maps: Tensor) -> Tensor:
+    """With each channel in one piece, as arithmetic on a few channels likes them."""
+    if not (_is_quick_to_transpose(maps) and maps.stride(1) == 1):
+        return maps.contiguous()
+    result = torch.empty(maps.shape)
+    cv2.transpose(maps[0].flatten(1).T.numpy(), result[0].flatten(1).numpy())
+    return result
+
+
+def interleaved(maps: Tensor) -> Tensor:
+    """With each pixel in one piece, as convolutions like them."""
+    if not (_is_quick_to_transpose(maps) and maps.stride(3) == 1):
+        return maps.contiguous(memory_format=torch.channels_last)
+    result = torch.empty(maps.shape, memory_format=torch.channels_last)
+    cv2.transpose(maps[0].flatten(1).numpy(), result[0].flatten(1).T.numpy())
+    return result
+
+
+def _is_quick_to_transpose(maps: Tensor) -> bool:
+    """OpenCV does it several times as fast as torch."""
+    return (
+        goes_in_strips(maps)
+        and maps.dtype == torch.float32
+        and maps.shape[1] > 1
+        and maps.stride(1) > 0
+        and maps.stride(2) == maps.shape[3] * maps.stride(3) > 0
+    )
+
+
+def _rows(maps: Tensor, start: int, stop: int, height: int) -> Tensor:
+    return maps[..., start * maps.shape[-2] // height : stop * maps.shape[-2] // height, :]
+
+
+def _whole_like(part: Tensor, strip: Strip) -> Tensor:
+    *front, rows, columns = part.shape
+    shape = (*front, rows * strip.height // (strip.bottom - strip.top), columns)
+    return _new_like(part, shape, part.dtype)
+
+
+def _new_like(maps: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    return new_maps(shape, dtype, interleaved=maps.stride(1) < maps.stride(-1))
