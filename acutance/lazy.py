@@ -1,8 +1,10 @@
 """Importing on first use, so that `--help` and a mistyped flag need no torch."""
 
 import ast
+import gc
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from inspect import getsource
 from typing import Any
@@ -22,3 +24,17 @@ def lazy_imports(package: str) -> tuple[Callable[[str], Any], Callable[[], list[
         return value
 
     return find, lambda: sorted({*vars(module), *homes})
+
+
+@contextmanager
+def importing_torch() -> Iterator[None]:
+    """For a command's first import of it. The garbage collector would search its million objects again and again."""
+    if "torch" in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

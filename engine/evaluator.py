@@ -9,8 +9,9 @@ from ignite.engine import Engine, Events
 from ignite.metrics import Loss, MeanAbsoluteError, MeanSquaredError, Metric
 
 from acutance.engine.batches import to_device
+from acutance.engine.hardware import device_of
 from acutance.engine.precision import autocast, choose_precision
-from acutance.engine.replicas import device_of, place
+from acutance.engine.replicas import place
 from acutance.engine.task import Predictor
 from acutance.engine.trainer import QUIET_LOGGER
 

@@ -7,10 +7,12 @@ import re
 import resource
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
-import ignite.distributed as idist
 import torch
+import torch.distributed as dist
+from torch import nn
 from torch.torch_version import TorchVersion
 
 from acutance.console import say_once
@@ -81,7 +83,14 @@ def _why_unusable(gpu: int) -> str | None:
 
 def local_device(device: str) -> torch.device:
     """`choose_device` for one of the launched processes."""
-    return idist.device() if idist.backend() == "nccl" else choose_device(device)
+    if dist.is_initialized() and dist.get_backend() == "nccl":
+        return torch.device("cuda", torch.cuda.current_device())
+    return choose_device(device)
+
+
+def device_of(modules: nn.Module) -> torch.device:
+    first = next(chain(modules.parameters(), modules.buffers()), None)
+    return torch.get_default_device() if first is None else first.device
 
 
 def usable_cores() -> int:
@@ -127,3 +136,9 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def trim_heap() -> None:
+    """Hand back what glibc holds in the gaps of its heaps. No setting changes."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

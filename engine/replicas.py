@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import chain
 
 import ignite.distributed as idist
 import torch
@@ -14,11 +13,6 @@ def place(modules: nn.Module, device: str | torch.device | None) -> None:
     """Move `modules` to `device`. With none given they stay, unless this process was launched with a GPU of its own."""
     if device is not None or idist.backend() == "nccl":
         modules.to(device or idist.device())
-
-
-def device_of(modules: nn.Module) -> torch.device:
-    first = next(chain(modules.parameters(), modules.buffers()), None)
-    return torch.get_default_device() if first is None else first.device
 
 
 @torch.no_grad()

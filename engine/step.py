@@ -16,10 +16,11 @@ from torch.optim import Optimizer
 from acutance.engine.batches import DummyBatch, count_samples, split, to_device
 from acutance.engine.events import TrainerEvents
 from acutance.engine.gradients import GradientBuffer
+from acutance.engine.hardware import device_of
 from acutance.engine.optimizers import skips_on_device, step_unless
 from acutance.engine.precision import autocast, without_tf32
 from acutance.engine.random_state import seed_generators
-from acutance.engine.replicas import broadcast_tensors, device_of
+from acutance.engine.replicas import broadcast_tensors
 from acutance.engine.state import PendingUpdate, TrainerState, state_of
 from acutance.engine.task import Context, Update
 from acutance.errors import UserError

@@ -12,10 +12,11 @@ from torch.optim import Optimizer
 
 from acutance.engine.distributed.collectives import barrier
 from acutance.engine.events import TrainerEvents
+from acutance.engine.hardware import device_of
 from acutance.engine.loaders import TrainingLoader
 from acutance.engine.precision import LossScale, choose_precision
 from acutance.engine.random_state import set_random_state
-from acutance.engine.replicas import broadcast_tensors, device_of, place
+from acutance.engine.replicas import broadcast_tensors, place
 from acutance.engine.state import TrainerState, state_of
 from acutance.engine.step import Step
 from acutance.engine.stopping import Stopping

@@ -9,8 +9,8 @@ import torch
 from ignite.engine import Engine
 
 from acutance.engine import state_of
+from acutance.engine.hardware import device_of
 from acutance.engine.random_state import random_state
-from acutance.engine.replicas import device_of
 from acutance.errors import UserError
 from acutance.files import atomic_write
 from acutance.handlers.upgrade import upgrade

@@ -14,7 +14,7 @@ from ignite.engine import Engine, Events
 from tensorboardX import SummaryWriter
 
 from acutance.engine import TrainerEvents, TrainerState, TrainingLoader, state_of
-from acutance.engine.replicas import device_of
+from acutance.engine.hardware import device_of
 from acutance.engine.writer import Writer
 from acutance.files import atomic_write, sync_to_disk
 

@@ -7,8 +7,8 @@ from ignite.engine import Engine, Events
 
 from acutance.engine import TrainerEvents, TrainerState, state_of
 from acutance.engine.distributed.collectives import gather
+from acutance.engine.hardware import device_of
 from acutance.engine.random_state import random_state, set_random_state
-from acutance.engine.replicas import device_of
 from acutance.errors import DamagedFile, UserError
 
 

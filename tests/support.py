@@ -20,6 +20,7 @@ from torch.nn import functional as F
 
 from acutance.cli import main
 from acutance.engine import Supervised, create_trainer
+from acutance.models.chunks import Chunk
 from acutance.models.files import save_model
 from acutance.models.loading import load_model
 from acutance.models.network import RestorationNetwork, built_in_networks
@@ -257,3 +258,9 @@ ARCHITECTURES = {
     for name, kind in built_in_networks().items()
     if issubclass(kind, RestorationNetwork) and name != "spandrel"  # which test_community.py covers
 }
+
+
+def tiles_for(tiler, height, width):
+    """The grid that it plans for one photograph, which takes no memory."""
+    image = torch.zeros(3, dtype=torch.uint8).expand(height, width, 3)
+    return tiler._plan(Chunk([image], range(1), is_last=True), "fp32", torch.uint8)

@@ -9,6 +9,7 @@ from acutance.cli.parsing import Argument
 from acutance.codec.container import AcvFile
 from acutance.console import Report
 from acutance.errors import UserError
+from acutance.lazy import importing_torch
 from acutance.options.base import Options
 from acutance.options.codec import DECODED, CompressOptions, DecompressOptions
 from acutance.options.evaluation import CompareOptions, EvaluateOptions, ScoreOptions
@@ -48,7 +49,8 @@ def command(purpose: str, options: type[Options], *arguments: Argument) -> Calla
     Argument("OUTPUT", "an image, a video, a folder (no suffix, or a final slash), or - for Y4M", output_path),
 )
 def restore(model: Path, inputs: list[str], output: str, options: RestoreOptions) -> Report:
-    from acutance.inference.restore import restore_media
+    with importing_torch():
+        from acutance.inference.restore import restore_media
 
     return restore_media(model, inputs, output, options)
 
@@ -60,7 +62,8 @@ def restore(model: Path, inputs: list[str], output: str, options: RestoreOptions
     Argument("DATA", "a dataset (its val or test split), a list file, or builtin", typed_path),
 )
 def evaluate(model: Path, data: str, options: EvaluateOptions) -> Report:
-    from acutance.evaluation.evaluate import evaluate_model
+    with importing_torch():
+        from acutance.evaluation.evaluate import evaluate_model
 
     return evaluate_model(model, data, replace(options, joins_job=True))
 
@@ -71,7 +74,8 @@ def evaluate(model: Path, data: str, options: EvaluateOptions) -> Report:
     Argument("MODEL", "names, runs, models or checkpoints", several=True),
 )
 def compare(models: list[Path], options: CompareOptions) -> Report:
-    from acutance.evaluation.compare import compare_models
+    with importing_torch():
+        from acutance.evaluation.compare import compare_models
 
     return compare_models(models, options)
 
@@ -83,7 +87,8 @@ def compare(models: list[Path], options: CompareOptions) -> Report:
     Argument("REFERENCE", "its ground truth, which --metrics niqe does not need", required=False),
 )
 def score(result: Path, reference: Path | None, options: ScoreOptions) -> Report:
-    from acutance.evaluation.score import score_files
+    with importing_torch():
+        from acutance.evaluation.score import score_files
 
     return score_files(result, reference, options)
 
@@ -95,7 +100,8 @@ def score(result: Path, reference: Path | None, options: ScoreOptions) -> Report
     Argument("OUT", "an .onnx file, or weights in their authors' layout as .pth or .safetensors"),
 )
 def export(model: Path, output: Path, options: ExportOptions) -> Report:
-    from acutance.inference.export.exporting import export_model
+    with importing_torch():
+        from acutance.inference.export.exporting import export_model
 
     return export_model(model, output, options)
 
@@ -128,7 +134,8 @@ def models(options: Printing) -> Report:
 def compress(model: Path, input: Path, output: Path | None, options: CompressOptions) -> Report:
     if output is None:
         raise UserError("compress takes MODEL INPUT OUT.acv, and one is missing. The bundled MODEL is codec-v1.")
-    from acutance.codec.compress import compress_file
+    with importing_torch():
+        from acutance.codec.compress import compress_file
 
     return compress_file(model, input, output, options)
 
@@ -147,6 +154,7 @@ def decompress(first: Path, second: str, third: str | None, options: DecompressO
         raise UserError(f"{first} is no model. The order is: acutance decompress MODEL IN.acv OUTPUT")
     model, input, output = (None, first, second) if third is None else (first, Path(second), third)
     file = AcvFile(input)
-    from acutance.codec.decompress import decompress_file
+    with importing_torch():
+        from acutance.codec.decompress import decompress_file
 
     return decompress_file(model, file, output, options)

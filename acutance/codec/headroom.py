@@ -17,7 +17,7 @@ _LEAST_EXCESS, _LEAST_SHARE, _AREA = 4 * (WHITE - BLACK) // 255, 0.005, (5, 5)
 
 def needs_headroom(images: Iterable[VideoImage]) -> bool:
     """Whether, in some frame, areas lie well beyond black or white."""
-    areas = (cv2.blur(image.unclipped, _AREA) for image in images if image.unclipped is not None)
+    areas = (cv2.blur(image.unclipped(), _AREA) for image in images if image.unclipped is not None)
     beyond = ((area < BLACK - _LEAST_EXCESS) | (area > WHITE + _LEAST_EXCESS) for area in areas)
     return any(np.count_nonzero(places) >= _LEAST_SHARE * places.size for places in beyond)
 
@@ -31,4 +31,4 @@ def from_coded(pixels: Pixels, headroom: bool) -> DecodedImage:
     if not headroom:
         return DecodedImage(pixels)
     values = (pixels.astype(np.float32) - _CODED_BLACK) / _CODED_SPAN
-    return VideoImage(rounded(255 * values, 8), unclipped=rounded(BLACK + (WHITE - BLACK) * values, 16))
+    return VideoImage(rounded(255 * values, 8), unclipped=lambda: rounded(BLACK + (WHITE - BLACK) * values, 16))

@@ -14,7 +14,7 @@ from acutance.codec.container import AcvFile
 from acutance.codec.entropy.range_coding import Undecodable
 from acutance.codec.network import Codec
 from acutance.codec.units import Unit
-from acutance.engine.replicas import device_of
+from acutance.engine.hardware import device_of
 from acutance.errors import DamagedFile, UserError
 from acutance.media.cuts import CutDetector
 from acutance.media.pixels import Pixels, to_pixels, to_tensor

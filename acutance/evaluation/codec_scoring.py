@@ -21,8 +21,7 @@ from acutance.data.layouts.splits import SCORED_SPLITS
 from acutance.data.scene import Scene
 from acutance.data.video_loader import FRAMES_OF_A_PHOTOGRAPH
 from acutance.engine.distributed.collectives import gather
-from acutance.engine.hardware import local_device
-from acutance.engine.replicas import device_of
+from acutance.engine.hardware import device_of, local_device
 from acutance.handlers.result_saver import result_file, result_folders
 from acutance.media.images.image_writer import write_image
 from acutance.media.pixels import Pixels, to_tensor

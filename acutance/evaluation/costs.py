@@ -6,8 +6,8 @@ from statistics import median
 
 import torch
 
+from acutance.engine.hardware import device_of
 from acutance.engine.precision import autocast
-from acutance.engine.replicas import device_of
 from acutance.errors import memory_advice
 from acutance.inference.ensemble import SYMMETRIES
 from acutance.inference.memory import LiveBytes

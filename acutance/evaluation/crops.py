@@ -14,7 +14,7 @@ from torch import Tensor
 from acutance.console import plain
 from acutance.engine import Prediction
 from acutance.engine.batches import to_device
-from acutance.engine.replicas import device_of
+from acutance.engine.hardware import device_of
 from acutance.errors import UserError, suggest
 from acutance.evaluation.benchmarks import Benchmark, RestorationModel
 from acutance.evaluation.scores import Scores

@@ -10,7 +10,6 @@ import av
 
 from acutance.console import Report, counted, say, say_some
 from acutance.engine.distributed.cluster import rank_info
-from acutance.engine.distributed.launch import count_processes
 from acutance.errors import UserError, listed
 from acutance.files import require_writable_place
 from acutance.inference.before_and_after import write_report
@@ -79,7 +78,8 @@ def restore_files(models: Sequence[ModelSource], inputs: Sequence[str], output: 
             say_some(choices.lines, most=20)
         shares = _shares(plan, options.nproc or 1)
         work = Work(plan, shares, networks, settings, whole)
-        outcome = on_processes(work.carry_out, replace(options, nproc=len(shares)))
+        options = replace(options, nproc=len(shares))
+        outcome = work.carry_out(options) if len(shares) == 1 else on_processes(work.carry_out, options)
     report = outcome.report(output)
     if options.report:
         write_report(options.report, output, plan.jobs, names)
@@ -115,6 +115,8 @@ def _shares(plan: Plan, nproc: int) -> list[list[Job]]:
         return [plan.jobs]
     if rank_info() is not None:
         raise UserError("restore --nproc starts its own processes. Run it without torchrun or srun.")
+    from acutance.engine.distributed.launch import count_processes  # Ignite is slow to import
+
     shares = [share for share in shares_of(plan.jobs, count_processes(nproc)) if share] or [[]]
     if len(shares) < nproc:
         say(f"Note: there is work for only {len(shares)} of {nproc} processes. A video or an image is not split.")

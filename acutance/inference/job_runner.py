@@ -11,8 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from acutance.engine.hardware import coding_threads
-from acutance.engine.replicas import device_of
+from acutance.engine.hardware import coding_threads, device_of
 from acutance.errors import UserError
 from acutance.inference.jobs import Job
 from acutance.inference.pipeline import Pipeline
@@ -173,7 +172,7 @@ class JobRunner:
         """`outputs` are the image files that the frames must fit, if they go to any."""
         if isinstance(source, VideoFile):
             span, chosen = range(wanted[0], wanted[-1] + 1) if wanted else range(0), set(wanted)
-            frames = source.images(span, coding_threads(math.prod(source.size)), unclipped=not outputs)
+            frames = source.images(span, self._decoding_threads(math.prod(source.size)), unclipped=not outputs)
             for index, image in zip(span, frames, strict=True):
                 if index in chosen:
                     yield index, self._checked(image, source.path, outputs[index] if outputs else None)
@@ -187,6 +186,11 @@ class JobRunner:
                 yield index, self._checked(loading.result(), path, outputs[index] if outputs else None)
             except UserError as error:
                 self.on_bad_image(path, error)
+
+    def _decoding_threads(self, pixels: int) -> int:
+        """Each holds frames of its own, and a network on the same cores waits for no more than one in four."""
+        is_on_cpu = any(device_of(tiler.network).type == "cpu" for tiler in self.restorer.tilers)
+        return max(1, coding_threads(pixels) // (4 if is_on_cpu else 1))
 
     def _checked(self, image: DecodedImage, name: Path, output: Path | None) -> DecodedImage:
         self.restorer.require_fit(image, name)

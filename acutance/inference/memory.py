@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from acutance.engine.hardware import usable_memory
+from acutance.engine.hardware import device_of, usable_memory
 from acutance.engine.precision import autocast
-from acutance.engine.replicas import device_of
 from acutance.models.clip_network import ClipNetwork
 from acutance.models.network import RestorationNetwork
+from acutance.models.strips import plain_operations
 
 _PROBED_SIDE, _PROBED_SIDE_OF_CLIPS = 64, 32
 # For what the probe cannot see: the scratch space inside a convolution, and gaps in the heap. On a CPU, our
@@ -46,12 +46,12 @@ class Footprint:
 def measure(network: RestorationNetwork, precision: str, frames: int | None = None) -> Footprint:
     """By counting the live tensors on a small image, which works alike for any network and device.
 
-    `frames` is for a clip network.
+    `frames` is for a clip network. It counts whole maps, so it is an upper bound for a network that works in strips.
     """
     side, device = _PROBED_SIDE_OF_CLIPS if frames else _PROBED_SIDE, device_of(network)
     side += -side % network.multiple
     kept = range(frames) if frames else range(network.window // 2, network.window // 2 + 1)
-    with torch.inference_mode(), autocast(precision, device), LiveBytes(network) as live:
+    with torch.inference_mode(), plain_operations(), autocast(precision, device), LiveBytes(network) as live:
         clip = torch.full((1, frames or network.window, network.channels, side, side), 0.5, device=device)
         state = network.restore_chunk(clip, kept, None)[1]
         state_bytes = sum(part.nbytes for part in state or ())

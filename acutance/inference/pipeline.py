@@ -27,8 +27,9 @@ class Pipeline:
 
 def tiler_of(network: RestorationNetwork, options: RestoreOptions, pixels: int) -> Tiler:
     """On this process's device. `pixels` is how much it will restore, which decides whether to compile."""
-    keep_freed_memory()
-    network.to(local_device(options.device))
+    network.to(device := local_device(options.device))
+    if device.type != "cpu" or not network.works_in_strips:
+        keep_freed_memory()
     tiler = Tiler(network, options.precision, options, say, self_ensemble=options.self_ensemble)
     wanted = pays_back(network, pixels) if options.compile is None else options.compile
     if wanted and tiler.compile(required=bool(options.compile)):

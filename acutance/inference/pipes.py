@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from acutance.console import Progress, Report, say, say_some
-from acutance.engine.replicas import device_of
+from acutance.engine.hardware import device_of
 from acutance.errors import UserError
 from acutance.inference.estimate import Estimate
 from acutance.inference.jobs import video_to_restore

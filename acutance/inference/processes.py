@@ -11,10 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-import ignite.distributed as idist
+import torch.distributed as dist
 
 from acutance.console import ProgressCallback
-from acutance.engine import launch
 from acutance.engine.distributed.cluster import rank_info
 from acutance.engine.hardware import keep_freed_memory
 from acutance.files import atomic_write
@@ -30,6 +29,8 @@ def on_processes(work: Callable[[Chosen], Result], options: Chosen) -> Result:
     if (options.nproc or 1) == 1 and not (options.joins_job and rank_info()):
         keep_freed_memory()
         return work(options)
+    from acutance.engine import launch  # Ignite is slow to import
+
     with TemporaryDirectory(prefix="acutance-") as name:
         folder = Path(name)
         sent = replace(options, progress=partial(_write, folder, "progress") if options.progress else None)
@@ -44,7 +45,7 @@ def _work(work: Callable[[Chosen], object], options: Chosen, folder: Path) -> No
 
 
 def _write(folder: Path, kind: str, *values: object) -> None:
-    with atomic_write(folder / f"{kind}-{idist.get_rank():04d}", sync=False) as file:
+    with atomic_write(folder / f"{kind}-{dist.get_rank():04d}", sync=False) as file:
         file.write_bytes(pickle.dumps(values))
 
 

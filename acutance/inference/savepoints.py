@@ -1,6 +1,5 @@
 """Storing a video model's recurrent state now and then, so that a job goes on without its earlier frames."""
 
-import io
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +9,6 @@ from typing import Any, NamedTuple
 import torch
 
 from acutance.errors import DamagedFile
-from acutance.files import atomic_write
 from acutance.inference.stage import Position
 from acutance.inference.stream import Positions
 from acutance.inference.tiler import Grid
@@ -46,19 +44,19 @@ class Savepoints:
         return time.monotonic() >= self._due
 
     def take(self, frames: int, point: Savepoint) -> Callable[[], None]:
-        """The state is copied at once. What is returned writes it, and is to be called once so many frames are safe."""
-        began, content = time.monotonic(), io.BytesIO()
-        torch.save({"positions": [*map(_plain, point.positions)], "begin": point.begin}, content)
+        """The state is written at once. What is returned puts it to use, once so many frames are safe."""
+        began, pending = time.monotonic(), self._folder / f"{self._name}-{frames}.pending"
+        with pending.open("wb") as file:
+            torch.save({"positions": [*map(_plain, point.positions)], "begin": point.begin}, file)
         now = time.monotonic()
         self._due = now + max(_PARTS * (now - began), min(_LONGEST_GAP, (now - self._began) / _PARTS))
 
-        def write() -> None:
-            with atomic_write(self._folder / f"{self._name}-{frames}.state", sync=False) as partial:
-                partial.write_bytes(content.getbuffer())
+        def keep() -> None:
+            pending.replace(pending.with_suffix(".state"))
             for _, path in [one for one in self._files() if one[0] <= frames][:-_KEPT]:
                 path.unlink(missing_ok=True)
 
-        return write
+        return keep
 
     def _files(self) -> list[tuple[int, Path]]:
         return sorted((int(path.stem.rpartition("-")[2]), path) for path in self._folder.glob(f"{self._name}-*.state"))

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import ignite.distributed as idist
+import torch.distributed as dist
 
 from acutance.console import Progress, is_first_process, part_of, say
 from acutance.content import content_key
-from acutance.engine.distributed.collectives import gather
 from acutance.engine.hardware import local_device
 from acutance.errors import UserError
 from acutance.inference.estimate import Estimate
@@ -40,7 +39,9 @@ class Work:
     def carry_out(self, options: RestoreOptions) -> Outcome:
         if len(self.shares) == 1:
             return _Share(self, 0, options).restore()
-        return Outcome.of_all(gather([_Share(self, idist.get_rank(), options).restore()]))
+        from acutance.engine.distributed.collectives import gather  # Ignite is slow to import
+
+        return Outcome.of_all(gather([_Share(self, dist.get_rank(), options).restore()]))
 
 
 class _Share:

@@ -6,10 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from acutance.engine.replicas import device_of
+from acutance.engine.hardware import device_of
 from acutance.inference.tiler import Grid, Tiler
 from acutance.media.cuts import scenes
 from acutance.media.pixels import ImageArray
+from acutance.models.buffers import release_buffers
+
+_MOST_IDLE_BYTES = 250_000_000
+"""Of buffers, between two chunks. Encoding the results needs room of its own just then."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,12 @@ class Stage:
     def _restore_scene(self, frames: Iterable[ImageArray], after: Position | None = None) -> Iterator[ImageArray]:
         tiler, device = self._tiler, device_of(self._tiler.network)
         grid, seen = (after.grid, after.context) if after else (None, 0)
-        on_device = (torch.tensor(np.ascontiguousarray(levels), device=device) for levels in frames)
-        for chunk in tiler.chunking.cut(on_device, seen, lambda frame: frame.nbytes):
+        on_device = (torch.from_numpy(np.require(levels, requirements=("C", "W"))).to(device) for levels in frames)
+        for chunk in tiler.chunking.cut(on_device, seen, lambda frame: frame):
             chunk = chunk if self.takes_video else replace(chunk, is_last=True)
             dtype = torch.float32 if self._gives_floats else chunk.frames[0].dtype
             results, grid = tiler.restore(chunk, grid, dtype, torch.device("cpu"), self.is_deep)
+            release_buffers(above=_MOST_IDLE_BYTES)
             seen, self.position = seen + len(results), None
             yield from results[:-1].numpy()
             self.position = Position(grid, min(seen, tiler.chunking.before + 2)) if self.takes_video else None

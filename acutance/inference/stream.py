@@ -14,6 +14,7 @@ from acutance.inference.stage import Position, Stage
 from acutance.inference.tiler import Tiler
 from acutance.media.images.decoded_image import DecodedImage
 from acutance.media.pixels import ImageArray, from_unit, to_bytes, to_grey, to_rgb
+from acutance.models.buffers import release_buffers
 
 _USUAL_TINT, _MOST_TINT = 4, 16
 """In pixel values of 255, how far a grey image's channels may lie apart, on average and anywhere. Lossy formats and
@@ -82,12 +83,15 @@ class Restorer:
         for number, stage in enumerate(self._stages):
             frames = (levels.clip(0, 1) for levels in frames) if number else frames
             frames = self._marking(stage, frames, after) if stage.takes_video else stage.restore(frames, None)
-        for result in frames:
-            self.positions = None
-            if self._marks and len(self._marks) == len(self._of_video):
-                self.positions, self._marks = tuple(self._marks), []
-            yield result
-            del result
+        try:
+            for result in frames:
+                self.positions = None
+                if self._marks and len(self._marks) == len(self._of_video):
+                    self.positions, self._marks = tuple(self._marks), []
+                yield result
+                del result
+        finally:
+            release_buffers()
 
     def _marking(self, stage: Stage, frames: Iterable[ImageArray], after: Positions) -> Iterator[ImageArray]:
         """Each model runs ahead of the next. So its position is noted, and then the next one's first later one."""

@@ -4,28 +4,31 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
 from acutance.console import say_once
+from acutance.engine.hardware import device_of
 from acutance.engine.precision import autocast, usable_precision
-from acutance.engine.replicas import device_of
 from acutance.errors import UserError, is_out_of_memory
 from acutance.inference.ensemble import SYMMETRIES, restore_averaged
 from acutance.inference.memory import ClipFootprints, Footprint, default_budget, measure
 from acutance.inference.tiles import Span, join, spans
 from acutance.media.pixels import from_unit
+from acutance.models.buffers import new_maps
 from acutance.models.chunks import Chunk
 from acutance.models.clip_network import ClipNetwork
 from acutance.models.compiling import compile_blocks
-from acutance.models.network import RestorationNetwork, State
+from acutance.models.network import ImageNetwork, RestorationNetwork, State
 from acutance.models.strips import goes_in_strips, interleaved, strips_of
 from acutance.options.groups import SMALLEST_TILE, Tiling
 
 LESS_MEMORY = "Lower --memory or --tile, so that each frame is restored in smaller tiles."
 _OVERLAP = 128
+_TOO_FEW_TO_MEASURE = 5 * 64 * 64
+"""Pixels. Measuring would take as much memory as restoring them."""
 
 
 @dataclass
@@ -71,16 +74,22 @@ class Tiler:
         self._side_that_fits: int | None = None
         self._smallest = SMALLEST_TILE + -SMALLEST_TILE % (2 * network.multiple)
         self.chunking = network.chunking(tiling.chunk)
-        measured = self._measured(self._precision)
-        self.is_recurrent = isinstance(measured, ClipFootprints) or measured.state > 0
         self.precisions_used: set[str] = set()
         self.seconds_a_pixel: float | None = None
         """Of the input, in the latest chunk that did not wait for the compiler."""
         self._is_compiling = False
 
+    @cached_property
+    def is_recurrent(self) -> bool:
+        if isinstance(self.network, ImageNetwork):
+            return False
+        measured = None if isinstance(self.network, ClipNetwork) else self._measured(self._precision)
+        return not isinstance(measured, Footprint) or measured.state > 0
+
     def compile(self, *, required: bool) -> bool:
         """Whether it could. Memory is measured first, since that watches each operation."""
-        self._measured(self._deep_precision)
+        for precision in (self._precision, self._deep_precision):
+            self._measured(precision)
         self._is_compiling = compile_blocks(self.network, required=required)
         return self._is_compiling
 
@@ -95,11 +104,9 @@ class Tiler:
         (height, width, channels), scale = first.shape, self.network.scale
         precision = self._deep_precision if is_deep or first.dtype == torch.uint16 else self._precision
         self.precisions_used.add(precision)
-        footprint = self._measured(precision)
-        if isinstance(footprint, ClipFootprints):
-            footprint = footprint.of(len(chunk.frames), chunk.kept, first.itemsize, dtype.itemsize)
-        grid = grid or self._plan(height, width, footprint, keeps_state=not chunk.is_last)
-        result = torch.empty(len(chunk.kept), height * scale, width * scale, channels, dtype=dtype, device=device)
+        grid = grid or self._plan(chunk, precision, dtype)
+        shape = len(chunk.kept), height * scale, width * scale, channels
+        result = new_maps(shape, dtype) if device.type == "cpu" else torch.empty(shape, dtype=dtype, device=device)
         while True:
             try:
                 began = time.perf_counter()
@@ -115,7 +122,7 @@ class Tiler:
                 # Tried again outside this block, whose traceback holds the tensors.
                 side, grid.states = grid.longest_side, {}
             self._halve(side, where)
-            grid = self._plan(height, width, footprint, keeps_state=not chunk.is_last)
+            grid = self._plan(chunk, precision, dtype)
 
     def _fill(self, result: Tensor, chunk: Chunk[Tensor], grid: Grid, precision: str) -> None:
         network, device = self.network, device_of(self.network)
@@ -152,9 +159,9 @@ class Tiler:
         else:
             join(grid.rows, grid.columns, tile, network.scale, result)
 
-    def _plan(self, height: int, width: int, footprint: Footprint, keeps_state: bool) -> Grid:
-        multiple, asked = self.network.multiple, self._tiling
-        side = asked.tile if asked.tile is not None else self._side_within_budget(height, width, footprint, keeps_state)
+    def _plan(self, chunk: Chunk[Tensor], precision: str, dtype: torch.dtype) -> Grid:
+        (height, width, _), multiple, asked = chunk.frames[0].shape, self.network.multiple, self._tiling
+        side = asked.tile if asked.tile is not None else self._side_within_budget(chunk, precision, dtype)
         side = min(filter(None, (side, self._side_that_fits, max(height, width))))
         if side >= max(height, width):
             return Grid(spans(height, height, 0), spans(width, width, 0))
@@ -173,9 +180,15 @@ class Tiler:
             say_once(f"Warning: this model looks at the whole image, so tiles may show. They are used since {cause}.")
         return grid
 
-    def _side_within_budget(self, height: int, width: int, footprint: Footprint, keeps_state: bool) -> int:
+    def _side_within_budget(self, chunk: Chunk[Tensor], precision: str, dtype: torch.dtype) -> int:
         """0 for a frame that fits whole."""
+        first, keeps_state = chunk.frames[0], not chunk.is_last
+        height, width, _ = first.shape
         pixels = height * width
+        if pixels * len(chunk.frames) <= _TOO_FEW_TO_MEASURE and not self._tiling.memory:
+            return 0
+        if isinstance(footprint := self._measured(precision), ClipFootprints):
+            footprint = footprint.of(len(chunk.frames), chunk.kept, first.itemsize, dtype.itemsize)
         # Overlapping tiles hold some of the state twice.
         state = 1.5 * pixels * footprint.state * keeps_state * (SYMMETRIES if self._self_ensemble else 1)
         state += pixels * footprint.held

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -74,7 +75,8 @@ class BatchScores:
         part = top + rows.start, left + columns.start, rows.stop - rows.start, columns.stop - columns.start
         if stored is not None and (unclipped := self._input.image().unclipped) is not None:
             scale = reference.size[0] // stored.size[0]
-            source = unclipped[top // scale : (top + height) // scale, left // scale : (left + width) // scale]
+            seen = np.s_[top // scale : (top + height) // scale, left // scale : (left + width) // scale]
+            source = partial(np.asarray, unclipped()[seen])
 
         def written(picture: Picture) -> Planes:
             pixels = to_pixels(picture.image[0], 8 if sampling.bits == 8 else 16)

@@ -2,9 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
-from typing import Generic, TypeVar
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any, Generic, TypeVar
 
 from acutance.engine.hardware import usable_memory
 from acutance.errors import UserError
@@ -31,22 +31,40 @@ class Chunking:
     """Frames of context on each side, where the video has them."""
     is_window: bool = False
     """Each chunk keeps its middle frame. At the video's ends, the first and last frames are repeated."""
+    most_pixels: int = 0
+    """A chunk of large frames is shortened to so many, though at least half of it is still kept. 0 is no limit."""
 
     @classmethod
     def of_window(cls, size: int) -> "Chunking":
         return cls(size, size // 2, size // 2, is_window=True)
 
-    def cut(self, frames: Iterable[T], done: int = 0, bytes_of: Callable[[T], int] = lambda _: 0) -> Iterator[Chunk[T]]:
-        """Holds one chunk and one more frame. The first `done` frames have their results, and are only context."""
-        if self.is_window:
-            return self._windows(frames, done)
-        return self._chunks(self._while_they_fit(frames, bytes_of), done)
+    def cut(self, frames: Iterable[T], done: int = 0, image_of: Callable[[T], Any] | None = None) -> Iterator[Chunk[T]]:
+        """Holds one chunk and one more frame. The first `done` frames have their results, and are only context.
 
-    def _while_they_fit(self, frames: Iterable[T], bytes_of: Callable[[T], int]) -> Iterator[T]:
+        `image_of` gives a frame's array, (height, width, channels), so that its size counts.
+        """
+        frames = iter(frames)
+        if self.is_window:
+            yield from self._windows(frames, done)
+        elif image_of is None:
+            yield from self._chunks(frames, done)
+        elif first := list(islice(frames, 1)):
+            (height, width, _), size = image_of(first[0]).shape, image_of(first[0]).nbytes
+            fitted = self._for_frames_of(height * width)
+            yield from fitted._chunks(fitted._while_they_fit(chain([first.pop()], frames), size), done)
+
+    def _for_frames_of(self, pixels: int) -> "Chunking":
+        if not self.most_pixels:
+            return self
+        return replace(
+            self, length=min(self.length, max(self.most_pixels // pixels, 2 * (self.before + self.after), 1))
+        )
+
+    def _while_they_fit(self, frames: Iterable[T], size: int) -> Iterator[T]:
         """A whole film would fill the machine before any network could say that it needs too much."""
         room = _SHARE_OF_MEMORY * usable_memory()
         for count, frame in enumerate(frames, start=1):
-            if min(count, self.length or count) * bytes_of(frame) > room and count > 1:
+            if min(count, self.length or count) * size > room and count > 1:
                 raise UserError(
                     f"A chunk of {count:,} such frames is too large for this machine. Try --chunk {count // 2}."
                 )

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from acutance.console import say
-from acutance.engine.replicas import device_of
+from acutance.engine.hardware import device_of
 from acutance.errors import UserError
 from acutance.models.cost import count_macs
 from acutance.models.network import Network, RestorationNetwork

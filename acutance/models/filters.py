@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from acutance.models.buffers import new_maps
 from acutance.models.network import is_exporting
 from acutance.models.strips import goes_in_strips
 
@@ -29,7 +30,9 @@ def enlarged(maps: Tensor, factor: int) -> Tensor:
     (_, channels, height, width), padded = maps.shape, F.pad(maps, (1, 1, 1, 1), mode="replicate")
     wide = torch.stack(_between(padded[..., :-2], padded[..., 1:-1], padded[..., 2:], factor), dim=-1).flatten(-2)
     rows = _between(wide[..., :-2, :], wide[..., 1:-1, :], wide[..., 2:, :], factor)
-    return torch.stack(rows, dim=-2).view(1, channels, factor * height, factor * width)
+    result = new_maps((1, channels, factor * height, factor * width), maps.dtype)
+    torch.stack(rows, dim=-2, out=result.unflatten(2, (height, factor)))
+    return result
 
 
 def enlarged_cells(maps: Tensor, factor: int) -> Tensor:

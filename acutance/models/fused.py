@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from acutance.models.strips import Strip, goes_in_strips, new_maps, strips_of
+from acutance.models.buffers import new_maps
+from acutance.models.strips import Strip, goes_in_strips, strips_of
 
 _LARGE = 2**22
 """A result of more values is added to zeros of our own, since torch would take small pages for it."""
@@ -28,7 +29,7 @@ def convolved(layer: nn.Conv2d, maps: Tensor, slope: float | None = None) -> Ten
     sides = zip(maps.shape[2:], padding, layer.kernel_size, layer.stride, strict=True)
     rows, columns = ((side + 2 * margin - kernel) // stride + 1 for side, margin, kernel, stride in sides)
     if len(weight) * rows * columns > _LARGE:
-        result = new_maps((1, len(weight), rows, columns), maps.dtype, interleaved=True, zeros=True)
+        result = new_maps((1, len(weight), rows, columns), maps.dtype, interleaved=True).zero_()
         _accumulate(result, maps, weight, bias, padding, layer.stride, relu=slope == 0)
         return _rectified(result, slope or None)[:, : layer.out_channels]
     activation = ("none", [], "") if slope is None else ("leaky_relu", [slope], "")
@@ -40,7 +41,7 @@ def rectified_jointly(layer: nn.Conv2d, parts: Sequence[Tensor]) -> Tensor:
     """`relu(layer(cat(parts, 1)))`, for a layer that keeps the size."""
     if len(parts) == 1 or not all(map(_fuses, parts)):
         return convolved(layer, torch.cat(list(parts), dim=1) if parts[1:] else parts[0], 0)
-    result = new_maps((1, layer.out_channels, *parts[0].shape[2:]), parts[0].dtype, interleaved=True, zeros=True)
+    result = new_maps((1, layer.out_channels, *parts[0].shape[2:]), parts[0].dtype, interleaved=True).zero_()
     weights = layer.weight.split([part.shape[1] for part in parts], dim=1)
     for number, (part, weight) in enumerate(zip(parts, weights, strict=True), start=1):
         is_last = number == len(parts)
@@ -55,20 +56,29 @@ def add_convolved(onto: Tensor, layer: nn.Conv2d, maps: Tensor, *, relu: bool = 
     return _accumulate(onto, maps, layer.weight, layer.bias, _padding(layer), layer.stride, relu)
 
 
-def add_branch(
-    onto: Tensor, layer: nn.Conv2d, work: Callable[..., Tensor], *maps: Any, reach: int = 0, **sizes: int
-) -> Tensor:
+def add_branch(onto: Tensor, layer: nn.Conv2d, work: Callable[..., Tensor], *maps: Any, **sizes: int) -> Tensor:
     """`onto + layer(work(*maps))`, with the arguments of `in_strips`. It may overwrite `onto`, also in `maps`."""
+    return add_first(onto, layer, lambda *rows: (work(*rows),), *maps, **sizes)[0]
+
+
+def add_first(
+    onto: Tensor, layer: nn.Conv2d, work: Callable[..., tuple[Tensor, ...]], *maps: Any, reach: int = 0, **sizes: int
+) -> tuple[Tensor, ...]:
+    """`add_branch` for the first result of `work`, and then its others."""
     margin = _padding(layer)[0]
     if not goes_in_strips(onto) or len(strips := strips_of(onto, reach + margin, **sizes)) == 1:
-        return add_convolved(onto, layer, work(*maps))
-    ready: list[tuple[Strip, Tensor]] = []
-    # A strip is added only after the next has read its context there.
+        first, *others = work(*maps)
+        return add_convolved(onto, layer, first), *others
+    ready, wholes = list[tuple[Strip, Tensor]](), list[Tensor]()
     for strip in strips:
-        ready.append((strip, strip.kept(work(*map(strip.seen, maps)), margin)))
+        first, *others = work(*map(strip.seen, maps))
+        ready.append((strip, strip.kept(first, margin)))
+        strip.put(others, wholes)
+        del first, others
+        # A strip is added only after the next has read its context there.
         while len(ready) > (strip.bottom < strip.height):
             _add_to_strip(onto, layer, *ready.pop(0))
-    return onto
+    return onto, *wholes
 
 
 def add_shuffled(onto: Tensor, layer: nn.Conv2d, maps: Tensor) -> Tensor:

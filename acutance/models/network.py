@@ -12,10 +12,11 @@ from torch.nn import functional as F
 
 from acutance.errors import UserError
 from acutance.media.pixels import peak_of, to_unit
+from acutance.models.buffers import new_maps
 from acutance.models.chunks import Chunking
 from acutance.models.cost import count_macs
 from acutance.models.state_dicts import tensors_of
-from acutance.models.strips import goes_in_strips, interleaved, new_maps
+from acutance.models.strips import goes_in_strips, interleaved
 from acutance.registry import Registry, from_each_system
 
 State = tuple[Tensor, ...]
@@ -139,6 +140,8 @@ class RestorationNetwork(Network, ABC):
     """It hardly changes a single image."""
     tiles_badly: bool = False
     """It looks at the whole image, so tiles change its result. It is tiled only when memory forces that."""
+    works_in_strips: bool = False
+    """A CPU restores large images with it in little memory, as `strips.py` says."""
     trained_on: Any = None
     """The description of the degradation that it was validated on. `evaluate` repeats it.
 
@@ -252,6 +255,14 @@ def clip_of(frames: Sequence[Tensor]) -> Tensor:
     for frame, place in zip(frames, clip, strict=True):
         place.copy_(frame[0]).div_(peak_of(frame.dtype))
     return clip[None]
+
+
+def padded_to(frame: Tensor, multiple: int) -> Tensor:
+    """With its last row and column repeated. `F.pad` does not take all types."""
+    for axis in (2, 3):
+        if lacking := -frame.shape[axis] % multiple:
+            frame = torch.cat((frame, *[frame.narrow(axis, -1, 1)] * lacking), dim=axis)
+    return frame
 
 
 def white_noise(sigma: float) -> dict[str, Any]:

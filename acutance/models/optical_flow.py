@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from acutance.models.filters import doubled, enlarged_cells, gradients, halved, smoothed
-from acutance.models.strips import goes_in_strips
+from acutance.models.strips import goes_in_strips, in_strips
 
 # Warps at each level of the pyramid, from the finest.
 _WARPS = (2, 2, 3, 3, 3)
@@ -103,12 +103,18 @@ def _sampled(images: Tensor, places: Tensor, mode: str, padding: str) -> Tensor:
 
 def _refined(flow: Tensor, frames: Tensor, others: Tensor, grid: Grid) -> Tensor:
     """Linearise around `flow`, and solve for cells of 2x2 pixels."""
-    warped = grid.warp(others, flow)
-    (dx, dy), difference = gradients((frames + warped) / 2), frames - warped
-    weight = grid.inside(flow) * (1 + (difference / _OUTLIER).square()).rsqrt()
-    moved, weighted_x, weighted_y = difference + dx * flow[:, :1] + dy * flow[:, 1:], weight * dx, weight * dy
-    products = (weighted_y * dy, weighted_x * dx, weighted_x * dy, weighted_x * moved, weighted_y * moved)
-    diagonal, mixed, evidence = smoothed(halved(torch.cat(products, dim=1))).split((2, 1, 2), dim=1)
+
+    def products(flow: Tensor, frames: Tensor, centres: Tensor) -> Tensor:
+        part = grid.at(centres)
+        warped = part.warp(others, flow)
+        (dx, dy), difference = gradients((frames + warped) / 2), frames - warped
+        weight = part.inside(flow) * (1 + (difference / _OUTLIER).square()).rsqrt()
+        moved, weighted_x, weighted_y = difference + dx * flow[:, :1] + dy * flow[:, 1:], weight * dx, weight * dy
+        each = (weighted_y * dy, weighted_x * dx, weighted_x * dy, weighted_x * moved, weighted_y * moved)
+        return halved(torch.cat(each, dim=1))
+
+    sums = in_strips(products, flow, frames, grid.centres, reach=1, multiple=2, depth=8)
+    diagonal, mixed, evidence = smoothed(sums).split((2, 1, 2), dim=1)
     diagonal = diagonal + _SMOOTHNESS
     determinant = diagonal[:, :1] * diagonal[:, 1:] - mixed.square()
     diagonal, mixed, cells = diagonal / determinant, mixed / determinant, halved(flow)

@@ -18,12 +18,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from acutance.models.buffers import new_maps
+
 Results = TypeVar("Results", bound=Tensor | tuple[Tensor, ...])
 
 LEAST_PIXELS = 64 * 80
 STRIP_VALUES = 2**20
 """Of a strip's largest tensor, for each four threads. Smaller strips spend their time in Python."""
-_ALIGNMENT = 64
 _IS_PLAIN = ContextVar("is_plain", default=False)
 
 # glibc keeps freed memory up to twice the largest block that it has mapped and freed, if that was below 32 MiB.
@@ -79,6 +80,14 @@ class Strip:
         top, bottom = max(self.top - margin, self.start), min(self.bottom + margin, self.stop)
         return _rows(result, top - self.start, bottom - self.start, self.stop - self.start)
 
+    def put(self, results: Sequence[Tensor], wholes: list[Tensor]) -> None:
+        """Copies what is `kept` of each into its whole maps, which the first strip adds to the list."""
+        parts = [*map(self.kept, results)]
+        if not wholes:
+            wholes += [_whole_like(part, self) for part in parts]
+        for whole, part in zip(wholes, parts, strict=True):
+            self.own(whole).copy_(part)
+
 
 def strips_of(maps: Tensor, reach: int = 0, multiple: int = 1, depth: int = 32) -> list[Strip]:
     """About equal, and with all their edges on a `multiple`. The work on them holds `depth` values a pixel."""
@@ -95,26 +104,15 @@ def strips_of(maps: Tensor, reach: int = 0, multiple: int = 1, depth: int = 32) 
 
 def in_strips(work: Callable[..., Results], *maps: Any, reach: int = 0, multiple: int = 1, depth: int = 32) -> Results:
     """`work(*maps)`, where a row of a result depends on no more than `reach` rows of the first map on either side."""
-    if not goes_in_strips(maps[0]) or len(strips := strips_of(maps[0], reach, multiple, depth)) == 1:
+    if not goes_in_strips(maps[0]) or maps[0].shape[-2] % multiple:
+        return work(*maps)
+    if len(strips := strips_of(maps[0], reach, multiple, depth)) == 1:
         return work(*maps)
     wholes: list[Tensor] = []
     for strip in strips:
         results = work(*map(strip.seen, maps))
-        parts = [*map(strip.kept, [results] if isinstance(results, Tensor) else results)]
-        wholes = wholes or [_whole_like(part, strip) for part in parts]
-        for whole, part in zip(wholes, parts, strict=True):
-            strip.own(whole).copy_(part)
+        strip.put([results] if isinstance(results, Tensor) else results, wholes)
     return cast(Results, wholes[0] if isinstance(results, Tensor) else tuple(wholes))
-
-
-def new_maps(shape: Sequence[int], dtype: torch.dtype, *, interleaved: bool = False, zeros: bool = False) -> Tensor:
-    """From NumPy, which asks Linux for huge pages. Those are ten times as quick to hand out as torch's small ones."""
-    size = math.prod(shape) * dtype.itemsize
-    memory = torch.from_numpy(np.empty(size + _ALIGNMENT, np.uint8))
-    values = memory[-memory.data_ptr() % _ALIGNMENT :][:size].view(dtype)
-    if zeros:
-        values.zero_()
-    return values.view(shape[0], *shape[2:], shape[1]).movedim(-1, 1) if interleaved else values.view(*shape)
 
 
 def spare_copy(maps: Tensor) -> Tensor:
@@ -140,7 +138,7 @@ def planar(maps: Tensor) -> Tensor:
     """With each channel in one piece, as arithmetic on a few channels likes them."""
     if not (_is_quick_to_transpose(maps) and maps.stride(1) == 1):
         return maps.contiguous()
-    result = torch.empty(maps.shape)
+    result = new_maps(maps.shape, maps.dtype)
     cv2.transpose(maps[0].flatten(1).T.numpy(), result[0].flatten(1).numpy())
     return result
 
@@ -149,7 +147,7 @@ def interleaved(maps: Tensor) -> Tensor:
     """With each pixel in one piece, as convolutions like them."""
     if not (_is_quick_to_transpose(maps) and maps.stride(3) == 1):
         return maps.contiguous(memory_format=torch.channels_last)
-    result = torch.empty(maps.shape, memory_format=torch.channels_last)
+    result = new_maps(maps.shape, maps.dtype, interleaved=True)
     cv2.transpose(maps[0].flatten(1).numpy(), result[0].flatten(1).T.numpy())
     return result
 

@@ -31,6 +31,7 @@ from support import (
     read_summary,
     save_frames,
     small_flags,
+    tiles_for,
 )
 
 
@@ -142,7 +143,7 @@ def test_nothing_is_compiled_unasked_on_a_gpu(monkeypatch):
 def test_no_tensor_of_a_tile_passes_32_bits_of_elements(monkeypatch):
     planner = tiler.Tiler(Restormer(blocks=(1, 1, 1, 1), refinement=0), "fp32", Tiling(memory=1000))
     monkeypatch.setattr(tiler, "device_of", lambda _: torch.device("cuda"))
-    grid = planner._plan(3000, 4000, planner._measured("fp32"), keeps_state=False)
+    grid = tiles_for(planner, 3000, 4000)
     # The gated feed-forward layer of the last level has 2 * int(2.66 * 96) channels.
     assert 2**28 < 510 * len(grid.rows[0]) * len(grid.columns[0]) < 2**31
 

@@ -22,7 +22,7 @@ from acutance.models.files import save_model
 from acutance.models.network import ImageNetwork
 from acutance.networks import D2CSR, MTU, SRN, MSResNet, Restormer
 from acutance.options.groups import Tiling
-from support import acutance, panning, printed_json, save_image
+from support import acutance, panning, printed_json, save_image, tiles_for
 
 PHOTO = skimage.data.astronaut()[:203, :317]
 
@@ -147,18 +147,18 @@ def test_a_model_that_tiles_badly_is_tiled_only_when_memory_forces_it(monkeypatc
         Tiler(CommunityNetwork.named(*named, 2, 3), "fp32", Tiling())
         for named in (("Compact", {"num_conv": 1}), ("SwinIR", swin))
     )
-    assert compact._plan(3000, 4000, compact._measured("fp32"), keeps_state=False).longest_side < 4000
+    assert tiles_for(compact, 3000, 4000).longest_side < 4000
     assert not capsys.readouterr().err
-    assert (swinir._plan(3000, 4000, swinir._measured("fp32"), keeps_state=False).longest_side == 4000) == is_whole
+    assert (tiles_for(swinir, 3000, 4000).longest_side == 4000) == is_whole
     assert ("tiles may show" in capsys.readouterr().err) != is_whole
 
 
 def test_a_scored_photograph_stays_whole_where_memory_allows(monkeypatch):
     monkeypatch.setattr(memory, "usable_memory", lambda: 1e12)
     tiler = Tiler(Restormer(width=4, blocks=(1, 1, 1, 1), refinement=0), "fp32", Tiling())
-    assert tiler._plan(3000, 4000, tiler._measured("fp32"), keeps_state=False).longest_side < 4000
+    assert tiles_for(tiler, 3000, 4000).longest_side < 4000
     TiledRestoration(tiler)
-    assert tiler._plan(3000, 4000, tiler._measured("fp32"), keeps_state=False).longest_side == 4000
+    assert tiles_for(tiler, 3000, 4000).longest_side == 4000
 
 
 def test_tiles_are_halved_when_memory_runs_out_and_stay_so():

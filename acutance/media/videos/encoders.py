@@ -35,7 +35,10 @@ class _Codec:
 # In the order of preference. Players that take 10 bits expect HEVC, and not H.264.
 _CODECS = {
     # With AVX-512, x264 otherwise encodes the same frames differently from one time to the next.
-    "h264": _Codec("libx264", (".mp4", ".mov", ".mkv"), {"preset": "fast", "x264-params": "cpu-independent=1"}, 14),
+    # Each frame that it looks ahead takes 7 MB at 1080p, and more than ten do not make such files smaller.
+    "h264": _Codec(
+        "libx264", (".mp4", ".mov", ".mkv"), {"preset": "fast", "x264-params": "cpu-independent=1:rc-lookahead=10"}, 14
+    ),
     "hevc": _Codec("libx265", (".mp4", ".mov", ".mkv"), {"preset": "fast", "x265-params": "log-level=none"}, 12),
     "vp9": _Codec(
         "libvpx-vp9", (".webm", ".mkv", ".mp4"), {"b": "0", "cpu-used": "4", "row-mt": "1"}, 18, 63, (".webm", ".mkv")

@@ -1,6 +1,8 @@
 """A video's frame on its way through a model, which sees it as players show it: between black and white."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import av
 import cv2
@@ -23,14 +25,17 @@ _NEAR, _AREA = 3 / 255, (5, 5)
 
 @dataclass(frozen=True, eq=False)
 class VideoImage(DecodedImage):
-    unclipped: ImageArray | None = None
-    """The input's RGB with what lies beyond black and white, whatever becomes of `pixels`. None if nothing does."""
+    unclipped: Callable[[], ImageArray] | None = None
+    """Gives the input's RGB with what lies beyond black and white, whatever becomes of `pixels`. None if nothing does.
+
+    It is made when it is needed, since it is four times as large as the decoded frame, and a chunk holds many.
+    """
 
     def beside(self, result: DecodedImage) -> DecodedImage:
         sheet = super().beside(result)
         if self.unclipped is None or not isinstance(sheet, VideoImage):
             return sheet
-        return replace(sheet, unclipped=np.tile(self.unclipped, (1, 2, 1)))
+        return replace(sheet, unclipped=partial(np.tile, self.unclipped(), (1, 2, 1)))
 
 
 def image_of(
@@ -48,14 +53,17 @@ def image_of(
     unseen = None if opacity is None else unseen_by(opacity)
     if unseen is not None and is_subsampled(frame.format.name):
         _fill_chroma(frame, unseen)
-    pixels, beyond = placed(from_yuv(frame, colour, deep=True)), None
+    pixels = placed(from_yuv(frame, colour, deep=True))
     peak = np.iinfo(pixels.dtype).max
+
+    def beyond() -> ImageArray:
+        values = scaled_rgb(frame, colour, BLACK, WHITE)
+        return placed(values if unseen is None else filled(values, unseen, BLEED))
+
     # Whatever lay beyond black or white has been clipped to it.
-    if unclipped and is_yuv(frame.format.name) and min(pixels.min(), peak - pixels.max()) < _NEAR * peak:
-        beyond = scaled_rgb(frame, colour, BLACK, WHITE)
-        beyond = placed(beyond if unseen is None else filled(beyond, unseen, BLEED))
+    is_clipped = unclipped and is_yuv(frame.format.name) and min(pixels.min(), peak - pixels.max()) < _NEAR * peak
     opacity = None if opacity is None else placed(opacity)
-    return VideoImage(pixels, opacity, png_chunks=colour.png_chunks(), unclipped=beyond)
+    return VideoImage(pixels, opacity, png_chunks=colour.png_chunks(), unclipped=beyond if is_clipped else None)
 
 
 def _fill_chroma(frame: av.VideoFrame, unseen: ImageArray) -> None:
@@ -74,18 +82,26 @@ def with_excess(image: DecodedImage) -> NDArray[np.float32]:
     That holds where a whole area was beyond them, or the model has left a pixel at the limit. Elsewhere the excess was
     noise or ringing, which would come back as specks.
     """
-    values, peak = to_rgb(image.pixels).astype(np.float32, order="C"), np.iinfo(image.pixels.dtype).max
-    if not isinstance(image, VideoImage) or (source := image.unclipped) is None:
-        return values
-    excess = cv2.resize(cv2.subtract(source, source.clip(BLACK, WHITE), dtype=cv2.CV_16S), image.size[::-1])
+    pixels = to_rgb(image.pixels)
+    beyond = _excess(pixels, image.unclipped()) if isinstance(image, VideoImage) and image.unclipped else None
+    values = pixels.astype(np.float32, order="C")
+    if beyond is not None:
+        values.put(*beyond)
+    return values
+
+
+def _excess(image: ImageArray, source: ImageArray) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """The places in the flat image that get some, and their values then."""
+    peak, size = np.iinfo(image.dtype).max, image.shape[:2]
+    excess = cv2.resize(cv2.subtract(source, source.clip(BLACK, WHITE), dtype=cv2.CV_16S), size[::-1])
     places = np.flatnonzero(excess != 0)
-    amounts, pixels = excess.take(places) / np.float32(WHITE - BLACK), values.take(places) / peak
+    amounts, pixels = excess.take(places) / np.float32(WHITE - BLACK), image.take(places).astype(np.float32) / peak
     rows, columns, channels = np.unravel_index(places, excess.shape)
-    rows, columns = rows * len(source) // image.size[0], columns * source.shape[1] // image.size[1]
+    rows, columns = rows * len(source) // size[0], columns * source.shape[1] // size[1]
+    del excess
     around = cv2.blur(source, _AREA)[rows, columns, channels]
     stays = np.where(amounts > 0, (around > WHITE) | (pixels > 1 - _NEAR), (around < BLACK) | (pixels < _NEAR))
-    values.put(places, (pixels + amounts * stays) * peak)
-    return values
+    return places, (pixels + amounts * stays) * peak
 
 
 def opaque(image: DecodedImage) -> NDArray[np.float32]:

@@ -53,6 +53,7 @@ class D2CSR(ImageNetwork):
     """
 
     architecture = "d2csr"
+    works_in_strips = True
     published_parts = ("state_dict_D", "state_dict_C")
 
     def __init__(

@@ -14,7 +14,7 @@ from acutance.codec.network import FRAME_TYPES, QUALITIES, Codec, LossInputs
 from acutance.codec.operations import warp_frame
 from acutance.codec.sizes import Sizes
 from acutance.codec.units import Unit
-from acutance.engine.replicas import device_of
+from acutance.engine.hardware import device_of
 from acutance.models.devices import average_pool
 from acutance.models.network import built_in_networks, channels_last
 from acutance.systems.hytip.autoencoder import Autoencoder, Coded, Signal

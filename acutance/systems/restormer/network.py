@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from acutance.models.buffers import new_maps
 from acutance.models.fused import add_branch, convolved
 from acutance.models.network import (
     ImageNetwork,
@@ -20,7 +21,7 @@ from acutance.models.network import (
     white_noise,
 )
 from acutance.models.published_keys import count_matches, rename, size_of
-from acutance.models.strips import goes_in_strips, in_strips, new_maps, strips_of
+from acutance.models.strips import goes_in_strips, in_strips, strips_of
 
 _EXPANSION = 2.66
 _THEIR_LEVELS = ("encoder_level1", "encoder_level2", "encoder_level3", "latent")
@@ -54,8 +55,9 @@ class Restormer(ImageNetwork):
     """
 
     architecture = "restormer"
+    works_in_strips = True
     published_parts = ("params",)
-    compile_from: ClassVar = {"cpu": 2e13, "cpu training": 4e13}
+    compile_from: ClassVar = {"cpu training": 4e13}
     multiple = 8
     padding = "reflect"
     trained_on = white_noise(25)

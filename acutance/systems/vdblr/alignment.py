@@ -6,11 +6,13 @@ weighted sum of those samples undoes a streak of any direction and length, where
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import torch
 from torch import Tensor
 
+from acutance.media.pixels import to_unit
 from acutance.models.filters import doubled, halved
 from acutance.models.optical_flow import Grid, estimate_flow, pyramid_flow
 from acutance.models.strips import goes_in_strips, in_strips, narrowed, planar, widened
@@ -52,22 +54,25 @@ class Alignment:
             margin: a border that is only sampled, and not restored.
         """
         frames = window.unbind(1) if goes_in_strips(window[:, 2]) else window.contiguous().unbind(1)
-        source, flows = planar(frames[2]), flows or [at_full_size(flow, window) for flow in window_flows(window)]
+        source, flows = _planes(frames[2]), flows or [at_full_size(flow, window) for flow in window_flows(window)]
         grid, inside = Grid(source, margin), (..., *[slice(margin or None, -margin or None)] * 2)
         frame, back, ahead = source[inside], flows[0][inside], flows[1][inside]
 
-        def aligned(frame: Tensor, centres: Tensor, back: Tensor, ahead: Tensor) -> tuple[Tensor, ...]:
-            part = grid.at(centres)
-            further = part.warp(flows[2], back), part.warp(flows[3], ahead)
-            reaches = (back, ahead, back + further[0], ahead + further[1])
-            neighbours = (
-                narrowed((part.warp(frames[target], flow, "bicubic") - frame).mul_(part.inside(flow)))
-                for (_, target), flow in zip(_STEPS, reaches, strict=True)
-            )
-            return *map(halved, further), *neighbours
+        def further(step: Tensor, first: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
+            second = grid.at(centres).warp(step, first)
+            return first + second, halved(second)
 
-        found = in_strips(aligned, frame, grid.centres, back, ahead, multiple=2, depth=8)
-        steps, neighbours = [back, ahead, *found[:2]], found[2:]
+        def aligned(other: Tensor, frame: Tensor, flow: Tensor, centres: Tensor) -> Tensor:
+            part = grid.at(centres)
+            return narrowed((part.warp(other, flow, "bicubic") - frame).mul_(part.inside(flow)))
+
+        steps, neighbours = [back, ahead], []
+        for number, (_, target) in enumerate(_STEPS):
+            flow = steps[number % 2]
+            if number > 1:
+                flow, step = in_strips(partial(further, flows[number]), flow, grid.centres, multiple=2, depth=4)
+                steps.append(step)
+            neighbours.append(in_strips(partial(aligned, _planes(frames[target])), frame, flow, grid.centres, depth=4))
         if offsets is not None:
             moves = (offsets[:, target] - offsets[:, source] for source, target in _STEPS)
             steps = [step + move[..., None, None] for step, move in zip(steps, moves, strict=True)]
@@ -99,12 +104,14 @@ class Alignment:
         flow = self.back
         for _ in range(halvings):
             flow = halved(flow) / 2
-        grid, source = Grid(flow), features.to(flow.dtype)
+        grid, source = Grid(flow), widened(features).to(flow.dtype)
         source = source if goes_in_strips(source) else source.contiguous()
+
+        like = source.dtype if goes_in_strips(source) else features.dtype
 
         def moved(flow: Tensor, centres: Tensor) -> Tensor:
             part = grid.at(centres)
-            return then(part.warp(source, flow).mul_(part.inside(flow)).to(features.dtype))
+            return then(part.warp(source, flow).mul_(part.inside(flow)).to(like))
 
         return in_strips(moved, flow, grid.centres)
 
@@ -127,8 +134,12 @@ def at_full_size(flow: Tensor, window: Tensor) -> Tensor:
     return doubled(2 * flow, window[:, 2])
 
 
+def _planes(frame: Tensor) -> Tensor:
+    return in_strips(lambda rows: planar(to_unit(rows)), frame, depth=4)
+
+
 def _grey(frame: Tensor) -> Tensor:
-    return halved(planar(frame).mean(1, keepdim=True))
+    return halved(planar(to_unit(frame)).mean(1, keepdim=True))
 
 
 def _unless_same(frame: Tensor, other: Tensor, step: Tensor, opposite: Tensor) -> Tensor:

@@ -43,13 +43,13 @@ class Candidates:
             relative = torch.cat((2 * (frame - coarse), colours, samples), dim=1).mul_(0.4 / contrast)
             seen = channels_last(torch.cat((relative, 2 * grey - 1, (25 * contrast).log()), dim=1))
             disagreement = torch.cat((halved(neighbours.square()), halved(samples.square_())), dim=1)
-            return convolved(pixels, seen), torch.cat((grey, grey + neighbours), dim=1), disagreement
+            return convolved(pixels, seen), disagreement
 
         coarse = in_strips(_coarse, self._frame, reach=4, multiple=2, depth=4)
         maps = (self._frame, self._contrast, coarse, *self._neighbours, *self._motion)
-        features, greys, disagreement = in_strips(described, *maps, multiple=2, depth=CANDIDATES)
-        sharpness = in_strips(_sharpness, greys, reach=2, multiple=2, depth=8)
-        del maps, coarse, greys
+        features, disagreement = in_strips(described, *maps, multiple=2, depth=CANDIDATES)
+        del maps, coarse
+        sharpness = in_strips(_sharpness, self._frame, *self._neighbours, reach=2, multiple=2, depth=8)
         velocities = self._alignment.velocities
         return add_branch(features, statistics, _statistics, sharpness, disagreement, *velocities, reach=2).relu_()
 
@@ -101,10 +101,12 @@ def _detail_energy(frame: Tensor) -> Tensor:
     return halved((frame - _coarse(frame)).square().mean(1, keepdim=True))
 
 
-def _sharpness(greys: Tensor) -> Tensor:
+def _sharpness(frame: Tensor, *neighbours: Tensor) -> Tensor:
     """At half size, the squares of each frame's fine detail, and the products of the middle one's gradients."""
+    grey = frame.mean(1, keepdim=True)
+    greys = torch.cat([grey, *(grey + one.to(frame).mean(1, keepdim=True) for one in neighbours)], dim=1)
     fine = greys - smoothed(greys)
-    dx, dy = gradients(torch.cat((greys[:, :1], 2 * fine[:, :1]), dim=1))
+    dx, dy = gradients(torch.cat((grey, 2 * fine[:, :1]), dim=1))
     return torch.cat([halved(one * other) for one, other in ((fine, fine), (dx, dx), (dy, dy), (dx, dy))], dim=1)
 
 

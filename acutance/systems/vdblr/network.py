@@ -11,12 +11,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.errors import UserError
+from acutance.models.buffers import new_maps
 from acutance.models.filters import bounded
 from acutance.models.fourier_conv import FourierConv
 from acutance.models.fused import convolved
-from acutance.models.network import RepeatedBlock, RestorationNetwork, State, camera_shake, channels_last
+from acutance.models.network import RepeatedBlock, RestorationNetwork, State, camera_shake, channels_last, padded_to
 from acutance.models.published_keys import count_matches, rename
-from acutance.models.strips import goes_in_strips, strips_of
+from acutance.models.strips import goes_in_strips, in_strips, narrowed, strips_of
 from acutance.systems.vdblr.alignment import Alignment, at_full_size, window_flows
 from acutance.systems.vdblr.blending import BLEND_CHANNELS, CandidateEmbedding, Candidates
 from acutance.systems.vdblr.motion import CELL, best_shifts, match_scores, shifts_of, warp
@@ -88,7 +89,7 @@ class MTU(RestorationNetwork):
             raise ValueError(f"no MTU has {units} units of width {width} with {blocks} blocks and radius {radius}")
         self.width, self.blocks, self.radius, self.centre_input = width, blocks, radius, centre_input
         self.align, self.multiple, outputs = (True, 2 * CELL, BLEND_CHANNELS) if align else (False, CELL, 3)
-        self.needs_motion = align
+        self.needs_motion = self.works_in_strips = align
         if align:
             self.embed_candidates = CandidateEmbedding(2 * width)
         else:
@@ -115,8 +116,27 @@ class MTU(RestorationNetwork):
             flows = window_flows(window, state[3:] if state else ())
             shared, alignment = (flows[0], flows[3]), Alignment.of(window, [at_full_size(one, window) for one in flows])
         trace = self.trace(window, state and state[:3], alignment=alignment)
-        result = trace.result.clamp(0, 1)
-        return result, (result.detach(), *trace.state[1:], *shared)
+        result = in_strips(lambda rows: rows.clamp(0, 1), trace.result, depth=4)
+        return result, (
+            result.detach(),
+            trace.state[1],
+            narrowed(trace.state[2]) if shared else trace.state[2],
+            *shared,
+        )
+
+    def restore_frames(
+        self, frames: Sequence[Tensor], kept: range, state: State | None, put: Callable[[Tensor], None]
+    ) -> State | None:
+        """`Alignment` makes floats of one frame at a time. A subclass may expect them all."""
+        if not (self.align and type(self) is MTU and goes_in_strips(frames[0])):
+            return super().restore_frames(frames, kept, state, put)
+        padded = [padded_to(frame, self.multiple) for frame in frames]
+        clip = new_maps((len(padded), *padded[0].shape[1:]), padded[0].dtype, interleaved=True)
+        for place, frame in zip(clip, padded, strict=True):
+            place.copy_(frame[0])
+        results, state = self.restore_chunk(clip[None], kept, state)
+        put(results[..., : frames[0].shape[2], : frames[0].shape[3]])
+        return state
 
     def trace(
         self,
@@ -137,7 +157,7 @@ class MTU(RestorationNetwork):
         finish: Callable[[Any, Tensor], Tensor]
         if self.align:
             alignment = alignment or Alignment.of(window)
-            candidates = Candidates(alignment, previous_result)
+            frame, candidates = alignment.frame, Candidates(alignment, previous_result)
             embedded, finish = self.embed_candidates(candidates), candidates.blended
             if previous_motion is not None and (scores or self._matches):
                 previous_motion = alignment.carried(previous_motion, 3)
@@ -147,9 +167,9 @@ class MTU(RestorationNetwork):
         features = units[0](embedded)
 
         if scores or self._matches:
-            motion, volume, shifts = self._match(embedded[:, : self.width] + features, previous_motion, scores, window)
+            motion, volume, shifts = self._match(embedded[:, : self.width] + features, previous_motion, scores, frame)
         else:
-            motion, volume, shifts = features[:, :1, :1, :1].to(window.dtype), None, None
+            motion, volume, shifts = features[:, :1, :1, :1].to(frame.dtype, copy=True), None, None
         del embedded
         if alignment is not None and previous_features is not None and len(self.units) > 1:
             # Bounded, so that no feedback can grow over a video that is longer than any training clip.

@@ -9,6 +9,7 @@ luma is carried at full size, and chroma has one value a cell, as in 4:2:0 video
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -16,10 +17,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.media.pixels import to_unit
+from acutance.models.chunks import Chunking
 from acutance.models.clip_network import RecurrentClipNetwork
 from acutance.models.filters import enlarged, halved
 from acutance.models.fused import convolved
-from acutance.models.network import State, at_least_fp32, channels_last, is_exporting, require_sizes
+from acutance.models.network import State, at_least_fp32, channels_last, is_exporting, padded_to, require_sizes
 from acutance.models.optical_flow import pyramid_flow
 from acutance.models.strips import goes_in_strips, in_strips, narrowed, planar, widened
 from acutance.systems.video.layers import CORRECTION, Level, conv, from_luma_and_chroma, to_luma_and_chroma
@@ -28,6 +30,8 @@ from acutance.systems.video.passes import Frame, Pass
 _FORGOTTEN = 0.5
 """Of what an upscaler carries into its next chunk. Errors would otherwise add up in a still scene."""
 _GROUP_CELLS = 2**18
+_CHUNK_CELLS = 14 * 640 * 360
+"""All wait in memory between the two passes."""
 
 
 class RecurrentFusion(RecurrentClipNetwork):
@@ -40,6 +44,7 @@ class RecurrentFusion(RecurrentClipNetwork):
 
     architecture = "fusion"
     chunk = 16
+    works_in_strips = True
 
     def __init__(
         self,
@@ -57,7 +62,7 @@ class RecurrentFusion(RecurrentClipNetwork):
         require_sizes(scale=(scale, 1, 8), width=(width, 1, 512), memory=(memory, 1, width))
         require_sizes(blocks=(blocks, 0, 64), levels=(levels, 0, 5), pass_blocks=(pass_blocks, 0, 64))
         require_sizes(pass_levels=(pass_levels, 0, 5))
-        self.scale, self.lookahead = scale, 4 if backward else 0
+        self.scale, self.lookahead = scale, 2 if backward else 0
         self._stride, self._cell = (2, 2) if scale == 1 else (1, scale)
         self.multiple = self._stride * 2 ** max(levels, pass_levels)
         self.single = SingleFrame(3 * self._stride**2, width, blocks, levels, self._cell**2 + 2)
@@ -65,6 +70,9 @@ class RecurrentFusion(RecurrentClipNetwork):
         self.backward_pass, self.forward_pass = new_pass() if backward else None, new_pass()
         # A cell's chroma at full size. A denoiser only chooses how much of the input's to keep.
         self.chroma = conv(width, 1 if scale == 1 else 2 * scale**2, kernel=1, zero=True)
+
+    def chunking(self, length: int | None = None) -> Chunking:
+        return replace(super().chunking(length), most_pixels=_CHUNK_CELLS * self._stride**2 if length is None else 0)
 
     def advance(self, clip: Tensor, count: int, state: State | None) -> tuple[Tensor, State | None]:
         """The state is the last frame's grey image, and then what the forward pass carries."""
@@ -78,7 +86,7 @@ class RecurrentFusion(RecurrentClipNetwork):
         if not goes_in_strips(frames[0]):
             return super().restore_frames(frames, kept, state, put)
         height, width = (self.scale * side for side in frames[0].shape[-2:])
-        padded = [_padded(frame, self.multiple) for frame in frames]
+        padded = [padded_to(frame, self.multiple) for frame in frames]
         return self._advance(padded, kept.stop, state, lambda result: put(result[:, None, :, :height, :width]))
 
     def _advance(
@@ -168,7 +176,10 @@ class SingleFrame(nn.Module):
     def forward(self, cells: Tensor, estimate: Tensor) -> tuple[Tensor, Tensor]:
         """The corrected estimate, and the features."""
         features = self.body(channels_last(convolved(self.enter, cells)))
-        return estimate.add(planar(at_least_fp32(convolved(self.leave, features))), alpha=CORRECTION), features
+        return in_strips(self._corrected, features, estimate, reach=1, depth=8), features
+
+    def _corrected(self, features: Tensor, estimate: Tensor) -> Tensor:
+        return estimate.add(planar(at_least_fp32(convolved(self.leave, features))), alpha=CORRECTION)
 
 
 @torch.no_grad()
@@ -183,14 +194,6 @@ def _flows(greys: Sequence[Tensor], before: Tensor | None) -> list[Tensor | None
 
 def _widened(frame: Frame) -> Frame:
     return frame._replace(features=widened(frame.features))
-
-
-def _padded(frame: Tensor, multiple: int) -> Tensor:
-    """With its last row and column repeated. `F.pad` does not take all types."""
-    for axis in (2, 3):
-        if lacking := -frame.shape[axis] % multiple:
-            frame = torch.cat((frame, *[frame.narrow(axis, -1, 1)] * lacking), dim=axis)
-    return frame
 
 
 def _for_each(function: Callable[..., tuple[Tensor, ...]], *clips: Sequence[Tensor]) -> list[list[Tensor]]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.models.filters import bounded
-from acutance.models.fused import add_convolved, convolved
+from acutance.models.fused import add_first, convolved
 from acutance.models.network import State, at_least_fp32, channels_last
 from acutance.models.optical_flow import Grid
 from acutance.models.strips import in_strips, planar
@@ -50,9 +50,9 @@ class Pass(nn.Module):
         if carried is not None and flow is not None:
             grid, luma = Grid(flow), F.pixel_shuffle(carried[0][:, :-2], self._cell)
             compare = partial(self._compared, grid, luma, carried[0][:, -2:], carried[1])
-            evidence, *neighbour = in_strips(compare, estimate, flow, grid.centres, reach=2, depth=6 * self._cell**2)
-            features = add_convolved(features, self.enter, evidence)
-            del evidence, compare, luma
+            maps, depth = (estimate, flow, grid.centres), 4 * self._cell**2
+            features, *neighbour = add_first(features, self.enter, compare, *maps, reach=2, depth=depth)
+            del compare, luma
         features = self.body(features)
         estimate, memory = in_strips(self._corrected, features, estimate, *neighbour, reach=1, depth=16)
         return Frame(estimate, features), (estimate, memory)

@@ -31,6 +31,7 @@ class GatedSRN(MultiScaleNetwork):
     """
 
     architecture = "gated-srn"
+    works_in_strips = True
 
     def __init__(self, width: int = 32, blocks: int = 1, scales: int = 2) -> None:
         super().__init__()

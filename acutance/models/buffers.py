@@ -1,0 +1,58 @@
+"""Memory for frame-sized maps on a CPU. It is used again where it fits, and goes back to the system where it does not.
+
+A heap serves such maps badly. It either returns each at once, and the next must wait for fresh pages, or it keeps them
+all, and grows to twice of what is in use.
+"""
+
+import math
+import mmap
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from acutance.engine.hardware import trim_heap
+
+_LEAST_BYTES = 2**22
+_FREE: deque[mmap.mmap] = deque()
+
+
+def new_maps(shape: Sequence[int], dtype: torch.dtype, *, interleaved: bool = False) -> Tensor:
+    """As `torch.empty`, of (batch, channels, height, width)."""
+    stored = (shape[0], *shape[2:], shape[1]) if interleaved else shape
+    if (size := math.prod(shape) * dtype.itemsize) < _LEAST_BYTES:
+        maps = torch.empty(stored, dtype=dtype)
+    else:
+        values = np.frombuffer(block := _block(size), np.uint8)
+        weakref.finalize(values, _FREE.append, block)
+        maps = torch.from_numpy(values).view(dtype).view(*stored)
+    return maps.movedim(-1, 1) if interleaved else maps
+
+
+def release_buffers(above: int = 0) -> None:
+    """Those that wait to be used again, if they are more than so many bytes."""
+    if sum(map(len, _FREE.copy())) > above:
+        _FREE.clear()
+        trim_heap()
+
+
+def _block(size: int) -> mmap.mmap:
+    """Before a new one is mapped, as much is given back. So no more is ever held than was once in use."""
+    with suppress(StopIteration, ValueError):  # Another thread may take it first.
+        _FREE.remove(block := next(one for one in reversed(_FREE.copy()) if len(one) == size))
+        return block
+    released = 0
+    with suppress(IndexError):
+        while released < size:
+            released += len(_FREE.popleft())
+    try:
+        block = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    except OSError:
+        raise MemoryError from None
+    with suppress(AttributeError, OSError):  # Linux hands out huge pages five times as fast.
+        block.madvise(mmap.MADV_HUGEPAGE)
+    return block
