@@ -15,7 +15,7 @@ from acutance.models.strips import Strip, goes_in_strips, strips_of
 
 _LARGE = 2**22
 """A result of more values is added to zeros of our own, since torch would take small pages for it."""
-_LANES = 8
+LANES = 8
 """oneDNN takes longer for a last few outputs than for a whole vector of them."""
 
 
@@ -24,7 +24,7 @@ def convolved(layer: nn.Conv2d, maps: Tensor, slope: float | None = None) -> Ten
     if not _fuses(maps):
         return _rectified(layer(maps), slope)
     weight, bias, padding = layer.weight, layer.bias, _padding(layer)
-    if spare := -len(weight) % _LANES:
+    if spare := -len(weight) % LANES:
         weight, bias = F.pad(weight, (0, 0) * 3 + (0, spare)), None if bias is None else F.pad(bias, (0, spare))
     sides = zip(maps.shape[2:], padding, layer.kernel_size, layer.stride, strict=True)
     rows, columns = ((side + 2 * margin - kernel) // stride + 1 for side, margin, kernel, stride in sides)

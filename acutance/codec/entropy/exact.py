@@ -42,8 +42,8 @@ class ExactConv(nn.Conv2d):
 
 def on_grid(values: Tensor, bits: int, largest: float) -> Tensor:
     """The nearest multiple of 2^-bits, with ties to even. Scaling by a power of two and rounding are both exact."""
-    bounded = values.detach().cpu().double().nan_to_num().clamp(-largest, largest)
-    return bounded.mul_(2**bits).round_().div_(2**bits)
+    bounded = values.detach().cpu().double().clamp(-largest, largest).nan_to_num_()
+    return bounded.mul_(2**bits).round_().mul_(2**-bits)
 
 
 def magnitude(symbols: Tensor) -> Tensor:

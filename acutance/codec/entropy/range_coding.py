@@ -64,11 +64,13 @@ class SymbolReader:
         self._coder = constriction.stream.queue.RangeDecoder(words.astype(np.uint32))
 
     def read(self, tables: Tables, family: Family = _LAPLACE) -> Integers:
-        symbols = np.empty(len(tables), np.int32)
+        symbols = np.zeros(len(tables), np.int32)
         for places, model, listed in _groups(tables, family):
             values = self._decode(model, len(places)) + listed.start
-            escapes = values == listed.stop
-            values[escapes] = self._decode(_HALF_WORDS, 2 * int(escapes.sum())).astype(">u2").view(">i4")
+            if not np.count_nonzero(values):
+                continue
+            if escapes := np.count_nonzero(values == listed.stop):
+                values[values == listed.stop] = self._decode(_HALF_WORDS, 2 * escapes).astype(">u2").view(">i4")
             symbols[places] = values
         return symbols
 
@@ -94,10 +96,11 @@ def require_checksum(unit: Unit, symbols: Iterable[Tensor]) -> None:
 
 def _groups(tables: Tables, family: Family) -> Iterator[tuple[NDArray[np.intp], Any, range]]:
     """Symbols are coded table by table, which takes one call a table and no array of probabilities a symbol."""
-    counts, order, end = np.bincount(tables), tables.argsort(kind="stable"), 0
-    for table in counts.nonzero()[0].tolist():
-        start, end = end, end + counts[table]
-        yield order[start:end], *_model(family, table)
+    order, end = tables.argsort(kind="stable"), 0
+    for table, count in enumerate(np.bincount(tables).tolist()):
+        if count:
+            start, end = end, end + count
+            yield order[start:end], *_model(family, table)
 
 
 @cache

@@ -77,7 +77,7 @@ def _bounded(values: Tensor, limits: tuple[int, int]) -> Tensor:
 
 
 def table_of(values: Tensor, limits: tuple[int, int]) -> Tensor:
-    return ((values.clamp(*limits) - limits[0]) * STEPS).round().to(torch.uint8)
+    return values.clamp(*limits).sub_(limits[0]).mul_(STEPS).round_().to(torch.uint8)
 
 
 @cache

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from acutance.codec.entropy.exact import on_grid
+from acutance.models.strips import planar
 
 _BITS, _LARGEST = 16, 2**18
 _ONE = 127 << 23
@@ -34,7 +35,11 @@ def total(values: Tensor, dim: int) -> Tensor:
 
 def planes(features: Tensor, like: Tensor) -> Tensor:
     """A layer's output, in the type and layout that arithmetic on single channels is quick in."""
-    return features.to(like.dtype, memory_format=torch.contiguous_format)
+    return (
+        planar(features).to(like.dtype)
+        if is_exact(like)
+        else features.to(like.dtype, memory_format=torch.contiguous_format)
+    )
 
 
 def octaves(values: Tensor) -> Tensor:
@@ -53,15 +58,15 @@ def companded(values: Tensor) -> Tensor:
 def around(values: Tensor) -> Tensor:
     """The sum over 3x3 places."""
     padded = F.pad(values, (1, 1, 1, 1), mode="replicate")
-    rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
-    return rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]
+    rows = (padded[..., :-2, :] + padded[..., 1:-1, :]).add_(padded[..., 2:, :])
+    return (rows[..., :-2] + rows[..., 1:-1]).add_(rows[..., 2:])
 
 
 def halved(values: Tensor) -> Tensor:
     """The means of 2x2 places."""
     values = padded_to(values, 2)
     rows = values[..., ::2, :] + values[..., 1::2, :]
-    return (rows[..., ::2] + rows[..., 1::2]) / 4
+    return (rows[..., ::2] + rows[..., 1::2]).mul_(0.25)
 
 
 def slopes(values: Tensor) -> Tensor:
@@ -76,9 +81,7 @@ def padded_to(values: Tensor, multiple: int) -> Tensor:
 
 
 def separably(operation: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
-    """A linear operation on columns, then on rows. Training is quicker with its matrix."""
-    if is_exact(values):
-        return operation(operation(values).mT.contiguous()).mT.contiguous()
+    """A linear operation on columns, then on rows, by its matrix. That is for training, and is not exact."""
     down, across = (_matrix(operation, side, values.device) for side in values.shape[-2:])
     return between(down, values, across.T)
 

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.errors import UserError
+from acutance.models.fused import LANES
+from acutance.models.strips import interleaved
 
 _LARGEST_INPUT, _WEIGHTS_SUM, _LARGEST_WEIGHT = 2**11, 2**13, 2**10
 _TINY = 2**-20
@@ -24,16 +26,27 @@ class Conv(nn.Conv2d):
         nn.init.normal_(self.weight, std=gain / math.sqrt(inputs * size**2))
         assert self.bias is not None
         nn.init.zeros_(self.bias)
+        self._rounded: tuple[Tensor, Tensor, Tensor] | None = None
 
-    def forward(self, values: Tensor) -> Tensor:
+    def forward(self, values: Tensor, spare: bool = False) -> Tensor:
+        """`spare` values may be overwritten."""
         if torch.is_grad_enabled():
             return super().forward(values.contiguous(memory_format=torch.channels_last))
         assert self.bias is not None
-        inputs, input_unit = whole_inputs(values.to(torch.float32, memory_format=torch.channels_last))
-        weights, weight_units = whole_weights(self.weight.to(inputs))
+        inputs, input_unit = whole_inputs(pixels := interleaved(values.float()), spare or pixels is not values)
+        weights, weight_units = self._whole_weights(self.weight.to(inputs))
         with torch.autocast(values.device.type, enabled=False):
-            sums = F.conv2d(inputs, weights, None, self.stride, self.padding)
+            sums = F.conv2d(inputs, weights, None, self.stride, self.padding)[:, : self.out_channels]
         return sums.mul_(input_unit * weight_units).add_(self.bias.to(sums)[:, None, None])
+
+    def _whole_weights(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Rounded again only if they have changed. A CPU is quicker with whole vectors of outputs, so zeros follow."""
+        if not weights.is_cpu:
+            return whole_weights(weights)
+        if self._rounded is None or not torch.equal(self._rounded[0], weights):
+            whole, units = whole_weights(weights)
+            self._rounded = weights.clone(), F.pad(whole, (0, 0) * 3 + (0, -len(whole) % LANES)), units
+        return self._rounded[1:]
 
 
 class Residual(nn.Module):
@@ -42,7 +55,20 @@ class Residual(nn.Module):
         self.first, self.second = Conv(width, width, 3, gain=1.4), Conv(width, width, 3, gain=0.3)
 
     def forward(self, features: Tensor) -> Tensor:
-        return features + self.second(self.first(features).relu_())
+        change: Tensor = self.second(self.first(features).relu_(), spare=True)
+        return features + change if torch.is_grad_enabled() else change.add_(features)
+
+
+class Head(nn.Sequential):
+    """It starts at 0."""
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__(nn.ReLU(), Conv(width, width, gain=1.4), nn.ReLU(inplace=True), Conv(width, outputs, gain=0))
+
+    def forward(self, features: Tensor) -> Tensor:
+        for rectify, layer in ((self[0], self[1]), (self[2], self[3])):
+            features = layer(rectify(features), spare=True)
+        return features
 
 
 def require_exact_sums() -> None:
@@ -58,10 +84,11 @@ def require_exact_sums() -> None:
         )
 
 
-def whole_inputs(values: Tensor) -> tuple[Tensor, Tensor]:
+def whole_inputs(values: Tensor, spare: bool = False) -> tuple[Tensor, Tensor]:
     """With what 1 stands for."""
-    unit = torch.maximum(values.amax(), -values.amin()).clamp(min=_TINY) / _LARGEST_INPUT
-    return (values / unit).round_(), unit
+    least, most = values.movedim(1, -1).aminmax()
+    unit = torch.maximum(most, -least).clamp(min=_TINY) / _LARGEST_INPUT
+    return (values.div_(unit) if spare else values / unit).round_(), unit
 
 
 def whole_weights(weights: Tensor) -> tuple[Tensor, Tensor]:

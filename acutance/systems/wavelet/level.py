@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from acutance.systems.wavelet.arithmetic import around, companded, halved, octaves, planes, slopes, total
 from acutance.systems.wavelet.guides import GUIDES, Guides
-from acutance.systems.wavelet.layers import Conv, Residual
+from acutance.systems.wavelet.layers import Conv, Head, Residual
 from acutance.systems.wavelet.setting import Exchange, Setting
 from acutance.systems.wavelet.transform import DETAILS, PASSES
 
@@ -51,13 +51,13 @@ class Level(nn.Module):
         self.coarser = Conv(coarser, 4 * width, gain=0.5)
         self.blocks = nn.Sequential(*(Residual(width) for _ in range(blocks)))
         self.heads = nn.ModuleList(
-            _head(width, outputs * count) for count, outputs in zip(PASSES, _OUTPUTS, strict=True)
+            Head(width, outputs * count) for count, outputs in zip(PASSES, _OUTPUTS, strict=True)
         )
         self.seen = nn.ModuleList(
             Conv(2 * count + GUIDES * (number < _LUMA_PASSES), width, 3, gain=0.5)
             for number, count in enumerate(PASSES)
         )
-        self.correct = _head(width, DETAILS)
+        self.correct = Head(width, DETAILS)
 
     def forward(self, residual: Tensor | None, given: Given, exchange: Exchange) -> tuple[Tensor, Tensor, Tensor]:
         """The details less the prediction's, the features, and from 0 to 1 whether anything happens at each place."""
@@ -92,7 +92,7 @@ class Level(nn.Module):
             if is_luma:
                 agreement = total(symbols.detach()[:, None] * guides, 2) / (total(guides * guides, 2) + 1)
                 signals = torch.cat([signals, 4 * agreement.float().clamp(-1, 1)], dim=1)
-            features = features + seen(signals)
+            features = seen(signals, spare=True).add_(features)
             sent = sent + symbols.detach().abs().sum(1, keepdim=True)
             decoded.append(mean + symbols)
         active = (active + around(sent)).clamp(max=1)
@@ -101,16 +101,12 @@ class Level(nn.Module):
     def _features(self, given: Given, edges: Tensor, likeness: Tensor) -> Tensor:
         low = torch.cat([2 * given.change.detach(), 2 * edges, slopes(given.low[:, :1].detach())], dim=1)
         side = torch.cat([given.side, 4 * likeness, given.guides.strengths() / 2], dim=1)
-        features = self.low(companded(low)) + self.entry(companded(4 * given.details.detach()))
-        features = features + self.side(side) + self.facts(given.facts)
+        features = self.low(companded(low)).add_(self.entry(companded(4 * given.details.detach())))
+        features = features.add_(self.side(side)).add_(self.facts(given.facts))
         if given.coarser is not None:
             rows, columns = features.shape[-2:]
             features = features + F.pixel_shuffle(self.coarser(given.coarser), 2)[..., :rows, :columns] / 2
         return self.blocks(features)
-
-
-def _head(width: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.ReLU(), Conv(width, width, gain=1.4), nn.ReLU(inplace=True), Conv(width, outputs, gain=0))
 
 
 def _tints(edges: Tensor) -> Tensor:

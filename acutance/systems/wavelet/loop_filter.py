@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from acutance.models.strips import in_strips
 from acutance.systems.wavelet.arithmetic import around, octaves, planes
 from acutance.systems.wavelet.layers import Conv, Residual
 
@@ -17,8 +18,14 @@ class LoopFilter(nn.Module):
 
     def forward(self, prediction: Tensor, change: Tensor, features: Tensor, active: Tensor) -> Tensor:
         """What to add to `change`. The first two are in steps, and the others at a quarter of their size."""
-        image = (prediction + change).detach()
-        signals = torch.cat([9 * image - around(image), 4 * change.detach()], dim=1).float()
-        signals = octaves(signals) * signals.sign()
-        features = self.blocks(self.entry(signals) + F.pixel_shuffle(self.coarser(features), 2))
-        return F.pixel_shuffle(planes(self.head(features.relu()), change) * F.interpolate(active / 16, None, 2), 2)
+        signals = in_strips(_signals, prediction.detach(), change.detach(), reach=1, depth=12)
+        features = self.blocks(self.entry(signals).add_(F.pixel_shuffle(self.coarser(features), 2)))
+        return F.pixel_shuffle(
+            planes(self.head(features.relu(), spare=True), change) * F.interpolate(active / 16, None, 2), 2
+        )
+
+
+def _signals(prediction: Tensor, change: Tensor) -> Tensor:
+    image = prediction + change
+    signals = torch.cat([(9 * image).sub_(around(image)).float(), (4 * change).float()], dim=1)
+    return octaves(signals).copysign_(signals)

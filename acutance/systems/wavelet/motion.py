@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from acutance.codec.operations import anchors
 from acutance.systems.wavelet.arithmetic import between, companded, octaves, planes, settled, slopes
-from acutance.systems.wavelet.layers import Conv
+from acutance.systems.wavelet.layers import Conv, Head
 from acutance.systems.wavelet.setting import OCTAVE, Exchange, Setting, halving
 
 CELL = 4
@@ -57,6 +57,7 @@ def grids_of(like: Tensor, setting: Setting) -> list[Grid]:
 
 
 @lru_cache(64)
+@torch.inference_mode(False)
 def _hats(cells: int, spacing: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     if not spacing:
         return torch.ones(cells, 1, dtype=dtype, device=device)
@@ -73,9 +74,7 @@ class MotionCodec(nn.Module):
         self.entry = Conv(_MAPS + features + 3, width, 3)
         self.facts = Conv(Setting.FACTS + len(SPACINGS) + 1, width)
         self.seen = Conv(2, width, 3)
-        self.heads = nn.ModuleList(
-            nn.Sequential(nn.ReLU(), Conv(width, width, gain=1.4), nn.ReLU(), Conv(width, 2, gain=0)) for _ in range(2)
-        )
+        self.heads = nn.ModuleList(Head(width, 2) for _ in range(2))
 
     def forward(
         self,
@@ -95,11 +94,13 @@ class MotionCodec(nn.Module):
         carry = even if last is None else exchange.whole(chosen, even, even - 3).clamp(0, 1)
         flow, grids = carry * last_flow, list[Tensor]()
         start, busy = flow, torch.zeros_like(flow[:, :1])
+        history = octaves(torch.cat([_length(last_flow), 8 * _length(slopes(last_flow))], dim=1))
+        unchanging = settled(torch.cat([history, scene, torch.ones_like(busy)], dim=1))
         for number, grid in enumerate(grids_of(flow, setting)):
             signals = [8 * _length(slopes(flow)), _length(flow), 2 * _length(flow - start), 2 * busy]
-            signals += [_length(last_flow), 8 * _length(slopes(last_flow))]
-            cells = torch.cat([octaves(torch.cat(signals, dim=1)), scene], dim=1)
-            nodes = grid.gather(settled(torch.cat([cells, torch.ones_like(busy)], dim=1)))
+            nodes = torch.cat(
+                [grid.gather(settled(octaves(torch.cat(signals, dim=1)))), grid.gather(unchanging)], dim=1
+            )
             area = nodes[:, -1:].detach()
             # A node at the edge has little of the frame to answer for.
             share = area / area.amax((2, 3), keepdim=True)

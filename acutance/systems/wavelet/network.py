@@ -149,6 +149,7 @@ class WaveletHyTIP(Codec):
         """Encodes and decodes a frame. With no reference it is an intra frame. `quality` is (batch,), and its own."""
         return self._code(frame, None, frame, reference, quality)
 
+    @torch.inference_mode()
     def compress(self, frame: Tensor, reference: Reference | None, quality: int) -> tuple[CodedFrame, Unit]:
         """In float64 on the CPU, like `decompress`, so that all machines get the same bits."""
         require_exact_sums()
@@ -158,6 +159,7 @@ class WaveletHyTIP(Codec):
         checksum = checksum_of(quality, (run.symbols for run in coded.runs))
         return coded, Unit(reference is None, quality, checksum, write_runs(coded.runs))
 
+    @torch.inference_mode()
     def decompress(self, unit: Unit, reference: Reference | None, size: tuple[int, int]) -> CodedFrame:
         require_exact_sums()
         like = torch.empty((), dtype=torch.float64).expand(1, 3, *(side + -side % CELL for side in size))

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from acutance.models.devices import constant
-from acutance.systems.wavelet.arithmetic import padded_to, separably
+from acutance.systems.wavelet.arithmetic import is_exact, padded_to, separably
 
 DETAILS = 36
 """A level's channels: those of 4x4 pixels that the next level does not take. The first third are the luma's."""
 _LIFTS = ((-1.586134342059924, -0.052980118572961), (0.882911075530934, 0.443506852043971))
 _GAIN = 1.149604398860241
 _LUMA, _RED_BLUE, _GREEN = (1 / math.sqrt(energy) for energy in (3, 2, 6))
-_DEEPEST_SIDE = 4
+_DEEPEST_SIDE, _PLANE_PIXELS = 4, 2**18
 
 # A detail is (colour, band, row, column). Those coded together lie apart, so that each has neighbours to go by.
 _PLACES = ((0, 0), (1, 1), (0, 1), (1, 0))
@@ -56,6 +56,8 @@ def pyramid(image: Tensor) -> list[tuple[Tensor, Tensor]]:
 
 def split(image: Tensor) -> tuple[Tensor, Tensor]:
     """The low band at half the size, and the details at a quarter. Of three colours, or of a luma alone."""
+    if is_exact(image):
+        return _split_in_place(padded_to(image, 4))
     bands = separably(_analyse, padded_to(image, 4))
     batch, colours, height, width = bands.shape
     quarters = bands.view(batch, colours, 2, height // 2, 2, width // 2).permute(2, 4, 0, 1, 3, 5).flatten(0, 1)
@@ -66,10 +68,80 @@ def split(image: Tensor) -> tuple[Tensor, Tensor]:
 
 def merge(low: Tensor, details: Tensor) -> Tensor:
     """The inverse of `split`, with its padding."""
+    if is_exact(low):
+        return _merge_in_place(low, details)
     batch, _, rows, columns = details.shape
     unfolded = _reordered(details, _BACK).view(batch, 3, 3, 2, 2, rows, columns).permute(2, 0, 1, 5, 3, 6, 4)
     quarters = torch.cat([low[None], unfolded.reshape(3, *low.shape)]).unflatten(0, (2, 2))
     return separably(_synthesise, quarters.permute(2, 3, 0, 4, 1, 5).reshape(batch, 3, 4 * rows, 4 * columns))
+
+
+def _split_in_place(image: Tensor) -> tuple[Tensor, Tensor]:
+    """The same lifting steps as `_analyse`, on the four phases of one plane at a time, which stay in the cache."""
+    batch, colours, height, width = image.shape
+    low = image.new_empty(batch, colours, height // 2, width // 2)
+    details = image.new_empty(batch, colours * DETAILS // 3, height // 4, width // 4)
+    for samples, colour in _planes(image):
+        phases = _phases(image[samples, colour]).contiguous()
+        for axis in (0, 1):
+            even, odd = phases.unbind(axis)
+            for predict, update in _LIFTS:
+                odd.add_(_with_neighbour(even, axis - 2, 1).mul_(predict))
+                even.add_(_with_neighbour(odd, axis - 2, -1).mul_(update))
+            even.mul_(_GAIN)
+            odd.mul_(1 / _GAIN)
+        low[samples, colour] = phases[0, 0]
+        details[samples].index_copy_(1, _channels_of(colour), _cells(phases).flatten(1, 3))
+    return low, details
+
+
+def _merge_in_place(low: Tensor, details: Tensor) -> Tensor:
+    batch, colours, height, width = low.shape
+    image = low.new_empty(batch, colours, 2 * height, 2 * width)
+    for samples, colour in _planes(image):
+        phases = low.new_empty(2, 2, *low[samples, colour].shape)
+        phases[0, 0] = low[samples, colour]
+        _cells(phases).copy_(details[samples].index_select(1, _channels_of(colour)).unflatten(1, (3, 2, 2)))
+        for axis in (0, 1):
+            even, odd = phases.unbind(axis)
+            even.mul_(1 / _GAIN)
+            odd.mul_(_GAIN)
+            for predict, update in reversed(_LIFTS):
+                even.sub_(_with_neighbour(odd, axis - 2, -1).mul_(update))
+                odd.sub_(_with_neighbour(even, axis - 2, 1).mul_(predict))
+        _phases(image[samples, colour]).copy_(phases)
+    return image
+
+
+def _planes(image: Tensor) -> list[tuple[slice, int]]:
+    """Small ones go through together."""
+    batch, colours, height, width = image.shape
+    step = max(1, _PLANE_PIXELS // (height * width))
+    return [(slice(start, start + step), colour) for start in range(0, batch, step) for colour in range(colours)]
+
+
+def _phases(planes: Tensor) -> Tensor:
+    """A view of (batch, height, width) as (2, 2, batch, height / 2, width / 2)."""
+    return planes.unflatten(2, (-1, 2)).unflatten(1, (-1, 2)).permute(2, 4, 0, 1, 3)
+
+
+def _cells(phases: Tensor) -> Tensor:
+    """A view of the three high bands as (batch, band, row, column, height / 4, width / 4)."""
+    return phases.flatten(0, 1)[1:].unflatten(3, (-1, 2)).unflatten(2, (-1, 2)).permute(1, 0, 3, 5, 2, 4)
+
+
+def _channels_of(colour: int) -> Tensor:
+    """Where its details lie among all. The luma's come first, so a luma alone has them in the same places."""
+    return constant(_BACK[12 * colour : 12 * colour + 12], torch.long, torch.device("cpu"))
+
+
+def _with_neighbour(values: Tensor, axis: int, side: int) -> Tensor:
+    """Each plus the next along `axis`, or with a `side` of -1 the previous. An edge is its own neighbour."""
+    sums, inner = torch.empty_like(values), values.shape[axis] - 1
+    edge = inner if side > 0 else 0
+    torch.add(values.narrow(axis, 0, inner), values.narrow(axis, 1, inner), out=sums.narrow(axis, int(side < 0), inner))
+    torch.mul(values.narrow(axis, edge, 1), 2, out=sums.narrow(axis, edge, 1))
+    return sums
 
 
 def _reordered(details: Tensor, channels: tuple[int, ...]) -> Tensor:
