@@ -16,13 +16,13 @@ from acutance.inference.before_and_after import write_report
 from acutance.inference.choices import report_of
 from acutance.inference.earlier_results import expect_results, remove_outdated
 from acutance.inference.enhance import Enhancer, bundled
-from acutance.inference.jobs import Job, Plan, plan_jobs, shares_of
+from acutance.inference.jobs import Job, Plan, plan_jobs
 from acutance.inference.model import ModelSource, chain_of, file_of
 from acutance.inference.notes import say_assumptions
 from acutance.inference.pipeline import encoding_of
-from acutance.inference.processes import on_processes
 from acutance.inference.series import split_into_videos
 from acutance.inference.share import Work, lock_one
+from acutance.inference.sharing import shares_of
 from acutance.inference.stream import Restorer
 from acutance.inference.tiler import Tiler
 from acutance.media.outputs.output_files import Inputs, require_free
@@ -76,10 +76,9 @@ def restore_files(models: Sequence[ModelSource], inputs: Sequence[str], output: 
                 report_of(enhancer.choices, inputs, output, options),
             )
             say_some(choices.lines, most=20)
-        shares = _shares(plan, options.nproc or 1)
+        shares = _shares(plan, options.nproc or 1, whole)
         work = Work(plan, shares, networks, settings, whole)
-        options = replace(options, nproc=len(shares))
-        outcome = work.carry_out(options) if len(shares) == 1 else on_processes(work.carry_out, options)
+        outcome = work.done(options)
     report = outcome.report(output)
     if options.report:
         write_report(options.report, output, plan.jobs, names)
@@ -110,16 +109,16 @@ def _by_kind(jobs: list[Job], chain: Sequence[RestorationNetwork], options: Rest
     return [part for job in jobs for part in split_into_videos(job)] if options.scene_cuts else jobs
 
 
-def _shares(plan: Plan, nproc: int) -> list[list[Job]]:
-    if nproc == 1:
-        return [plan.jobs]
-    if rank_info() is not None:
-        raise UserError("restore --nproc starts its own processes. Run it without torchrun or srun.")
-    from acutance.engine.distributed.launch import count_processes  # Ignite is slow to import
+def _shares(plan: Plan, nproc: int, lock: OutputLock) -> list[list[Job]]:
+    if nproc > 1:
+        from acutance.engine.distributed.launch import count_processes  # Ignite is slow to import
 
-    shares = [share for share in shares_of(plan.jobs, count_processes(nproc)) if share] or [[]]
-    if len(shares) < nproc:
-        say(f"Note: there is work for only {len(shares)} of {nproc} processes. A video or an image is not split.")
+        if rank_info() is not None:
+            raise UserError("restore --nproc starts its own processes. Run it without torchrun or srun.")
+        count_processes(nproc)
+    if len(shares := shares_of(plan, nproc, lock)) < nproc:
+        why = "A video that was begun keeps its parts" if lock.goes_on else "A short video or an image is not split"
+        say(f"Note: there is work for only {len(shares)} of {nproc} processes. {why}.")
     return shares
 
 

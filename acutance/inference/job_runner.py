@@ -17,6 +17,7 @@ from acutance.inference.jobs import Job
 from acutance.inference.pipeline import Pipeline
 from acutance.inference.post_processing import PostProcessing
 from acutance.inference.savepoints import Savepoint, Savepoints
+from acutance.inference.sharing import context_for
 from acutance.inference.stream import Restorer, context_of
 from acutance.media.images.decoded_image import DecodedImage
 from acutance.media.images.image_reader import load_image, load_pages, read_image
@@ -27,7 +28,7 @@ from acutance.media.outputs.output_lock import OutputLock
 from acutance.media.pixels import to_bytes, to_grey, to_rgb
 from acutance.media.videos.video_file import VideoFile
 from acutance.media.videos.video_format import VideoFormat, format_like, format_of_images, lost_in_images
-from acutance.media.videos.video_writer import VideoWriter
+from acutance.media.videos.video_writer import VideoWriter, join_spans
 from acutance.threads import read_ahead, side_by_side, write_behind
 
 MAX_RESULT_PIXELS = 2_000_000_000
@@ -44,6 +45,8 @@ class JobRunner:
     """Told whether the frame was written, or kept as it was."""
     on_bad_image: Callable[[Path, UserError], None]
     """The job goes on unless this raises."""
+    on_restarts: Callable[[int], None]
+    """Told how many new scenes have begun."""
     _formats: dict[Path, VideoFormat] = field(default_factory=dict)
 
     @property
@@ -65,17 +68,32 @@ class JobRunner:
             self.on_frame(False)
 
     def run(self, job: Job, lock: OutputLock) -> None:
+        """A part of a video is left for `finish`."""
         if job.writes_video:
-            writer = VideoWriter(self._format_for(job), lock)
-            kept = [index < writer.done for index in range(len(job.source))]
-            self._restore(job, lock, kept, writer.add)
-            writer.finish()
+            writer = VideoWriter(self._format_for(job), lock, job.span.start)
+            self._restore(job, lock, range(writer.done, job.span.stop), writer.add)
+            writer.close()
         elif job.writes_frames:
             self._to_frames(job, lock)
         elif job.has_pages:
             self._to_pages(job, lock)
         else:
             self._to_images(job, lock)
+        if job.part is None:
+            self.finish(job, lock, [job.span])
+
+    def finish(self, job: Job, lock: OutputLock, spans: Sequence[range]) -> None:
+        """Gives a video's file or its frames their names, once all its `spans` are restored."""
+        outputs = job.outputs
+        if job.writes_video:
+            join_spans(self._format_for(job), lock, spans)
+        elif job.writes_frames:
+            replaces = not self.skip_existing and outputs[-1].exists()
+            if replaces and (tail := frames_after(outputs[0].parent, len(outputs), outputs[0].suffix)):
+                self.note(f"{tail[0]} to {tail[-1].name}, the end of a longer video, are removed.")
+                for path in reversed(tail):
+                    path.unlink()
+            FrameFolder(outputs, lock).finish(keep_existing=self.skip_existing)
 
     def _format_for(self, job: Job) -> VideoFormat:
         """Of the video file that `job` writes."""
@@ -91,28 +109,24 @@ class JobRunner:
         return known[path]
 
     def _to_frames(self, job: Job, lock: OutputLock) -> None:
-        frames, outputs = FrameFolder(job.outputs, lock), job.outputs
+        frames, outputs = FrameFolder(job.outputs, lock, job.span), job.outputs
 
         def add(index: int, shown: DecodedImage) -> None:
             if self.skip_existing and outputs[index].exists():
                 _require_same(outputs[index], shown)
             frames.add(index, shown)
 
-        self._restore(job, lock, [index < frames.done for index in range(len(outputs))], add)
-        replaces = not self.skip_existing and outputs[-1].exists()
-        if replaces and (tail := frames_after(outputs[0].parent, len(outputs), outputs[0].suffix)):
-            self.note(f"{tail[0]} to {tail[-1].name}, the end of a longer video, are removed.")
-            for path in reversed(tail):
-                path.unlink()
-        frames.finish(keep_existing=self.skip_existing)
+        self._restore(job, lock, range(frames.done, job.span.stop), add)
 
     def _to_images(self, job: Job, lock: OutputLock) -> None:
         def add(index: int, shown: DecodedImage) -> None:
             with lock.results.writing(job.outputs[index], sync=False) as partial:
                 write_image(shown, partial)
 
-        kept = [(self.skip_existing and path.exists()) or lock.results.is_current(path) for path in job.outputs]
-        self._restore(job, lock, kept, add)
+        def is_kept(path: Path) -> bool:
+            return (self.skip_existing and path.exists()) or lock.results.is_current(path)
+
+        self._restore(job, lock, [index for index in job.span if not is_kept(job.outputs[index])], add)
 
     def _to_pages(self, job: Job, lock: OutputLock) -> None:
         """One at a time, since a scanned book does not fit in memory."""
@@ -130,35 +144,42 @@ class JobRunner:
         for _ in range(job.frames):
             self.on_frame(True)
 
-    def _restore(self, job: Job, lock: OutputLock, kept: list[bool], add: Callable[[int, DecodedImage], None]) -> None:
-        """Hands each result that is not `kept` to `add`, in another thread."""
-        restorer, outputs = self.restorer, () if job.writes_video else job.outputs
-        wanted = [index for index, is_kept in enumerate(kept) if not is_kept]
-        savepoints, point = Savepoints(lock.folder, _name_of(job, lock)), None
-        if restorer.takes_video and wanted:
+    def _restore(
+        self, job: Job, lock: OutputLock, lacking: Sequence[int], add: Callable[[int, DecodedImage], None]
+    ) -> None:
+        """Hands the result of each frame that is `lacking` to `add`, in another thread."""
+        restorer, outputs, span = self.restorer, () if job.writes_video else job.outputs, job.span
+        savepoints, point, read, wanted = Savepoints(lock.folder, _name_of(job, lock)), None, lacking, set(lacking)
+        if restorer.takes_video and lacking:
             # A video model goes through finished frames again, to reach the state that an unbroken run has.
-            point = savepoints.newest(wanted[0], device_of(restorer.tilers[0].network))
-            wanted = list(range(point.begin if point else 0, len(kept)))
-        for _ in range(sum(kept)):
+            point = savepoints.newest(lacking[0], device_of(restorer.tilers[0].network))
+            before, beyond = context_for(restorer)
+            read = range(
+                point.begin if point else max(0, span.start - before), min(span.stop + beyond, len(job.source))
+            )
+        for _ in range(len(span) - len(lacking)):
             self.on_frame(False)
         ahead, behind = deque[int](), list[int]()
         after = point.positions if point else ()
 
         def images() -> Iterator[DecodedImage]:
-            for number, (index, image) in enumerate(self._readable(job.source, wanted, outputs)):
+            for number, (index, image) in enumerate(self._readable(job.source, read, outputs)):
                 (behind if number < context_of(after) else ahead).append(index)
                 yield image
 
-        threads = 1 if job.writes_video else coding_threads()
+        threads, restarts = 1 if job.writes_video else coding_threads(), restorer.restarts
         with read_ahead(images()) as decoded, write_behind(threads) as submit:
             for original, result in restorer.restore(decoded, after):
                 behind.append(index := ahead.popleft())
-                if not kept[index]:
+                if index in span:
+                    self.on_restarts(restorer.restarts - restarts)
+                restarts = restorer.restarts
+                if index in wanted:
                     shown = self._post_processing_of(job)(original, result)
                     submit(partial(add, index, shown), shown.pixels.nbytes)
                     self.on_frame(True)
                     del shown
-                if (positions := restorer.positions) and index + 1 < len(kept) and savepoints.is_due():
+                if (positions := restorer.positions) and index + 1 < span.stop and savepoints.is_due():
                     submit(savepoints.take(index + 1, Savepoint(positions, behind[-context_of(positions)])), 0)
                 del original, result  # a large image's memory is free for the next
 
@@ -209,8 +230,10 @@ class JobRunner:
 def _name_of(job: Job, lock: OutputLock) -> str:
     """For its savepoints. The folders of one command share a lock, and their images may change between two tries."""
     if isinstance(job.source, VideoFile) or job.writes_video or len(job.source) == 1:
-        return "video"
-    return lock.results.made_from(job.outputs[0])
+        name = "video"
+    else:
+        name = lock.results.made_from(job.outputs[0])
+    return f"{job.span.start}.{name}" if job.span.start else name
 
 
 def _require_same(existing: Path, result: DecodedImage) -> None:

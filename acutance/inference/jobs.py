@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -51,6 +51,12 @@ class Job:
     """The source is one TIFF of several pages."""
     models: tuple[str, ...] = ()
     """The names of the networks that it goes through."""
+    part: range | None = None
+    """The frames that it restores, where other jobs have the rest of the video."""
+
+    @property
+    def span(self) -> range:
+        return self.part or range(len(self.source))
 
     @property
     def inputs(self) -> list[Path]:
@@ -59,7 +65,7 @@ class Job:
     @cached_property
     def frames(self) -> int:
         """Each page of a TIFF counts as one."""
-        return page_count(self.inputs[0]) if self.has_pages else len(self.source)
+        return page_count(self.inputs[0]) if self.has_pages else len(self.span)
 
     def pixels(self) -> int:
         """Roughly: a folder's images count as large as its first."""
@@ -67,7 +73,7 @@ class Job:
             height, width = self.source.size if isinstance(self.source, VideoFile) else image_size(self.source[0])
         except UserError:
             return 0
-        return len(self.source) * height * width
+        return len(self.span) * height * width
 
     @property
     def is_photographs(self) -> bool:
@@ -166,22 +172,6 @@ def video_to_restore(path: Path, options: RestoreOptions, thorough: bool = False
     # A preview does not wait for the whole film to be decoded.
     video = inspect_video(path, options.raw_format, thorough=thorough and not time_range)
     return time_range.of(deinterlaced(video, options.deinterlace))
-
-
-def shares_of(jobs: Sequence[Job], count: int) -> list[list[Job]]:
-    """For `count` processes, about equal in pixels. A video stays whole."""
-    shares, loads = [list[Job]() for _ in range(count)], [0] * count
-    parts = []
-    for job in jobs:
-        if job.is_photographs:
-            firsts = range(min(count, len(job.source)))
-            parts += [replace(job, source=job.inputs[at::count], outputs=job.outputs[at::count]) for at in firsts]
-        else:
-            parts.append(job)
-    for pixels, job in sorted(((job.pixels(), job) for job in parts), key=lambda pair: -pair[0]):
-        shares[least := loads.index(min(loads))].append(job)
-        loads[least] += pixels + 1
-    return shares
 
 
 def _find_each(sources: Sequence[Path], find: Callable[[Path], Iterator[_Found]]) -> list[_Found]:

@@ -38,7 +38,7 @@ def tiler_of(network: RestorationNetwork, options: RestoreOptions, pixels: int) 
 
 
 def pipeline_of(tilers: Iterable[Tiler], options: RestoreOptions) -> Pipeline:
-    restorer = Restorer(*tilers, scene_cuts=options.scene_cuts, stills=options.stills)
+    restorer = Restorer(*tilers, scene_cuts=options.scene_cuts, stills=options.stills, batches=True)
     post_processing = post_processing_of(restorer.scale, options)
     return Pipeline(restorer, post_processing, encoding_of(options), options.fps or USUAL_RATE)
 

@@ -18,6 +18,7 @@ from acutance.inference.job_runner import JobRunner
 from acutance.inference.jobs import Job, Plan
 from acutance.inference.outcome import Outcome
 from acutance.inference.pipeline import pipeline_of, tiler_of
+from acutance.inference.processes import on_processes
 from acutance.inference.stream import Restorer
 from acutance.media.outputs.output_lock import OutputLock, lock_output
 from acutance.media.videos.video_file import VideoFile
@@ -36,12 +37,20 @@ class Work:
     settings: dict[str, object]
     whole: OutputLock
 
-    def carry_out(self, options: RestoreOptions) -> Outcome:
-        if len(self.shares) == 1:
-            return _Share(self, 0, options).restore()
-        from acutance.engine.distributed.collectives import gather  # Ignite is slow to import
+    def done(self, options: RestoreOptions) -> Outcome:
+        options = replace(options, nproc=len(self.shares))
+        return on_processes(self._carry_out, options) if self.shares[1:] else self._carry_out(options)
 
-        return Outcome.of_all(gather([_Share(self, dist.get_rank(), options).restore()]))
+    def _carry_out(self, options: RestoreOptions) -> Outcome:
+        rank = dist.get_rank() if self.shares[1:] else 0
+        outcome = (share := _Share(self, rank, options)).restore()
+        if self.shares[1:]:
+            from acutance.engine.distributed.collectives import gather  # Ignite is slow to import
+
+            outcome = Outcome.of_all(gather([outcome]))
+        if rank == 0 and (spans := [job.part for jobs in self.shares for job in jobs if job.part]):
+            share.join(sorted(spans, key=lambda span: span.start))
+        return outcome
 
 
 class _Share:
@@ -75,13 +84,17 @@ class _Share:
                 if (finished := finished + job.frames) > self._progress.done:
                     self._progress.advance(finished - self._progress.done)
         precisions = {one for tiler in self._tilers.values() for one in tiler.precisions_used}
-        restarts = sum(runner.restorer.restarts for runner in self._runners.values())
-        return replace(self._outcome, precisions=precisions, restarts=restarts, seconds=time.perf_counter() - began)
+        return replace(self._outcome, precisions=precisions, seconds=time.perf_counter() - began)
+
+    def join(self, spans: Sequence[range]) -> None:
+        """Once all parts of the one video are there."""
+        if not self._is_there(job := self._jobs[0]):
+            self._runners[job.models].finish(job, self._work.whole, spans)
 
     def _new_runner(self, models: Sequence[str]) -> JobRunner:
         pipeline = pipeline_of((self._tilers[name] for name in models), self._options)
         count = partial(self._count, pipeline.restorer)
-        return JobRunner(pipeline, self._options.skip_existing, self._note, count, self._skip)
+        return JobRunner(pipeline, self._options.skip_existing, self._note, count, self._skip, self._count_restarts)
 
     def _say_losses(self) -> None:
         """Before any work, so that the user can stop it in time."""
@@ -89,7 +102,7 @@ class _Share:
             self._skip(path, error)
         for job in self._jobs:
             try:
-                for loss in [] if self._is_there(job) else self._runners[job.models].losses_of(job):
+                for loss in [] if self._is_there(job) or job.span.start else self._runners[job.models].losses_of(job):
                     self._note(loss)
             except UserError as error:
                 self._skip(job.inputs[0], error)
@@ -128,6 +141,9 @@ class _Share:
         else:
             self._outcome.kept += 1
         self._progress.advance()
+
+    def _count_restarts(self, count: int) -> None:
+        self._outcome.restarts += count
 
     def _skip(self, path: Path, error: UserError) -> None:
         if not self._work.plan.is_folder_to_folder:

@@ -28,10 +28,10 @@ Positions = tuple[Position, ...]
 class Restorer:
     """Any number of networks, one after the other. Between them, frames are floats in 0..1."""
 
-    def __init__(self, *tilers: Tiler, scene_cuts: bool = True, stills: bool = False) -> None:
-        """With `stills`, each frame stands alone even to a video model."""
-        self.tilers = tilers
-        self._stages = [Stage(tiler, scene_cuts, stills, gives_floats=len(tilers) > 1) for tiler in tilers]
+    def __init__(self, *tilers: Tiler, scene_cuts: bool = True, stills: bool = False, batches: bool = False) -> None:
+        """With `stills`, each frame stands alone even to a video model. With `batches`, an image may wait for more."""
+        self.tilers, self._batches = tilers, batches
+        self._stages = [Stage(tiler, scene_cuts, stills, len(tilers) > 1, batches) for tiler in tilers]
         self._of_video = [stage for stage in self._stages if stage.takes_video]
         self.takes_video = bool(self._of_video)
         self.scale = math.prod(tiler.network.scale for tiler in tilers)
@@ -47,7 +47,7 @@ class Restorer:
         return max((stage.restarts for stage in self._stages), default=0)
 
     def for_stills(self) -> "Restorer":
-        return Restorer(*self.tilers, stills=True)
+        return Restorer(*self.tilers, stills=True, batches=self._batches)
 
     def require_fit(self, image: DecodedImage, name: object) -> None:
         if self.takes_grey and not image.is_grey and _is_in_colour(image):

@@ -27,6 +27,7 @@ from acutance.options.groups import SMALLEST_TILE, Tiling
 
 LESS_MEMORY = "Lower --memory or --tile, so that each frame is restored in smaller tiles."
 _OVERLAP = 128
+_LARGEST_BATCH, _BATCH_PIXELS = 32, 2**20
 _TOO_FEW_TO_MEASURE = 5 * 64 * 64
 """Pixels. Measuring would take as much memory as restoring them."""
 
@@ -42,6 +43,10 @@ class Grid:
     @property
     def longest_side(self) -> int:
         return max(map(len, (*self.rows, *self.columns)))
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.rows) == len(self.columns) == 1
 
     def copy(self) -> "Grid":
         states = {tile: state and tuple(part.clone() for part in state) for tile, state in self.states.items()}
@@ -86,6 +91,13 @@ class Tiler:
         measured = None if isinstance(self.network, ClipNetwork) else self._measured(self._precision)
         return not isinstance(measured, Footprint) or measured.state > 0
 
+    def batch_for(self, height: int, width: int) -> int:
+        """How many images of this size go through together. A GPU takes as long for one small image as for many."""
+        is_free = self._tiling.tile is None and not self._tiling.memory and not self._side_that_fits
+        if not (is_free and isinstance(self.network, ImageNetwork) and device_of(self.network).type == "cuda"):
+            return 1
+        return max(1, min(_LARGEST_BATCH, _BATCH_PIXELS // (height * width * self.network.scale**2)))
+
     def compile(self, *, required: bool) -> bool:
         """Whether it could. Memory is measured first, since that watches each operation."""
         for precision in (self._precision, self._deep_precision):
@@ -106,26 +118,35 @@ class Tiler:
         self.precisions_used.add(precision)
         grid = grid or self._plan(chunk, precision, dtype)
         shape = len(chunk.kept), height * scale, width * scale, channels
-        result = new_maps(shape, dtype) if device.type == "cpu" else torch.empty(shape, dtype=dtype, device=device)
         while True:
             try:
                 began = time.perf_counter()
+                # Whole frames come back from a GPU together, so that the host never waits within one.
+                where = device_of(self.network) if grid.is_whole else device
+                result = (
+                    new_maps(shape, dtype) if where.type == "cpu" else torch.empty(shape, dtype=dtype, device=where)
+                )
                 with torch.inference_mode():
-                    self._fill(result, chunk, grid, precision)
+                    total = self._fill(result, chunk, grid, precision)
+                result = result.to(device)
+                if not total.isfinite():
+                    remedy = "Are its weights damaged?" if precision == "fp32" else "Try --precision fp32."
+                    raise UserError(f"The model gives values that are not finite. {remedy}")
                 each = (time.perf_counter() - began) / (len(chunk.kept) * height * width)
                 self.seconds_a_pixel, self._is_compiling = None if self._is_compiling else each, False
                 return result, grid
             except (RuntimeError, MemoryError) as error:
                 if not isinstance(error, torch.OutOfMemoryError) and not is_out_of_memory(error):
                     raise
-                where = "The GPU" if isinstance(error, torch.OutOfMemoryError) else "This machine"
+                owner = "The GPU" if isinstance(error, torch.OutOfMemoryError) else "This machine"
                 # Tried again outside this block, whose traceback holds the tensors.
                 side, grid.states = grid.longest_side, {}
-            self._halve(side, where)
+            self._halve(side, owner)
             grid = self._plan(chunk, precision, dtype)
 
-    def _fill(self, result: Tensor, chunk: Chunk[Tensor], grid: Grid, precision: str) -> None:
-        network, device = self.network, device_of(self.network)
+    def _fill(self, result: Tensor, chunk: Chunk[Tensor], grid: Grid, precision: str) -> Tensor:
+        """Returns the sum of all values."""
+        network, device, sums = self.network, device_of(self.network), list[Tensor]()
 
         def restore(row: int, column: int, put: Callable[[Tensor], None]) -> None:
             seen = grid.rows[row].seen, grid.columns[column].seen
@@ -143,10 +164,7 @@ class Tiler:
             grid.states[row, column] = None if chunk.is_last else state
 
         def shown(clip: Tensor) -> Tensor:
-            restored = clip[0].float()
-            if not restored.sum().isfinite():
-                remedy = "Are its weights damaged?" if precision == "fp32" else "Try --precision fp32."
-                raise UserError(f"The model gives values that are not finite. {remedy}")
+            sums.append((restored := clip[0].float()).sum())
             return restored.mean(1, keepdim=True) if restored.shape[1] > result.shape[3] else restored
 
         def tile(row: int, column: int) -> Tensor:
@@ -154,10 +172,11 @@ class Tiler:
             restore(row, column, parts.append)
             return (torch.cat(parts) if parts[1:] else parts[0]).movedim(1, -1)
 
-        if len(grid.rows) == len(grid.columns) == 1:
+        if grid.is_whole:
             restore(0, 0, _Filling(result))
         else:
             join(grid.rows, grid.columns, tile, network.scale, result)
+        return torch.stack(sums).sum()
 
     def _plan(self, chunk: Chunk[Tensor], precision: str, dtype: torch.dtype) -> Grid:
         (height, width, _), multiple, asked = chunk.frames[0].shape, self.network.multiple, self._tiling

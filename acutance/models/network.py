@@ -242,6 +242,13 @@ class ImageNetwork(RestorationNetwork):
     def forward(self, window: Tensor, state: State | None = None) -> Any:
         return self.transform(window) if window.ndim == 4 else (self.transform(window[:, 0]), None)
 
+    def restore_chunk(self, clip: Tensor, kept: range, state: State | None) -> tuple[Tensor, State | None]:
+        """The frames go through as one batch, unless they train."""
+        if len(kept) == 1 or torch.is_grad_enabled():
+            return super().restore_chunk(clip, kept, state)
+        results, _ = self.restore(clip[:, kept.start : kept.stop].flatten(0, 1)[:, None])
+        return results.unflatten(0, (len(clip), len(kept))), None
+
 
 class RepeatedBlock(nn.Module):
     """A part that a network has many of, and that is compiled on its own."""

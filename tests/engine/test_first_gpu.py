@@ -5,6 +5,7 @@ import os
 import re
 import socket
 
+import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
@@ -16,6 +17,7 @@ from acutance.engine.hardware import choose_device
 from acutance.engine.precision import autocast, without_tf32
 from acutance.errors import RunFailed, UserError
 from acutance.inference import tiler
+from acutance.media.images.image_reader import read_image
 from acutance.models import compiling
 from acutance.networks import Restormer
 from acutance.options.groups import Tiling
@@ -25,6 +27,7 @@ from support import (
     SHARED,
     SMALL_WAVELET,
     TINY,
+    acutance,
     needs_shared,
     panning,
     python,
@@ -195,6 +198,20 @@ def test_two_processes_restoring_and_compressing_on_the_pretend_gpu(tmp_path):
     assert "2 CUDA processes, in bf16" in (run / "train.log").read_text()
     assert pretending("restore", run, frames, tmp_path / "restored", "--device", "cuda:1") > 100
     assert pretending("compress", ROOT / "tests/fixtures/acv-v1/model.safetensors", frames, tmp_path / "a.acv") > 100
+
+
+@pytest.mark.slow
+@needs_shared
+@needs_pretend_gpu
+def test_small_images_go_in_batches_and_the_host_waits_only_for_results(tmp_path):
+    frames = save_frames(tmp_path / "frames", panning(40, 16, 16))
+    words = ["restore", "upscale-x2", frames, tmp_path / "out", "--device", "cuda", "--precision", "fp32"]
+    said = python(SHARED / "tools/pretend_gpu.py", *words).stdout
+    assert [int(count) for count in re.findall(r"inference/(?:tiler|stage).*, ([0-9]+)\)", said)] == [2, 2]
+    assert "systems/" not in said
+    assert acutance("restore", "upscale-x2", frames, tmp_path / "alone", "--precision", "fp32") == 0
+    for file in (tmp_path / "alone").iterdir():
+        assert np.abs(read_image(file).astype(int) - read_image(tmp_path / "out" / file.name)).max() <= 1
 
 
 @pytest.mark.slow

@@ -69,7 +69,7 @@ class SymbolReader:
             values = self._decode(model, len(places)) + listed.start
             if not np.count_nonzero(values):
                 continue
-            if escapes := np.count_nonzero(values == listed.stop):
+            if escapes := int(np.count_nonzero(values == listed.stop)):
                 values[values == listed.stop] = self._decode(_HALF_WORDS, 2 * escapes).astype(">u2").view(">i4")
             symbols[places] = values
         return symbols

@@ -22,11 +22,11 @@ def require_one_size(frames: Sequence[Path], source: Path, remedy: str) -> None:
 
 
 class FrameFolder:
-    def __init__(self, outputs: Sequence[Path], lock: OutputLock) -> None:
+    def __init__(self, outputs: Sequence[Path], lock: OutputLock, span: range | None = None) -> None:
         self._outputs, self._lock = outputs, lock
-        lacking = (index for index in range(len(outputs)) if not self._is_whole(index))
-        self.done = next(lacking, len(outputs))
-        """How many frames an earlier try has left."""
+        span = range(len(outputs)) if span is None else span
+        self.done = next((index for index in span if not self._is_whole(index)), span.stop)
+        """The first frame of the span that no earlier try has left."""
 
     def add(self, index: int, image: DecodedImage | ImageArray) -> None:
         write_image(image, self._hidden(index))

@@ -6,7 +6,7 @@ uncompressed. Timing, audio and tags are added at the end, when the segments bec
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 
@@ -29,15 +29,16 @@ _PACKET, _FRAME = struct.Struct(">Q?I"), struct.Struct(">BB")
 
 
 class VideoWriter:
-    def __init__(self, wanted: VideoFormat, lock: OutputLock) -> None:
-        self._wanted, self._lock = wanted, lock
-        self._length = min(SEGMENT_FRAMES, max(_LEAST_FRAMES, _SEGMENT_PIXELS // math.prod(wanted.size)))
+    """Of the frames from `start` on. Several may write a span each, which `join_spans` then makes one file of."""
+
+    def __init__(self, wanted: VideoFormat, lock: OutputLock, start: int = 0) -> None:
+        self._wanted, self._lock, self._start, self._length = wanted, lock, start, _segment_length(wanted)
         self._closed = next(number for number in count() if self._packets(number).keep() < self._length)
         self._packets(self._closed).keep(0)
         self._frames(self._closed).keep(self._length)
-        self.done = self._closed * self._length
-        """How many frames it has, with those that an earlier try has left."""
-        with self._blaming_the_output():
+        self.done = start + self._closed * self._length
+        """The first frame that it lacks. An earlier try may have left some."""
+        with _blaming_the_output(wanted):
             self._encoder: av.VideoCodecContext | None = self._new_encoder()
             for record in self._frames(self._closed):
                 depth, channels = _FRAME.unpack_from(record)
@@ -50,25 +51,26 @@ class VideoWriter:
         if image.size != self._wanted.size:
             raise UserError(f"{self._wanted.path} cannot be written, since its frames would differ in size.")
         values = self._wanted.values_of(image)
-        with self._blaming_the_output():
+        with _blaming_the_output(self._wanted):
             self._frames(self._closed).add(_FRAME.pack(values.itemsize, values.shape[2]) + values.tobytes())
             self._encode(values)
 
-    def finish(self) -> None:
-        path = self._wanted.path
-        with self._blaming_the_output():
-            if self.done % self._length:
+    def close(self) -> None:
+        """After its last frame."""
+        if (self.done - self._start) % self._length:
+            with _blaming_the_output(self._wanted):
                 self._store(None)
-            if sum(1 for _ in self._stored()) != self.done:
-                raise UserError(f"The work on {path} has been damaged meanwhile. Run the same command again.")
-            with self._lock.results.writing(path) as partial:
-                write_video(partial, self._wanted, self._stored)
+
+    def finish(self) -> None:
+        """For one that has written the whole video."""
+        self.close()
+        join_spans(self._wanted, self._lock, [range(self.done)])
 
     def _packets(self, segment: int) -> Journal:
-        return Journal(self._lock.folder / f"packets-{segment}")
+        return _journal(self._lock, "packets", self._start, segment)
 
     def _frames(self, segment: int) -> Journal:
-        return Journal(self._lock.folder / f"frames-{segment}")
+        return _journal(self._lock, "frames", self._start, segment)
 
     def _new_encoder(self) -> av.VideoCodecContext:
         encoder = av.CodecContext.create(self._wanted.encoder.name, "w")
@@ -84,7 +86,7 @@ class VideoWriter:
         frame.pts, frame.time_base = self.done, 1 / self._wanted.rate
         self._store(frame)
         self.done += 1
-        if self.done % self._length == 0:
+        if (self.done - self._start) % self._length == 0:
             self._store(None)
             sync_to_disk(self._packets(self._closed).path)
             self._frames(self._closed).path.unlink()
@@ -100,19 +102,37 @@ class VideoWriter:
             start = _PACKET.pack(packet.pts, packet.is_keyframe, len(alpha))
             self._packets(self._closed).add(start + alpha + bytes(packet))
 
-    def _stored(self) -> Iterator[Coded]:
-        for segment in range(-(-self.done // self._length)):
-            for record in self._packets(segment):
-                frame, is_key, length = _PACKET.unpack_from(record)
-                end = _PACKET.size + length
-                yield Coded(frame, is_key, record[end:], record[_PACKET.size : end])
 
-    @contextmanager
-    def _blaming_the_output(self) -> Iterator[None]:
-        try:
-            yield
-        except (av.FFmpegError, OSError) as error:
-            if isinstance(error, MemoryError):
-                raise
-            remedy = "Check the disk" if isinstance(error, OSError) else "An .mkv file with --codec ffv1 takes any size"
-            raise UserError(f"{self._wanted.path} could not be written: {error.strerror}. {remedy}.") from None
+def join_spans(wanted: VideoFormat, lock: OutputLock, spans: Sequence[range]) -> None:
+    def stored() -> Iterator[Coded]:
+        for span in spans:
+            for segment in range(math.ceil(len(span) / _segment_length(wanted))):
+                for record in _journal(lock, "packets", span.start, segment):
+                    frame, is_key, length = _PACKET.unpack_from(record)
+                    end = _PACKET.size + length
+                    yield Coded(frame, is_key, record[end:], record[_PACKET.size : end])
+
+    with _blaming_the_output(wanted):
+        if sum(1 for _ in stored()) != spans[-1].stop:
+            raise UserError(f"The work on {wanted.path} has been damaged meanwhile. Run the same command again.")
+        with lock.results.writing(wanted.path) as partial:
+            write_video(partial, wanted, stored)
+
+
+def _segment_length(wanted: VideoFormat) -> int:
+    return min(SEGMENT_FRAMES, max(_LEAST_FRAMES, _SEGMENT_PIXELS // math.prod(wanted.size)))
+
+
+def _journal(lock: OutputLock, kind: str, start: int, segment: int) -> Journal:
+    return Journal(lock.folder / (f"{kind}-{segment}-from-{start}" if start else f"{kind}-{segment}"))
+
+
+@contextmanager
+def _blaming_the_output(wanted: VideoFormat) -> Iterator[None]:
+    try:
+        yield
+    except (av.FFmpegError, OSError) as error:
+        if isinstance(error, MemoryError):
+            raise
+        remedy = "Check the disk" if isinstance(error, OSError) else "An .mkv file with --codec ffv1 takes any size"
+        raise UserError(f"{wanted.path} could not be written: {error.strerror}. {remedy}.") from None
