@@ -1,6 +1,6 @@
-"""How fast Acutance is on this machine, beside direct implementations: python tools/benchmark.py
+"""How fast Acutance is on this machine, beside other ways to do the same: python tools/benchmark.py
 
-It takes 15 to 40 minutes on two idle CPU cores. docs/performance.md explains each row.
+It takes about an hour on two idle CPU cores. docs/performance.md explains each row.
 """
 
 import json
@@ -13,23 +13,29 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 import torch
 
-from acutance.codec.loading import load_codec
 from acutance.command_line import Parser, add_device_flag, exit_status
 from acutance.engine.hardware import choose_device, usable_cores
 from acutance.engine.precision import usable_precision
+from acutance.errors import UserError
 from acutance.files import write_text
 from acutance.media.outputs.output_files import Inputs, require_free
+from acutance.models.named import NAMED_MODELS
 from acutance.values import positive
-from speed import coding, community, images, loading, overhead, peers, training, video
+from speed import bundled, commands, community, images, loading, overhead, training, video
 from speed.report import Report
 from speed.setting import Setting
 
 FORMAT, VERSION = "acutance-benchmark", 1
 _720P = 720, 1280
+_MODELS = [name for name, model in NAMED_MODELS.items() if model.download is None and not name.startswith("codec")]
 PARTS: dict[str, Callable[[Setting, Report], None]] = {
+    "bundled": bundled.restoring,
+    "nlmeans": commands.nlmeans,
+    "against": commands.against,
+    "start": commands.start,
+    "memory": commands.memory,
+    "sharing": commands.sharing,
     "restore": video.restoring,
-    "peers": peers.restoring,
-    "bundled": video.bundled,
     "update": training.update,
     "images": images.restoring,
     "community": community.restoring,
@@ -38,15 +44,12 @@ PARTS: dict[str, Callable[[Setting, Report], None]] = {
     "cache": loading.cache,
     "waiting": loading.waiting,
     "processes": training.two_processes,
-    "coding": coding.range_coding,
-    "growth": video.growth,
 }
 _PARTS_IN_WORDS = (
-    "restore (mtu2), peers (mtu2 in other runtimes), bundled (deblur-video beside mtu2), "
-    "update (mtu2's training), images (the image networks), "
-    "community (beside spandrel alone), degrading (real-world samples), "
-    "engine (beside a bare loop), cache, waiting (for data), processes (two beside one), coding (the range coder's "
-    "share), growth (from 360p to 4K)"
+    "bundled (the bundled models, also in other runtimes), nlmeans (denoise-video beside FFmpeg), against (see "
+    "--against), start (one tiny image), memory (at 1080p), sharing (one video on two processes), restore (mtu2), "
+    "update (mtu2's training), images (the published image networks), community (beside spandrel alone), degrading "
+    "(real-world samples), engine (beside a bare loop), cache, waiting (for data), processes (training on two)"
 )
 
 
@@ -59,10 +62,11 @@ def create_parser() -> Parser:
     add("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART", help=_PARTS_IN_WORDS)
     add("--width", type=positive, help="of video frames (default: 1280)")
     add("--height", type=positive, help="(default: 720)")
-    add("--frames", type=positive, help="that `restore` gets in a round (default: 10, or 300 on a GPU)")
-    add("--rounds", type=positive, help="of which the median is taken (default: 5)")
+    add("--frames", type=positive, help="that `restore` gets in a round (default: 12, or 300 on a GPU)")
+    add("--rounds", type=positive, help="of which the median is taken (default: 3)")
     add("--workers", type=positive, help="loader processes of the quick recipes (default: as in training)")
-    add("--codec", type=Path, metavar="MODEL", help="a trained codec, for the row on range coding")
+    add("--models", nargs="+", choices=_MODELS, metavar="MODEL", help="for bundled and memory (default: all)")
+    add("--against", type=Path, metavar="CHECKOUT", help="another version, to time deblur-video and the codec beside")
     add("--small", action="store_true", help="tiny inputs and one round, only to see that it runs")
     add("--json", type=Path, default=Path("runs/benchmark.json"), help="for all samples (default: %(default)s)")
     return parser
@@ -75,13 +79,13 @@ def hardware(device: torch.device) -> str:
     return f"{torch.cuda.get_device_name(device)}, with {processor}" if device.type == "cuda" else processor
 
 
-def check_paths(report: Path, codec: Path | None) -> None:
+def check_paths(report: Path, against: Path | None) -> None:
     """Now, and not after half an hour of timing."""
     require_free([report], Inputs([]), may_exist=True)
     report.parent.mkdir(parents=True, exist_ok=True)
     TemporaryFile(dir=report.parent).close()
-    if codec is not None:
-        load_codec(codec)
+    if against is not None and not (against / "acutance").is_dir():
+        raise UserError(f"--against {against}: that is no checkout of Acutance.")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -92,17 +96,18 @@ def main(argv: Sequence[str] | None = None) -> None:
         size = flags.height or (32 if flags.small else _720P[0]), flags.width or (48 if flags.small else _720P[1])
         if size[0] % 4 or size[1] % 4 or min(size) < 16:
             parser.error("--width and --height must be multiples of 4 from 16 up, as the direct network needs")
-        check_paths(flags.json, flags.codec)
+        check_paths(flags.json, flags.against)
         setting = Setting(
             device,
             usable_precision(flags.precision, device),
             flags.compile,
             size,
-            flags.frames or (3 if flags.small else 300 if device.type == "cuda" else 10),
-            flags.rounds or (1 if flags.small else 5),
+            flags.frames or (3 if flags.small else 300 if device.type == "cuda" else 12),
+            flags.rounds or (1 if flags.small else 3),
             flags.small,
             flags.workers,
-            flags.codec,
+            flags.models or _MODELS[: 1 if flags.small else None],
+            flags.against,
             Path(scratch),
         )
         about = {"hardware": hardware(device), "torch": torch.__version__, "precision": setting.precision}

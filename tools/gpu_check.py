@@ -26,7 +26,7 @@ from checks import CheckFailed, Skipped, clips, codec, gradients, networks, proc
 
 Check = Callable[[torch.device, Path], str]
 
-_SHORT_ON_A_GPU = ["--rounds", "3", "--only", *(part for part in benchmark.PARTS if part not in ("growth", "peers"))]
+_SHORT_ON_A_GPU = ["--only", *(part for part in benchmark.PARTS if part not in ("memory", "nlmeans"))]
 _QUICK = (
     "the direct implementations",
     "the bundled model",

@@ -86,8 +86,8 @@ def test_a_model_without_a_state_gives_the_same_frames_in_parts(tmp_path, in_tur
 
 
 def test_the_join_of_a_recurrent_model_does_not_show(tmp_path, in_turns):
-    truth = two_scenes(36, 14)
-    source, scores = save_frames(tmp_path / "in", noisy(truth, 12)), []
+    truth = two_scenes(31, 19)
+    source, scores = save_video(tmp_path / "in.mkv", noisy(truth, 12), "ffv1"), []
     for nproc in (1, 2):
         report = restore("denoise-video", source, out := tmp_path / f"{nproc}", nproc=nproc)
         assert (report["frames"], report["scene_cuts"]) == (50, 1)

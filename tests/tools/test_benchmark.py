@@ -44,7 +44,7 @@ def test_a_ratio_is_taken_within_each_round():
 
 @pytest.mark.parametrize(
     ("words", "cause"),
-    [("--json .", "is a folder"), ("--json file/b.json", "file is in the way"), ("--codec none", "does not exist")],
+    [("--json .", "is a folder"), ("--json file/b.json", "file is in the way"), ("--against .", "is no checkout")],
 )
 def test_the_benchmark_refuses_a_wrong_path_before_it_times_anything(tmp_path, monkeypatch, capsys, words, cause):
     monkeypatch.chdir(tmp_path)

@@ -7,7 +7,7 @@ import multiprocessing
 import resource
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
@@ -33,8 +33,8 @@ class Clock:
 
     def report(self, sample: float) -> None:
         """For a contender that measures itself."""
-        on_gpu = torch.cuda.max_memory_allocated() if torch.cuda.is_initialized() else 0
-        self._judge.send((sample, (on_gpu or _resident_peak()) / 1e9))
+        on_gpu = torch.cuda.max_memory_allocated() / 1e9 if torch.cuda.is_initialized() else 0
+        self._judge.send((sample, on_gpu or gigabytes_of(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)))
         self._await_turn()
 
     def _await_turn(self) -> None:
@@ -64,8 +64,13 @@ class Result:
         return median(mine / theirs for mine, theirs in zip(self.samples, other.samples, strict=True))
 
 
-def contest(contenders: Mapping[str, Contender], rounds: int, *, warm_up: bool = True) -> dict[str, Result]:
-    """With `warm_up`, one more round comes first and does not count."""
+def contest(
+    contenders: Mapping[str, Contender], rounds: int, *, warm_up: bool = True, plain_allocator: Collection[str] = ()
+) -> dict[str, Result]:
+    """With `warm_up`, one more round comes first and does not count.
+
+    All but those of `plain_allocator` tell glibc to keep freed memory, as any script can.
+    """
     # Forked from a process that has imported everything and computed nothing, which saves each some seconds.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["acutance.training.running", "torch._dynamo"])
@@ -74,7 +79,7 @@ def contest(contenders: Mapping[str, Contender], rounds: int, *, warm_up: bool =
         ends = {}
         for name, contender in contenders.items():
             ends[name], far_end = context.Pipe()
-            process = context.Process(target=_compete, args=(contender, far_end))
+            process = context.Process(target=_compete, args=(contender, far_end, name not in plain_allocator))
             with far_end:
                 process.start()
             stack.callback(process.join)
@@ -91,11 +96,12 @@ def contest(contenders: Mapping[str, Contender], rounds: int, *, warm_up: bool =
     return results
 
 
-def _resident_peak() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+def gigabytes_of(maxrss: float) -> float:
+    return maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
-def _compete(contender: Contender, judge: Connection) -> None:
+def _compete(contender: Contender, judge: Connection, keeps_memory: bool) -> None:
     torch.manual_seed(0)
-    keep_freed_memory()  # Any script can, so the baselines do too.
+    if keeps_memory:
+        keep_freed_memory()
     contender(Clock(judge))

@@ -1,56 +1,35 @@
-"""mtu2 beside its peers: ONNX Runtime, OpenVINO, and the direct network under `torch.compile`."""
+"""A bundled model's exported file in ONNX Runtime and in OpenVINO, on the CPU and with as many threads as torch has."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from acutance.models.files import save_model
-from speed.contest import Clock, Contender, contest
-from speed.report import Report, Row
-from speed.setting import Setting, command
-from speed.video import directly, mtu2, network_alone, windows
+from acutance.models.network import RestorationNetwork
+from speed.contest import Clock, Contender
+from speed.setting import Setting, command, footage
 
 _Run = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
 _Session = tuple[_Run, dict[str, list[int]]]
-"""A call, and the shapes of the first frame's state."""
+"""A call, and the least shapes of its inputs."""
 
 
-def restoring(setting: Setting, report: Report) -> None:
-    """All get the same number of threads. The peers run on the CPU, in fp32, but for OpenVINO's bf16 where ours is."""
-    peers: dict[str, Contender] = {}
-    if not setting.small:  # Compiling takes minutes at any size.
-        peers["the direct network, compiled"] = partial(directly, setting, compiled=True)
-    for name, (package, opening) in _RUNTIMES.items():
-        if setting.is_gpu or not all(map(find_spec, (package, "onnxruntime"))):
-            report.notes.append(f"{name} was not timed: that needs {package} and `acutance export`, on a CPU.")
-        else:
-            peers[name] = partial(_in_runtime, setting, opening, _exported(setting))
-    if not peers:
-        return
-    ours = {
-        precision: partial(network_alone, replace(setting, precision=precision))
-        for precision in ("fp32", setting.precision)
-    }
-    results = report.contests["peers"] = contest(peers | ours, setting.rounds)
-    ratios = {name: results[name].over(results[setting.precision]) for name in peers}
-    work = f"mtu2, {setting.size[1]}x{setting.size[0]}, {setting.precision}"
-    report.rows += [Row(work, name, ratio, "x", 1.25) for name, ratio in ratios.items()]
-    seconds = ", ".join(f"{name} {result.median:.3g}" for name, result in results.items())
-    report.notes.append(f"Seconds a frame, on {torch.get_num_threads()} threads: {seconds}.")
-
-
-def _exported(setting: Setting) -> Path:
-    if not (file := setting.scratch / "mtu2.onnx").exists():
-        save_model(mtu2(), model := setting.scratch / "mtu2.safetensors", 0)
-        command("export", model, file)
-    return file
+def peers_of(setting: Setting, name: str, network: RestorationNetwork) -> dict[str, Contender]:
+    """Those that are installed. Exporting needs ONNX Runtime."""
+    runtimes = {title: opening for title, (package, opening) in _RUNTIMES.items() if find_spec(package)}
+    if setting.is_gpu or setting.small or "ONNX Runtime" not in runtimes:
+        return {}
+    if not (file := setting.scratch / f"{name}.onnx").exists():
+        command("export", name, file)
+    chunking, size = network.chunking(), setting.input_size(network.scale)
+    frames = chunking.length, chunking.length - chunking.before - chunking.after
+    return {title: partial(_in_runtime, setting, opening, file, size, *frames) for title, opening in runtimes.items()}
 
 
 def _onnx_runtime(file: Path, precision: str) -> _Session:
@@ -78,11 +57,21 @@ def _openvino(file: Path, precision: str) -> _Session:
 _RUNTIMES = {"ONNX Runtime": ("onnxruntime", _onnx_runtime), "OpenVINO": ("openvino", _openvino)}
 
 
-def _in_runtime(setting: Setting, opening: Callable[[Path, str], _Session], file: Path, clock: Clock) -> None:
+def _in_runtime(
+    setting: Setting,
+    opening: Callable[[Path, str], _Session],
+    file: Path,
+    size: tuple[int, int],
+    given: int,
+    restored: int,
+    clock: Clock,
+) -> None:
+    """Each call is `given` so many frames, and moves on by those that are `restored`. It gets and gives floats."""
     run, shapes = opening(file, setting.precision)
+    port, clip = next(iter(shapes)), np.stack([*footage(given, *size)]).transpose(0, 3, 1, 2) / np.float32(255)
+    frames = {port: np.ascontiguousarray(clip if port == "picture" else clip[None])}
     state = {name: np.zeros(shape, np.float32) for name, shape in sorted(shapes.items()) if name.startswith("state")}
-    for index, window in enumerate(windows(setting)):
-        _, *after = run({"window": window.contiguous().numpy(), "first": np.array(index == 0), **state})
+    for call in count():
+        _, *after = run(frames | state | ({"first": np.array(call == 0)} if state else {}))
         state = dict(zip(state, after, strict=True))
-        if index:
-            clock.lap()
+        clock.lap(restored)

@@ -12,7 +12,7 @@ class Row:
     work: str
     baseline: str
     figure: float
-    unit: Literal["x", "%", " a second"]
+    unit: Literal["x", "%", " a second", " GB"]
     at_least: float | None = None
     at_most: float | None = None
 
@@ -25,7 +25,7 @@ class Row:
     def cells(self) -> list[str]:
         limits = {"at least": self.at_least, "at most": self.at_most}
         target = "".join(f"{words} {limit:g}{self.unit}" for words, limit in limits.items() if limit is not None)
-        figure = f"{self.figure:.{2 if self.unit == 'x' and self.figure < 10 else 1}f}{self.unit}"
+        figure = f"{self.figure:.{2 if self.unit in ('x', ' GB') and self.figure < 10 else 1}f}{self.unit}"
         return [self.work, self.baseline, figure, target + ": missed" * (self.is_met is False)]
 
 
@@ -38,12 +38,12 @@ class Cost:
     seconds: float
     share_of_peak: float
     gigabytes: float
-    direct_seconds: float
-    direct_gigabytes: float
+    direct_seconds: float | None = None
+    direct_gigabytes: float | None = None
 
     def cells(self) -> list[str]:
         ours, direct = (self.seconds, self.gigabytes), (self.direct_seconds, self.direct_gigabytes)
-        times = [f"{seconds:.3g} s, {gigabytes:.2f} GB" for seconds, gigabytes in (ours, direct)]
+        times = [f"{seconds:.3g} s, {gigabytes:.2f} GB" if seconds else "" for seconds, gigabytes in (ours, direct)]
         return [self.network, f"{self.gmac:,.0f}", f"{self.share_of_peak:.0%}", *times]
 
 

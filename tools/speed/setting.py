@@ -2,11 +2,12 @@
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
+import av
 import numpy as np
 import skimage.data
 import torch
@@ -28,7 +29,9 @@ class Setting:
     small: bool
     """Only to show that everything runs."""
     workers: int | None
-    codec: Path | None
+    models: Sequence[str]
+    against: Path | None
+    """Another checkout."""
     scratch: Path
 
     @property
@@ -43,6 +46,9 @@ class Setting:
     @property
     def flags(self) -> list[str]:
         return ["--device", str(self.device), "--precision", self.precision, f"--{'no-' * (not self.compile)}compile"]
+
+    def input_size(self, scale: int) -> tuple[int, int]:
+        return self.size[0] // scale, self.size[1] // scale
 
     def target(self, in_half_precision: float, in_fp32: float) -> float:
         return in_fp32 if self.precision == "fp32" else in_half_precision
@@ -66,6 +72,17 @@ def saved_footage(folder: Path, count: int, height: int, width: int) -> Path:
     for path, index in zip(paths[different:], order[different:], strict=True):
         path.hardlink_to(paths[index])
     return folder
+
+
+def saved_video(folder: Path, count: int, height: int, width: int) -> Path:
+    """In H.264."""
+    if not (path := folder / f"{count}-{width}x{height}.mp4").exists():
+        with av.open(str(path), "w") as file:
+            stream = file.add_stream("libx264", 25, {"preset": "ultrafast", "crf": "18"}, height=height, width=width)
+            for pixels in footage(count, height, width):
+                file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+            file.mux(stream.encode())
+    return path
 
 
 @contextmanager

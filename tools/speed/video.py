@@ -1,6 +1,6 @@
-"""Restoring video with mtu2 and with the bundled model."""
+"""Restoring video with mtu2, the published network."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -14,16 +14,12 @@ from acutance.media.pixels import to_tensor
 from acutance.models.compiling import compile_blocks
 from acutance.models.cost import count_macs
 from acutance.models.files import save_model
-from acutance.models.loading import load_model
-from acutance.networks import MTU, RestorationNetwork
+from acutance.networks import MTU
 from direct_mtu import DirectMTU
 from speed.contest import Clock, contest
 from speed.peak import convolution_peak
 from speed.report import Cost, Report, Row
 from speed.setting import Setting, command, footage, saved_footage
-
-_SIZES = ((360, 640), (720, 1280), (1080, 1920), (2160, 3840))
-_FRAMES_OF_EACH_SIZE = 6
 
 
 def mtu2() -> MTU:
@@ -62,42 +58,6 @@ def restoring(setting: Setting, report: Report) -> None:
     ]
 
 
-def bundled(setting: Setting, report: Report) -> None:
-    """Both in the same precision, and the bundled model with its optical flow."""
-    builders = {"mtu2": mtu2, "deblur-video": _deblur_video}
-    contenders = {name: partial(network_alone, setting, build=build) for name, build in builders.items()}
-    published, ours = report.contests.setdefault("bundled", contest(contenders, setting.rounds)).values()
-    size = f"{setting.size[1]}x{setting.size[0]}"
-    report.rows.append(Row(f"deblur-video, {size}, alignment included", "mtu2", published.over(ours), "x", 1))
-    report.notes.append(f"deblur-video takes {ours.median:.3g} s a frame and {ours.gigabytes:.2f} GB.")
-
-
-def _deblur_video() -> RestorationNetwork:
-    return load_model(Path("deblur-video"))
-
-
-def growth(setting: Setting, report: Report) -> None:
-    """Once each, since the largest takes long. Memory is counted above that of a tiny frame."""
-    sizes = [(16, 16), *([(32, 32), (64, 64)] if setting.small else _SIZES)]
-    contenders = {
-        f"{size[1]}x{size[0]}": partial(
-            _from_files_to_files, setting, *_files(setting, str(size), _FRAMES_OF_EACH_SIZE, size), _FRAMES_OF_EACH_SIZE
-        )
-        for size in sizes
-    }
-    results = {name: contest({name: contender}, 1)[name] for name, contender in contenders.items()}
-    report.contests["growth"] = results
-    idle, per_megapixel = results["16x16"].gigabytes, []
-    for (height, width), (name, result) in list(zip(sizes, results.items(), strict=True))[1:]:
-        used = max(result.gigabytes - idle, 1e-9)
-        seconds, gigabytes = (1e6 * amount / (height * width) for amount in (result.median, used))
-        per_megapixel.append((name, seconds, gigabytes))
-        report.notes.append(f"`restore` at {name}: {seconds:.3g} s and {gigabytes:.2f} GB a megapixel.")
-    (smallest, *before), (largest, *after) = per_megapixel[0], per_megapixel[-1]
-    for what, small, large in zip(("time", "memory"), before, after, strict=True):
-        report.rows.append(Row(f"mtu2, `restore`'s {what} a pixel at {largest}", f"at {smallest}", large / small, "x"))
-
-
 def _files(setting: Setting, name: str, frames: int, size: tuple[int, int]) -> tuple[Path, Path]:
     save_model(mtu2(), model := setting.scratch / "mtu2.safetensors", 0)
     return model, saved_footage(setting.scratch / name, frames, *size)
@@ -117,8 +77,8 @@ def windows(setting: Setting) -> Iterator[Tensor]:
 
 
 @torch.inference_mode()
-def network_alone(setting: Setting, clock: Clock, build: Callable[[], RestorationNetwork] = mtu2) -> None:
-    network, coming, frames = build().to(setting.device).eval(), windows(setting), 50 if setting.is_gpu else 2
+def network_alone(setting: Setting, clock: Clock) -> None:
+    network, coming, frames = mtu2().to(setting.device).eval(), windows(setting), 50 if setting.is_gpu else 2
     if setting.compile:
         compile_blocks(network, required=True)
     with autocast(setting.precision, setting.device):
@@ -130,12 +90,11 @@ def network_alone(setting: Setting, clock: Clock, build: Callable[[], Restoratio
 
 
 @torch.inference_mode()
-def directly(setting: Setting, clock: Clock, compiled: bool = False) -> None:
+def directly(setting: Setting, clock: Clock) -> None:
     network, coming, frames = mtu2().to(setting.device), windows(setting), 10 if setting.is_gpu else 1
     direct = DirectMTU(network.state_dict(), len(network.units), network.blocks, network.radius)
-    restore = torch.compile(direct.restore) if compiled else direct.restore
     _, state = direct.restore(next(coming), None)
     while True:
         for _ in range(frames):
-            _, state = restore(next(coming), state)
+            _, state = direct.restore(next(coming), state)
         clock.lap(frames)
