@@ -241,6 +241,8 @@ BUNDLED = {
 EARLIER_RUNS = {
     "denoise-start": "denoise",
     "denoise-white": "denoise",
+    "denoise-video-start": "denoise-video",
+    "upscale-video-start-x4": "upscale-video-x4",
     "deblur-start": "deblur",
     "upscale-start": "upscale-x2",
     "upscale-jpeg": "upscale-x2",

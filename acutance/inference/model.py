@@ -42,7 +42,7 @@ class Model:
         if isinstance(network, RestorationNetwork):
             self._tiler = Tiler(network, options.precision, options, self_ensemble=options.self_ensemble)
             if options.compile:
-                self._tiler.compile(required=True)
+                self._tiler.compile()
 
     def __str__(self) -> str:
         return self.name

@@ -11,7 +11,6 @@ from acutance.inference.stream import Restorer
 from acutance.inference.tiler import Tiler
 from acutance.media.videos.encoders import Encoding
 from acutance.media.videos.video_file import USUAL_RATE
-from acutance.models.compiling import pays_back
 from acutance.models.network import RestorationNetwork
 from acutance.options.inference import RestoreOptions
 
@@ -25,15 +24,15 @@ class Pipeline:
     """Of a video whose source has none."""
 
 
-def tiler_of(network: RestorationNetwork, options: RestoreOptions, pixels: int) -> Tiler:
-    """On this process's device. `pixels` is how much it will restore, which decides whether to compile."""
+def tiler_of(network: RestorationNetwork, options: RestoreOptions) -> Tiler:
+    """On this process's device."""
     network.to(device := local_device(options.device))
     if device.type != "cpu" or not network.works_in_strips:
         keep_freed_memory()
     tiler = Tiler(network, options.precision, options, say, self_ensemble=options.self_ensemble)
-    wanted = pays_back(network, pixels) if options.compile is None else options.compile
-    if wanted and tiler.compile(required=bool(options.compile)):
-        say("The network is compiled, which can make the first frame take a minute (--no-compile)")
+    if options.compile:
+        tiler.compile()
+        say("The network is compiled, which can make the first frame take a minute (--compile)")
     return tiler
 
 

@@ -54,9 +54,7 @@ def restore_piped(models: Sequence[ModelSource], source: str, destination: str, 
         )
         height, width = size = post_processing.shown_size(video.size)
         require_frame_size(width, height, "The result")
-        pipeline = pipeline_of(
-            (tiler_of(one, options, len(video) * math.prod(video.size)) for one in networks), options
-        )
+        pipeline = pipeline_of((tiler_of(one, options) for one in networks), options)
         wanted = format_like(video, output, size, pipeline.rate, pipeline.encoding, piped.traits if piped else None)
         wanted = post_processing.shaped(wanted)
         if descriptor is None:

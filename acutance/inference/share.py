@@ -61,10 +61,7 @@ class _Share:
         self._refused = work.plan.refused if rank == 0 else {}
         self._outcome = Outcome(str(local_device(options.device)), set())
         self._note = say if is_first_process() else self._outcome.notes.append
-        self._tilers = {
-            name: tiler_of(network, options, sum(job.pixels() for job in self._jobs if name in job.models))
-            for name, network in work.networks.items()
-        }
+        self._tilers = {name: tiler_of(network, options) for name, network in work.networks.items()}
         self._runners = {models: self._new_runner(models) for models in {job.models for job in self._jobs}}
         self._estimate, self._to_do = Estimate(), [job for job in self._jobs if not self._is_there(job)]
         self._pixels_a_frame = sum(job.pixels() for job in self._to_do) / max(1, _frames(self._to_do))

@@ -98,12 +98,11 @@ class Tiler:
             return 1
         return max(1, min(_LARGEST_BATCH, _BATCH_PIXELS // (height * width * self.network.scale**2)))
 
-    def compile(self, *, required: bool) -> bool:
-        """Whether it could. Memory is measured first, since that watches each operation."""
+    def compile(self) -> None:
+        """Memory is measured first, since that watches each operation."""
         for precision in (self._precision, self._deep_precision):
             self._measured(precision)
-        self._is_compiling = compile_blocks(self.network, required=required)
-        return self._is_compiling
+        self._is_compiling = compile_blocks(self.network, required=True)
 
     def restore(
         self, chunk: Chunk[Tensor], grid: Grid | None, dtype: torch.dtype, device: torch.device, is_deep: bool = False

@@ -1,4 +1,4 @@
-"""`torch.compile`, for the jobs that are long enough to repay it.
+"""`torch.compile`, on request, and for the training runs that are long enough to repay it.
 
 Only a network's repeated blocks are compiled. That takes a fraction of the time that the whole would, gains nearly as
 much, and leaves the names of the weights alone. The choice follows from the job's size and never from a timing, so
@@ -20,12 +20,11 @@ from acutance.models.network import Network, RestorationNetwork
 _MOST_VARIANTS = 64
 
 
-def pays_back(network: nn.Module, pixels: float, *, training: bool = False) -> bool:
-    """`pixels` are those of all inputs that this process will compute."""
+def pays_back(network: nn.Module, pixels: float) -> bool:
+    """`pixels` are those of all inputs that this process will train on."""
     if not isinstance(network, RestorationNetwork):
         return False
-    device = device_of(network).type
-    least = network.compile_from.get(f"{device} training" if training else device, network.compile_from.get(device))
+    least = network.compile_from.get(device_of(network).type)
     return least is not None and count_macs(network, math.ceil(pixels / 1024), 1024) >= least
 
 

@@ -35,7 +35,7 @@ class Network(nn.Module):
     published_parts: ClassVar[tuple[str, ...]] = ()
     """The keys under which the authors' checkpoints hold state dicts. With none, the file is one."""
     compile_from: ClassVar[Mapping[str, float]] = {}
-    """The multiply-accumulates from which `torch.compile` pays, under `cuda`, `cpu` and `cpu training`."""
+    """The multiply-accumulates of a training run from which `torch.compile` pays, under `cuda` and `cpu`."""
     unsafe_precisions: tuple[str, ...] = ()
     """`auto` chooses fp32 in their place."""
     stored_step: int | None = None

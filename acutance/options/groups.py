@@ -38,7 +38,9 @@ class Computing(Options):
 
 class Processes(Computing):
     TITLE = Computing.TITLE
-    nproc: int | None = option(None, "processes on this machine, one for each GPU", positive, "N")
+    nproc: int | None = option(
+        None, "processes on this machine, one for each GPU or for a share of the cores", positive, "N"
+    )
     timeout: int = option(1800, "how long to wait for a process that is stuck", positive, "SECONDS")
     joins_job: bool = False
     """Under torchrun or srun, a command shares its work with the job's other processes. A function does not."""

@@ -36,7 +36,7 @@ from acutance.values import whole_number
 class LoadOptions(Computing, Inference, ModelChoice):
     TITLE = Computing.TITLE
     precision: Precision = option("auto", "auto is the fastest")
-    compile: bool | None = option(None, "use torch.compile (default: if the job repays it)")
+    compile: bool | None = option(None, "use torch.compile (default: no)")
 
 
 class Output(Options):

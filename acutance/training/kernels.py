@@ -20,7 +20,7 @@ def compile_for_training(recipe: Recipe, flags: Flags, trainer: Engine, evaluato
     asked, pixels = flags.compile, recipe.training_pixels / idist.get_world_size()
     is_compiled = False
     for network in state_of(trainer).task.modules.values():
-        if asked or (asked is None and pays_back(network, pixels, training=True)):
+        if asked or (asked is None and pays_back(network, pixels)):
             is_compiled |= compile_blocks(network, required=bool(asked))
     if is_compiled:
         say("The network is compiled, which can make the first step take a few minutes (--no-compile)")

@@ -140,7 +140,7 @@ def test_a_compiled_backward_pass_keeps_fp32_regions(monkeypatch):
 
 def test_nothing_is_compiled_unasked_on_a_gpu(monkeypatch):
     monkeypatch.setattr(compiling, "device_of", lambda _: torch.device("cuda"))
-    assert not compiling.pays_back(Restormer(), 1e13, training=True)
+    assert not compiling.pays_back(Restormer(), 1e13)
 
 
 def test_no_tensor_of_a_tile_passes_32_bits_of_elements(monkeypatch):

@@ -15,7 +15,6 @@ from acutance.inference.sharing import WARM_UP, even_spans
 from acutance.inference.tiler import Tiler
 from acutance.media.images.image_reader import read_image
 from acutance.media.videos import video_writer
-from filters import noisy
 from footage import heard, played
 from support import acutance, panning, photographs, python, save_frames, save_image, save_video
 
@@ -87,7 +86,8 @@ def test_a_model_without_a_state_gives_the_same_frames_in_parts(tmp_path, in_tur
 
 def test_the_join_of_a_recurrent_model_does_not_show(tmp_path, in_turns):
     truth = two_scenes(31, 19)
-    source, scores = save_video(tmp_path / "in.mkv", noisy(truth, 12), "ffv1"), []
+    noisy = np.random.default_rng(0).normal(truth, 10).clip(0, 255).astype(np.uint8)
+    source, scores = save_video(tmp_path / "in.mkv", noisy), []
     for nproc in (1, 2):
         report = restore("denoise-video", source, out := tmp_path / f"{nproc}", nproc=nproc)
         assert (report["frames"], report["scene_cuts"]) == (50, 1)

@@ -166,6 +166,7 @@ def test_tiles_are_halved_when_memory_runs_out_and_stay_so():
     np.testing.assert_array_equal(restore(network, [PHOTO, PHOTO]), [PHOTO, PHOTO])
     assert sum(height * width > 90 * 90 for height, width in network.sizes) == 2
     tiler = Tiler(network, "fp32", Tiling())
+    assert tiles_for(tiler, 256, 256).is_whole
     network.most_pixels = 0
     with pytest.raises(UserError, match="out of memory"):
         next(Restorer(tiler).restore_levels([PHOTO]))

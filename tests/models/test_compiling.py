@@ -41,16 +41,14 @@ def always_pays(monkeypatch):
     monkeypatch.setattr(ARCHITECTURES["mtu"], "compile_from", {"cpu": 1})
 
 
-def test_on_a_cpu_only_long_jobs_of_restormer_are_compiled():
+def test_on_a_cpu_only_long_runs_of_restormer_are_compiled():
     published = Restormer()
-    assert not compiling.pays_back(published, 1920 * 1080)
-    assert compiling.pays_back(published, 10 * 1920 * 1080)
     assert not compiling.pays_back(MTU(), 1e12)
     assert not compiling.pays_back(nn.Conv2d(3, 3, 1), 1e12)
     for name, expected in (("quick", False), ("colour-25", True)):
         recipe = build_recipe(RestormerRecipe, read_layers(RestormerRecipe, name))
         network = published if expected else Restormer(**recipe.network.sizes())
-        assert compiling.pays_back(network, recipe.training_pixels, training=True) == expected
+        assert compiling.pays_back(network, recipe.training_pixels) == expected
 
 
 def test_every_network_has_blocks_to_compile():
@@ -59,13 +57,7 @@ def test_every_network_has_blocks_to_compile():
     assert len(HyTIP(**TINY_CODEC).compiled_parts()) > 1
 
 
-@pytest.mark.parametrize(("flags", "is_compiled"), [([], True), (["--no-compile"], False)])
-def test_restore_compiles_where_it_pays(identity_model, tmp_path, graphs, always_pays, flags, is_compiled):
-    assert acutance("restore", identity_model, save_frames(tmp_path / "in", panning(3)), tmp_path / "out", *flags) == 0
-    assert bool(graphs) == is_compiled
-
-
-def test_a_short_job_is_compiled_only_if_asked_and_once_for_all_sizes(still_identity, tmp_path, graphs):
+def test_restoring_is_compiled_only_if_asked_and_once_for_all_sizes(still_identity, tmp_path, graphs):
     folder = save_frames(tmp_path / "in", [panning(1, 40 + 8 * index, 100 - 4 * index)[0] for index in range(4)])
     model = identity(ARCHITECTURES["msresnet"](4, 2, 1), tmp_path)
     assert acutance("restore", model, folder, tmp_path / "eager") == 0
@@ -94,7 +86,7 @@ def test_without_a_compiler_the_default_goes_on_and_the_flag_is_refused(
     identity_model, tmp_path, no_compiler, always_pays, capsys
 ):
     words = ["restore", identity_model, save_frames(tmp_path / "in", panning(2))]
-    assert acutance(*words, tmp_path / "a") == 0
+    assert train(tmp_path / "a", "--steps", 1, "--validate-every", 0) == 0
     assert "does not work here: No working C++ compiler found\n" in capsys.readouterr().err
     assert acutance(*words, tmp_path / "b", "--compile") == 2
     assert train(tmp_path / "run", "--compile") == 2

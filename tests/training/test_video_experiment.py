@@ -121,8 +121,11 @@ def test_the_quick_recipe_learns_and_fine_tuning_keeps_its_task(capsys):
     assert logged(Path("tuned"), "val/psnr")[0] == pytest.approx(scores[60], abs=1e-3)
 
 
+FROM_A_MODEL = ("upscale-video-start-x4", "upscale-video-x4")
+
+
 @pytest.mark.parametrize(
-    "name", sorted(named_recipes(AnyVideoRecipe).keys() - {"finetune", "basicvsr", "quick", "upscale-video-x4"})
+    "name", sorted(named_recipes(AnyVideoRecipe).keys() - {"finetune", "basicvsr", "quick", *FROM_A_MODEL})
 )
 def test_every_recipe_trains_and_evaluate_repeats_its_validation(name, capsys):
     scale = {"x2": 2, "x4": 4}.get(name[-2:], 1)

@@ -57,7 +57,7 @@ class Restormer(ImageNetwork):
     architecture = "restormer"
     works_in_strips = True
     published_parts = ("params",)
-    compile_from: ClassVar = {"cpu training": 4e13}
+    compile_from: ClassVar = {"cpu": 4e13}
     multiple = 8
     padding = "reflect"
     trained_on = white_noise(25)

@@ -17,8 +17,6 @@ _PHASES, _WEIGHT_BITS = 64, 10
 _CHUNK = 2**13
 _SHARPNESS = Fraction(1, 40)
 
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", module=__name__)
-
 
 def warp(images: Tensor, flow: Tensor) -> Tensor:
     """`flow` is (batch, 2, height, width): x then y, in pixels. The gradient is bilinear's, and reaches the images."""
@@ -51,11 +49,19 @@ def _filtered(images: Tensor, flow: Tensor) -> Tensor:
 
 def _weighted_sums(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
     """Of each line's `rows` of the table. In float64, a sparse product takes a fifth of the time of `embedding_bag`."""
-    if not (is_exact(table) and torch.backends.mkl.is_available()):
+    if not (is_exact(table) and _has_sparse_products()):
         return F.embedding_bag(rows, table, mode="sum", per_sample_weights=weights)
     starts = torch.arange(0, rows.numel() + 1, rows.shape[1], dtype=rows.dtype)
     size = len(rows), len(table)
     return torch.sparse_csr_tensor(starts, rows.flatten(), weights.flatten(), size, check_invariants=False) @ table
+
+
+@cache
+def _has_sparse_products() -> bool:
+    """torch warns once that sparse tensors are new, which tells our users nothing."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.zeros(1, 1, device="cpu").to_sparse_csr()
+    return torch.backends.mkl.is_available()  # type: ignore[no-any-return, no-untyped-call]
 
 
 @cache
