@@ -122,9 +122,7 @@ class Tiler:
                 began = time.perf_counter()
                 # Whole frames come back from a GPU together, so that the host never waits within one.
                 where = device_of(self.network) if grid.is_whole else device
-                result = (
-                    new_maps(shape, dtype) if where.type == "cpu" else torch.empty(shape, dtype=dtype, device=where)
-                )
+                result = _new_stack(shape, dtype, where)
                 with torch.inference_mode():
                     total = self._fill(result, chunk, grid, precision)
                 result = result.to(device)
@@ -242,6 +240,10 @@ class Tiler:
         afresh = " and the state starts afresh" if self.is_recurrent else ""
         self._note(f"{where} ran out of memory, so tiles are halved{afresh}.")
         torch.cuda.empty_cache()
+
+
+def _new_stack(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    return new_maps(shape, dtype) if device.type == "cpu" else torch.empty(shape, dtype=dtype, device=device)
 
 
 class _Filling:

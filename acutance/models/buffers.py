@@ -17,7 +17,7 @@ from torch import Tensor
 
 from acutance.engine.hardware import trim_heap
 
-_LEAST_BYTES = 2**22
+_LEAST_BYTES, _MOST_FREE_BYTES = 2**22, 2**29
 _FREE: deque[mmap.mmap] = deque()
 
 
@@ -28,16 +28,26 @@ def new_maps(shape: Sequence[int], dtype: torch.dtype, *, interleaved: bool = Fa
         maps = torch.empty(stored, dtype=dtype)
     else:
         values = np.frombuffer(block := _block(size), np.uint8)
-        weakref.finalize(values, _FREE.append, block)
+        weakref.finalize(values, _keep, block)
         maps = torch.from_numpy(values).view(dtype).view(*stored)
     return maps.movedim(-1, 1) if interleaved else maps
 
 
 def release_buffers(above: int = 0) -> None:
     """Those that wait to be used again, if they are more than so many bytes."""
-    if sum(map(len, _FREE.copy())) > above:
+    if _free_bytes() > above:
         _FREE.clear()
         trim_heap()
+
+
+def _keep(block: mmap.mmap) -> None:
+    """Not all, since a program may hold any number of results, and then drop them together."""
+    if _free_bytes() + len(block) <= _MOST_FREE_BYTES:
+        _FREE.append(block)
+
+
+def _free_bytes() -> int:
+    return sum(map(len, _FREE.copy()))
 
 
 def _block(size: int) -> mmap.mmap:

@@ -21,7 +21,7 @@ LANES = 8
 
 def convolved(layer: nn.Conv2d, maps: Tensor, slope: float | None = None) -> Tensor:
     """`layer(maps)`, and then a ReLU with this `slope` below 0."""
-    if not _fuses(maps):
+    if not (_fuses(maps) and isinstance(layer, nn.Conv2d)):  # A subclass may have put in a head of its own.
         return _rectified(layer(maps), slope)
     weight, bias, padding = layer.weight, layer.bias, _padding(layer)
     if spare := -len(weight) % LANES:
@@ -49,20 +49,20 @@ def rectified_jointly(layer: nn.Conv2d, parts: Sequence[Tensor]) -> Tensor:
     return result
 
 
-def add_convolved(onto: Tensor, layer: nn.Conv2d, maps: Tensor, *, relu: bool = False) -> Tensor:
-    """`onto + layer(maps)`, and then a ReLU. It may overwrite `onto`."""
+def add_convolved(onto: Tensor, layer: nn.Conv2d, maps: Tensor) -> Tensor:
+    """`onto + layer(maps)`. It may overwrite `onto`."""
     if not _fuses(maps, onto):
-        return _rectified(onto + layer(maps), 0 if relu else None)
-    return _accumulate(onto, maps, layer.weight, layer.bias, _padding(layer), layer.stride, relu)
+        return onto + layer(maps)
+    return _accumulate(onto, maps, layer.weight, layer.bias, _padding(layer), layer.stride)
 
 
-def add_branch(onto: Tensor, layer: nn.Conv2d, work: Callable[..., Tensor], *maps: Any, **sizes: int) -> Tensor:
+def add_branch(onto: Tensor, layer: nn.Conv2d, work: Callable[..., Tensor], *maps: Tensor, **sizes: int) -> Tensor:
     """`onto + layer(work(*maps))`, with the arguments of `in_strips`. It may overwrite `onto`, also in `maps`."""
     return add_first(onto, layer, lambda *rows: (work(*rows),), *maps, **sizes)[0]
 
 
 def add_first(
-    onto: Tensor, layer: nn.Conv2d, work: Callable[..., tuple[Tensor, ...]], *maps: Any, reach: int = 0, **sizes: int
+    onto: Tensor, layer: nn.Conv2d, work: Callable[..., tuple[Tensor, ...]], *maps: Tensor, reach: int = 0, **sizes: int
 ) -> tuple[Tensor, ...]:
     """`add_branch` for the first result of `work`, and then its others."""
     margin = _padding(layer)[0]

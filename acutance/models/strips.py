@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import cv2
 import numpy as np
@@ -67,9 +67,9 @@ class Strip:
     stop: int
     height: int
 
-    def seen(self, maps: Any) -> Any:
+    def seen(self, maps: Tensor) -> Tensor:
         """Of whole maps, with the context."""
-        return None if maps is None else _rows(maps, self.start, self.stop, self.height)
+        return _rows(maps, self.start, self.stop, self.height)
 
     def own(self, maps: Tensor) -> Tensor:
         """Of whole maps, without it."""
@@ -102,7 +102,9 @@ def strips_of(maps: Tensor, reach: int = 0, multiple: int = 1, depth: int = 32) 
     ]
 
 
-def in_strips(work: Callable[..., Results], *maps: Any, reach: int = 0, multiple: int = 1, depth: int = 32) -> Results:
+def in_strips(
+    work: Callable[..., Results], *maps: Tensor, reach: int = 0, multiple: int = 1, depth: int = 32
+) -> Results:
     """`work(*maps)`, where a row of a result depends on no more than `reach` rows of the first map on either side."""
     if not goes_in_strips(maps[0]) or maps[0].shape[-2] % multiple:
         return work(*maps)

@@ -21,6 +21,7 @@ from acutance.models.adapter import adapt
 from acutance.models.chunks import Chunking
 from acutance.models.clip_network import ClipNetwork
 from acutance.models.network import ImageNetwork
+from acutance.networks import RecurrentFusion
 from support import ROOT, acutance, panning, photographs, printed_json, save_frames
 
 
@@ -210,3 +211,13 @@ def test_evaluate_and_compare_score_what_restore_writes(tmp_path, capsys, identi
         assert table["models"][0]["scores"][0]["psnr"] == pytest.approx(expected, abs=0.01)
         scores.add(round(expected))
     assert len(scores) == 2
+
+
+@pytest.mark.parametrize(
+    ("size", "asked", "length"), [((360, 640), None, 16), ((1080, 1920), None, 6), ((1080, 1920), 9, 9)]
+)
+def test_large_frames_get_shorter_chunks_unless_a_length_is_asked_for(size, asked, length):
+    frames = [np.broadcast_to(np.uint8(0), (*size, 3))] * 20
+    chunks = list(RecurrentFusion().chunking(asked).cut(frames, image_of=lambda frame: frame))
+    assert len(chunks[0].frames) == length
+    assert sum(len(chunk.kept) for chunk in chunks) == 20
