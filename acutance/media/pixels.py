@@ -38,6 +38,11 @@ def to_unit(pixels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     return pixels.to(dtype) if pixels.is_floating_point() else pixels.to(dtype).div_(peak_of(pixels.dtype))
 
 
+def as_floats(pixels: Tensor) -> Tensor:
+    """`to_unit`, but floats keep their type."""
+    return pixels if pixels.is_floating_point() else to_unit(pixels)
+
+
 def from_unit(values: Tensor, dtype: torch.dtype) -> Tensor:
     """Clamped and rounded, if `dtype` is one of integers."""
     return (values if dtype.is_floating_point else values.float().clamp(0, 1).mul_(peak_of(dtype)).round_()).to(dtype)

@@ -12,7 +12,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from acutance.media.pixels import to_unit
+from acutance.media.pixels import as_floats
 from acutance.models.filters import doubled, halved
 from acutance.models.optical_flow import Grid, estimate_flow, pyramid_flow
 from acutance.models.strips import goes_in_strips, in_strips, narrowed, planar, widened
@@ -135,11 +135,11 @@ def at_full_size(flow: Tensor, window: Tensor) -> Tensor:
 
 
 def _planes(frame: Tensor) -> Tensor:
-    return in_strips(lambda rows: planar(to_unit(rows)), frame, depth=4)
+    return in_strips(lambda rows: planar(as_floats(rows)), frame, depth=4)
 
 
 def _grey(frame: Tensor) -> Tensor:
-    return halved(planar(to_unit(frame)).mean(1, keepdim=True))
+    return halved(planar(as_floats(frame)).mean(1, keepdim=True))
 
 
 def _unless_same(frame: Tensor, other: Tensor, step: Tensor, opposite: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from acutance.media.pixels import to_unit
+from acutance.media.pixels import as_floats
 from acutance.models.chunks import Chunking
 from acutance.models.clip_network import RecurrentClipNetwork
 from acutance.models.filters import enlarged, halved
@@ -145,7 +145,7 @@ class RecurrentFusion(RecurrentClipNetwork):
 
     def _cells(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """What the layers see, and the first estimate."""
-        planes = to_luma_and_chroma(planar(to_unit(images)))
+        planes = to_luma_and_chroma(planar(as_floats(images)))
         cells = F.pixel_unshuffle(planes, self._stride) if self.scale == 1 else planes
         if self.scale == 1:
             estimate = cells[:, :4], halved(planes[:, 1:])
@@ -160,7 +160,7 @@ class RecurrentFusion(RecurrentClipNetwork):
     def _coloured(self, features: Tensor, estimate: Tensor, images: Tensor) -> Tensor:
         luma, chroma, fine = estimate[:, :-2], estimate[:, -2:], planar(at_least_fp32(self.chroma(features)))
         if self.scale == 1:
-            given, kept = to_luma_and_chroma(planar(to_unit(images)))[:, 1:], (fine + 1).sigmoid()
+            given, kept = to_luma_and_chroma(planar(as_floats(images)))[:, 1:], (fine + 1).sigmoid()
             chroma = enlarged(chroma - kept * halved(given), 2).addcmul(enlarged(kept, 2), given)
         else:
             chroma = enlarged(chroma, self.scale).add(F.pixel_shuffle(fine, self.scale), alpha=CORRECTION)
