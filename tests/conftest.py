@@ -16,9 +16,8 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The slowest first, so that no process is left alone with one of them at the end."""
-    items.sort(
-        key=lambda item: (item.path.stem not in ("test_gpu_check", "test_drill"), item.path.parent.name != "training")
-    )
+    slowest = ("test_first_gpu", "test_gpu_check", "test_processes", "test_drill", "test_enhance", "test_export")
+    items.sort(key=lambda item: (item.path.stem not in slowest, item.path.parent.name != "training"))
 
 
 def pytest_collection_finish():

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from acutance.engine.hardware import coding_threads, device_of
+from acutance.engine.hardware import coding_threads, device_of, trim_heap
 from acutance.errors import UserError
 from acutance.inference.jobs import Job
 from acutance.inference.pipeline import Pipeline
@@ -31,7 +31,7 @@ from acutance.media.videos.video_format import VideoFormat, format_like, format_
 from acutance.media.videos.video_writer import VideoWriter, join_spans
 from acutance.threads import read_ahead, side_by_side, write_behind
 
-MAX_RESULT_PIXELS = 2_000_000_000
+MAX_RESULT_PIXELS, _LARGE_FRAME = 2_000_000_000, 1_500_000
 _MOST_DIFFERENCE = 1.5
 """In pixel values, on average, between two results of one job. It leaves room for another precision, and for JPEG."""
 
@@ -53,6 +53,10 @@ class JobRunner:
     def restorer(self) -> Restorer:
         return self.pipeline.restorer
 
+    @property
+    def _is_on_cpu(self) -> bool:
+        return any(device_of(tiler.network).type == "cpu" for tiler in self.restorer.tilers)
+
     def for_stills(self) -> Self:
         return replace(self, pipeline=replace(self.pipeline, restorer=self.restorer.for_stills()))
 
@@ -70,9 +74,7 @@ class JobRunner:
     def run(self, job: Job, lock: OutputLock) -> None:
         """A part of a video is left for `finish`."""
         if job.writes_video:
-            writer = VideoWriter(self._format_for(job), lock, job.span.start)
-            self._restore(job, lock, range(writer.done, job.span.stop), writer.add)
-            writer.close()
+            self._to_video(job, lock)
         elif job.writes_frames:
             self._to_frames(job, lock)
         elif job.has_pages:
@@ -107,6 +109,18 @@ class JobRunner:
             first = load_image(job.inputs[0])
             known[path] = format_of_images(path, first, shown(first.size), rate, encoding)
         return known[path]
+
+    def _to_video(self, job: Job, lock: OutputLock) -> None:
+        writer = VideoWriter(self._format_for(job), lock, job.span.start)
+
+        def add(index: int, shown: DecodedImage) -> None:
+            writer.add(index, shown)
+            # Or this thread would keep what it needs for a frame while the network needs most.
+            if self._is_on_cpu and math.prod(shown.size) > _LARGE_FRAME:
+                trim_heap()
+
+        self._restore(job, lock, range(writer.done, job.span.stop), add)
+        writer.close()
 
     def _to_frames(self, job: Job, lock: OutputLock) -> None:
         frames, outputs = FrameFolder(job.outputs, lock, job.span), job.outputs
@@ -210,8 +224,7 @@ class JobRunner:
 
     def _decoding_threads(self, pixels: int) -> int:
         """Each holds frames of its own, and a network on the same cores waits for no more than one in four."""
-        is_on_cpu = any(device_of(tiler.network).type == "cpu" for tiler in self.restorer.tilers)
-        return max(1, coding_threads(pixels) // (4 if is_on_cpu else 1))
+        return max(1, coding_threads(pixels) // (4 if self._is_on_cpu else 1))
 
     def _checked(self, image: DecodedImage, name: Path, output: Path | None) -> DecodedImage:
         self.restorer.require_fit(image, name)

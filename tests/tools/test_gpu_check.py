@@ -15,6 +15,8 @@ def test_each_check_that_needs_no_compiler_passes_on_the_cpu(name, quick_process
     monkeypatch.setattr("acutance.systems.basicvsr.spynet._LEVELS", 2)
     if "fp16" in name:
         monkeypatch.setattr(training, "RUNS", training.SYSTEMS)
+    if name.startswith("every system"):
+        monkeypatch.setattr(training, "_COMMON", [*training._COMMON, "--steps", 3, "--limit-val", 1])
     assert gpu_check.passes(name, gpu_check.all_checks(SHARED / "reference")[name], torch.device("cpu"))
 
 

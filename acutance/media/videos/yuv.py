@@ -18,6 +18,8 @@ _EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL
 _BT601, _BT2020 = ("ITU601", 0.299, 0.114), ("BT2020", 0.2627, 0.0593)
 _MATRICES = {BT709: ("ITU709", 0.2126, 0.0722), 4: ("FCC", 0.3, 0.11), 7: ("SMPTE240M", 0.212, 0.087)}
 _MATRICES |= {9: _BT2020, 10: _BT2020}
+_BAND = 128
+"""Rows that are converted at once, so that their floats stay in the cache."""
 
 
 def to_yuv(pixels: ImageArray, colour: Colour, pixel_format: str = "yuv420p") -> av.VideoFrame:
@@ -27,7 +29,8 @@ def to_yuv(pixels: ImageArray, colour: Colour, pixel_format: str = "yuv420p") ->
 
 def yuv_values(rgb: NDArray[np.float32], white: int, colour: Colour, bits: int) -> ImageArray:
     """With full chroma. FFmpeg's own conversion to full range leaves chroma half a level too low."""
-    return rounded(cv2.transform(rgb, _affine(colour, white, bits)), bits)
+    matrix, bands = _affine(colour, white, bits), np.array_split(rgb, max(1, len(rgb) // _BAND))
+    return np.concatenate([rounded(cv2.transform(band, matrix), bits) for band in bands])
 
 
 def rounded(values: NDArray[Any], bits: int) -> ImageArray:
