@@ -1,6 +1,6 @@
 """How fast Acutance is on this machine, beside other ways to do the same: python tools/benchmark.py
 
-It takes about an hour on two idle CPU cores. docs/performance.md explains each row.
+It takes about an hour on two idle CPU cores. docs/speed.md gives our own figures.
 """
 
 import json
