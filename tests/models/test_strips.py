@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
 
+import acutance
 from acutance.models import filters, fused, strips
 from acutance.models.loading import load_network
 from acutance.models.network import clip_of
@@ -160,3 +161,24 @@ def test_flows_that_a_window_takes_from_the_one_before_are_those_that_it_would_f
     clip = torch.tensor(np.stack(panning(6, 32, 48, speed=3))).movedim(-1, 1)[None] / 255
     _, state = network(clip[:, :5])
     close(network(clip[:, 1:], state), network(clip[:, 1:], state[:3]))
+
+
+@pytest.mark.parametrize("name", ["deblur-video", "denoise-video", "upscale-video-x2", "denoise"])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [("16 bits", {}), ("grey", {}), ("floats", {"tile": 32}), ("bytes", {"self_ensemble": True})],
+)
+def test_every_kind_of_frame_goes_through_strips(name, kind, options):
+    frames = np.stack(panning(1 if options.get("self_ensemble") else 2, 43, 21))
+    frames, white = {
+        "16 bits": (frames.astype(np.uint16) * 257, 65535),
+        "grey": (frames[..., 1:2], 255),
+        "floats": (frames / np.float32(255), 1),
+        "bytes": (frames, 255),
+    }[kind]
+    model = acutance.load(name, precision="fp32", device="cpu", **options)
+    expected = model.restore(frames)
+    with small_strips(2**12):
+        result = model.restore(frames)
+    assert result.dtype == frames.dtype
+    assert np.abs(result.astype(float) - expected).max() <= white / 255
