@@ -106,7 +106,7 @@ class VideoLoader:
         as_stored = self._channels > 1 and not (scene.input is None and (self._is_shaken or scene.is_photograph))
         origins = (scene.origin(index, self._box(scene), as_stored) for index in count(scene.span.start))
         for shot in cuts.scenes(self._pairs(scene), lambda pair: pair[1], self.scene_cuts):
-            for number, chunk in enumerate(chunking.cut(shot, image_of=lambda pair: pair[1])):
+            for number, chunk in enumerate(chunking.cut(shot, images_of=lambda pair: pair[1:3])):
                 clip = _stacked([source for _, source, _ in chunk.frames])
                 for time in chunk.kept:
                     name, source, target = chunk.frames[time]

@@ -73,7 +73,7 @@ class Stage:
 
     def _restore_scene(self, frames: Iterable[ImageArray], after: Position | None = None) -> Iterator[ImageArray]:
         tiler, (grid, seen) = self._tiler, (after.grid, after.context) if after else (None, 0)
-        for chunk in tiler.chunking.cut(map(self._on_device, frames), seen, lambda frame: frame):
+        for chunk in tiler.chunking.cut(map(self._on_device, frames), seen, lambda frame: [frame]):
             chunk = chunk if self.takes_video else replace(chunk, is_last=True)
             results, grid = self._restored(chunk, grid, self.is_deep)
             seen, self.position = seen + len(results), None

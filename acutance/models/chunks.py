@@ -1,7 +1,7 @@
 """Cutting a video of any length into what a network sees at once: sliding windows, or chunks that overlap."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any, Generic, TypeVar
@@ -38,18 +38,20 @@ class Chunking:
     def of_window(cls, size: int) -> "Chunking":
         return cls(size, size // 2, size // 2, is_window=True)
 
-    def cut(self, frames: Iterable[T], done: int = 0, image_of: Callable[[T], Any] | None = None) -> Iterator[Chunk[T]]:
+    def cut(
+        self, frames: Iterable[T], done: int = 0, images_of: Callable[[T], Sequence[Any]] | None = None
+    ) -> Iterator[Chunk[T]]:
         """Holds one chunk and one more frame. The first `done` frames have their results, and are only context.
 
-        `image_of` gives a frame's array, (height, width, channels), so that its size counts.
+        `images_of` gives the arrays that a frame holds, (height, width, channels), with the network's input first.
         """
         frames = iter(frames)
         if self.is_window:
             yield from self._windows(frames, done)
-        elif image_of is None:
+        elif images_of is None:
             yield from self._chunks(frames, done)
         elif first := list(islice(frames, 1)):
-            (height, width, _), size = image_of(first[0]).shape, image_of(first[0]).nbytes
+            (height, width, _), size = images_of(first[0])[0].shape, sum(one.nbytes for one in images_of(first[0]))
             fitted = self._for_frames_of(height * width)
             yield from fitted._chunks(fitted._while_they_fit(chain([first.pop()], frames), size), done)
 

@@ -218,6 +218,14 @@ def test_evaluate_and_compare_score_what_restore_writes(tmp_path, capsys, identi
 )
 def test_large_frames_get_shorter_chunks_unless_a_length_is_asked_for(size, asked, length):
     frames = [np.broadcast_to(np.uint8(0), (*size, 3))] * 20
-    chunks = list(RecurrentFusion().chunking(asked).cut(frames, image_of=lambda frame: frame))
+    chunks = list(RecurrentFusion().chunking(asked).cut(frames, images_of=lambda frame: [frame]))
     assert len(chunks[0].frames) == length
     assert sum(len(chunk.kept) for chunk in chunks) == 20
+
+
+def test_a_frames_target_counts_against_the_machines_memory_too(monkeypatch):
+    monkeypatch.setattr("acutance.models.chunks.usable_memory", lambda: 4000)
+    pairs = [(np.zeros((4, 4, 3), np.uint8), np.zeros((16, 16, 3), np.uint8))] * 4
+    assert len(list(Chunking(0).cut(pairs, images_of=lambda pair: pair[:1]))) == 1
+    with pytest.raises(UserError, match="too large for this machine"):
+        list(Chunking(0).cut(pairs, images_of=lambda pair: pair))
