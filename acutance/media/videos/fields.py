@@ -9,13 +9,12 @@ from itertools import chain, groupby, pairwise
 from typing import Literal
 
 import av
-import av.filter
 import cv2
 import numpy as np
 
 from acutance.errors import UserError
 from acutance.media.videos.video_file import VideoFile
-from acutance.media.videos.yuv import filtered, planes_of
+from acutance.media.videos.yuv import filtered, graph_for, planes_of
 
 CYCLE = 5
 """3:2 pulldown makes so many frames of four."""
@@ -144,7 +143,7 @@ def _repeats_one_of_five(stretches: Iterable[Frames]) -> bool:
 
 def _through(frames: Frames, filters: Sequence[_Filter]) -> Iterator[av.VideoFrame]:
     for _, alike in groupby(frames, lambda frame: (frame.width, frame.height, frame.format.name)):
-        graph = _graph(first := next(alike), filters)
+        graph = graph_for(first := next(alike), filters, "time_base=1/30:frame_rate=30")
         for time, frame in enumerate(chain([first], alike, [None])):
             if frame is not None:
                 frame.pts, frame.time_base = time, Fraction(1, 30)
@@ -152,12 +151,3 @@ def _through(frames: Frames, filters: Sequence[_Filter]) -> Iterator[av.VideoFra
             with suppress(av.BlockingIOError, av.EOFError):
                 while True:
                     yield graph.vpull()
-
-
-def _graph(like: av.VideoFrame, filters: Sequence[_Filter]) -> av.filter.Graph:
-    graph = av.filter.Graph()
-    graph.threads = 1
-    described = f"video_size={like.width}x{like.height}:pix_fmt={like.format.name}:time_base=1/30:frame_rate=30"
-    source = graph.add("buffer", f"{described}:colorspace={like.colorspace}:range={like.color_range}")
-    graph.link_nodes(source, *(graph.add(*one) for one in filters), graph.add("buffersink")).configure()
-    return graph

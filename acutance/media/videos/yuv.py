@@ -1,5 +1,6 @@
 """The conversion between a video's YUV and RGB, at any depth."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import av
@@ -95,14 +96,20 @@ def with_full_chroma(frame: av.VideoFrame) -> av.VideoFrame:
 
 def filtered(frame: av.VideoFrame, *filters: tuple[str, str | None]) -> av.VideoFrame:
     """The first frame that FFmpeg's filters, each with its arguments, make of this one."""
-    graph = av.filter.Graph()
-    graph.threads = 1
-    described = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1"
-    source = graph.add("buffer", f"{described}:colorspace={frame.colorspace}:range={frame.color_range}")
-    graph.link_nodes(source, *(graph.add(*one) for one in filters), graph.add("buffersink")).configure()
+    graph = graph_for(frame, filters, "time_base=1")
     graph.vpush(frame)
     graph.vpush(None)
     return graph.vpull()
+
+
+def graph_for(like: av.VideoFrame, filters: Sequence[tuple[str, str | None]], timing: str) -> av.filter.Graph:
+    """FFmpeg's filters in a row, for such frames. `timing` is in the words of its `buffer` source."""
+    graph = av.filter.Graph()
+    graph.threads = 1
+    described = f"video_size={like.width}x{like.height}:pix_fmt={like.format.name}:{timing}"
+    source = graph.add("buffer", f"{described}:colorspace={like.colorspace}:range={like.color_range}")
+    graph.link_nodes(source, *(graph.add(*one) for one in filters), graph.add("buffersink")).configure()
+    return graph
 
 
 def range_tag(colour: Colour) -> ColorRange:

@@ -11,11 +11,18 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.errors import UserError
-from acutance.models.buffers import new_maps
 from acutance.models.filters import bounded
 from acutance.models.fourier_conv import FourierConv
 from acutance.models.fused import convolved
-from acutance.models.network import RepeatedBlock, RestorationNetwork, State, camera_shake, channels_last, padded_to
+from acutance.models.network import (
+    RepeatedBlock,
+    RestorationNetwork,
+    State,
+    camera_shake,
+    channels_last,
+    padded_to,
+    stacked,
+)
 from acutance.models.published_keys import count_matches, rename
 from acutance.models.strips import goes_in_strips, in_strips, narrowed, strips_of
 from acutance.systems.vdblr.alignment import Alignment, at_full_size, window_flows
@@ -130,11 +137,8 @@ class MTU(RestorationNetwork):
         """`Alignment` makes floats of one frame at a time. A subclass may expect them all."""
         if not (self.align and type(self) is MTU and goes_in_strips(frames[0])):
             return super().restore_frames(frames, kept, state, put)
-        padded = [padded_to(frame, self.multiple) for frame in frames]
-        clip = new_maps((len(padded), *padded[0].shape[1:]), padded[0].dtype, interleaved=True)
-        for place, frame in zip(clip, padded, strict=True):
-            place.copy_(frame[0])
-        results, state = self.restore_chunk(clip[None], kept, state)
+        clip = stacked([padded_to(frame, self.multiple) for frame in frames], frames[0].dtype)
+        results, state = self.restore_chunk(clip, kept, state)
         put(results[..., : frames[0].shape[2], : frames[0].shape[3]])
         return state
 
