@@ -19,7 +19,7 @@ from acutance.console import say_once
 from acutance.errors import UserError
 from acutance.values import device_name
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _MOST_PIXELS_IN_CODING = 50_000_000
 # The first known to have grid_sample's border padding, for which PYTORCH_ENABLE_MPS_FALLBACK is no help.
 _FIRST_TORCH_FOR_MPS = "2.13"
@@ -136,6 +136,12 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def share_one_heap() -> None:
+    """glibc would give each thread a heap of its own, and what one has freed would be of no use to the others."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def trim_heap() -> None:

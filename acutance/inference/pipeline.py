@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from acutance.console import say
-from acutance.engine.hardware import keep_freed_memory, local_device
+from acutance.engine.hardware import keep_freed_memory, local_device, share_one_heap
 from acutance.inference.post_processing import PostProcessing
 from acutance.inference.stream import Restorer
 from acutance.inference.tiler import Tiler
@@ -29,6 +29,8 @@ def tiler_of(network: RestorationNetwork, options: RestoreOptions) -> Tiler:
     network.to(device := local_device(options.device))
     if device.type != "cpu" or not network.works_in_strips:
         keep_freed_memory()
+    else:
+        share_one_heap()
     tiler = Tiler(network, options.precision, options, say, self_ensemble=options.self_ensemble)
     if options.compile:
         tiler.compile()

@@ -16,8 +16,8 @@ from acutance.inference.tiles import Span
 from acutance.models.pickles import read_pickled
 
 _KEPT, _LONGEST_GAP = 3, 60
-_PARTS = 20
-"""Saving takes at most one part in so many of the time, and a kill loses about as much."""
+_SAVING, _LOST = 50, 20
+"""Saving takes at most one part in so many of the time, and a kill loses about one part in so many."""
 
 
 class Savepoint(NamedTuple):
@@ -49,7 +49,7 @@ class Savepoints:
         with pending.open("wb") as file:
             torch.save({"positions": [*map(_plain, point.positions)], "begin": point.begin}, file)
         now = time.monotonic()
-        self._due = now + max(_PARTS * (now - began), min(_LONGEST_GAP, (now - self._began) / _PARTS))
+        self._due = now + max(_SAVING * (now - began), min(_LONGEST_GAP, (now - self._began) / _LOST))
 
         def keep() -> None:
             pending.replace(pending.with_suffix(".state"))

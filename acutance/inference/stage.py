@@ -15,9 +15,6 @@ from acutance.media.pixels import ImageArray
 from acutance.models.buffers import release_buffers
 from acutance.models.chunks import Chunk
 
-_MOST_IDLE_BYTES = 250_000_000
-"""Of buffers, between two chunks. Encoding the results needs room of its own just then."""
-
 
 @dataclass(frozen=True)
 class Position:
@@ -68,7 +65,7 @@ class Stage:
     def _restored(self, chunk: Chunk[Tensor], grid: Grid | None, is_deep: bool) -> tuple[Tensor, Grid]:
         dtype = torch.float32 if self._gives_floats else chunk.frames[0].dtype
         restored = self._tiler.restore(chunk, grid, dtype, torch.device("cpu"), is_deep)
-        release_buffers(above=_MOST_IDLE_BYTES)
+        release_buffers()
         return restored
 
     def _restore_scene(self, frames: Iterable[ImageArray], after: Position | None = None) -> Iterator[ImageArray]:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -21,8 +22,9 @@ from acutance.models.buffers import new_maps
 from acutance.models.chunks import Chunk
 from acutance.models.clip_network import ClipNetwork
 from acutance.models.compiling import compile_blocks
+from acutance.models.lanes import in_lanes
 from acutance.models.network import ImageNetwork, RestorationNetwork, State
-from acutance.models.strips import goes_in_strips, interleaved, strips_of
+from acutance.models.strips import LEAST_PIXELS, for_strips, goes_in_strips, interleaved
 from acutance.options.groups import SMALLEST_TILE, Tiling
 
 LESS_MEMORY = "Lower --memory or --tile, so that each frame is restored in smaller tiles."
@@ -82,7 +84,7 @@ class Tiler:
         self.precisions_used: set[str] = set()
         self.seconds_a_pixel: float | None = None
         """Of the input, in the latest chunk that did not wait for the compiler."""
-        self._is_compiling = False
+        self._is_compiled = self._is_compiling = False
 
     @cached_property
     def is_recurrent(self) -> bool:
@@ -102,7 +104,7 @@ class Tiler:
         """Memory is measured first, since that watches each operation."""
         for precision in (self._precision, self._deep_precision):
             self._measured(precision)
-        self._is_compiling = compile_blocks(self.network, required=True)
+        self._is_compiled = self._is_compiling = compile_blocks(self.network, required=True)
 
     def restore(
         self, chunk: Chunk[Tensor], grid: Grid | None, dtype: torch.dtype, device: torch.device, is_deep: bool = False
@@ -123,7 +125,7 @@ class Tiler:
                 # Whole frames come back from a GPU together, so that the host never waits within one.
                 where = device_of(self.network) if grid.is_whole else device
                 result = _new_stack(shape, dtype, where)
-                with torch.inference_mode():
+                with torch.inference_mode(), in_lanes() if self._fills_lanes(grid) else nullcontext():
                     total = self._fill(result, chunk, grid, precision)
                 result = result.to(device)
                 if not total.isfinite():
@@ -140,6 +142,13 @@ class Tiler:
                 side, grid.states = grid.longest_side, {}
             self._halve(side, owner)
             grid = self._plan(chunk, precision, dtype)
+
+    def _fills_lanes(self, grid: Grid) -> bool:
+        """Whether about all of the work goes in strips, even on the network's smallest maps."""
+        smallest = len(grid.rows[0]) * len(grid.columns[0]) // self.network.multiple**2
+        least = LEAST_PIXELS // 2 if self.network.multiple > 1 else LEAST_PIXELS
+        is_in_strips = self.network.works_in_strips and device_of(self.network).type == "cpu" and not self._is_compiled
+        return is_in_strips and smallest >= least
 
     def _fill(self, result: Tensor, chunk: Chunk[Tensor], grid: Grid, precision: str) -> Tensor:
         """Returns the sum of all values."""
@@ -257,5 +266,4 @@ class _Filling:
         if not goes_in_strips(frames):
             places.copy_(from_unit(frames, places.dtype))
             return
-        for strip in strips_of(frames, depth=4):
-            strip.own(places).copy_(from_unit(interleaved(strip.own(frames)), places.dtype))
+        for_strips(lambda rows, place: place.copy_(from_unit(interleaved(rows), place.dtype)), frames, places, depth=4)

@@ -16,15 +16,18 @@ import torch
 from torch import Tensor
 
 from acutance.engine.hardware import trim_heap
+from acutance.models.lanes import is_in_job
 
 _LEAST_BYTES, _MOST_FREE_BYTES = 2**22, 2**29
+_MOST_IDLE_BYTES = 250_000_000
+"""Between two frames or chunks. Encoding the results needs room of its own just then."""
 _FREE: deque[mmap.mmap] = deque()
 
 
-def new_maps(shape: Sequence[int], dtype: torch.dtype, *, interleaved: bool = False) -> Tensor:
-    """As `torch.empty`, of (batch, channels, height, width)."""
+def new_maps(shape: Sequence[int], dtype: torch.dtype, *, interleaved: bool = False, lasting: bool = False) -> Tensor:
+    """As `torch.empty`, of (batch, channels, height, width). A job's maps lie on the heap, unless `lasting`."""
     stored = (shape[0], *shape[2:], shape[1]) if interleaved else shape
-    if (size := math.prod(shape) * dtype.itemsize) < _LEAST_BYTES:
+    if (size := math.prod(shape) * dtype.itemsize) < _LEAST_BYTES or (is_in_job() and not lasting):
         maps = torch.empty(stored, dtype=dtype)
     else:
         values = np.frombuffer(block := _block(size), np.uint8)
@@ -33,7 +36,7 @@ def new_maps(shape: Sequence[int], dtype: torch.dtype, *, interleaved: bool = Fa
     return maps.movedim(-1, 1) if interleaved else maps
 
 
-def release_buffers(above: int = 0) -> None:
+def release_buffers(above: int = _MOST_IDLE_BYTES) -> None:
     """Those that wait to be used again, if they are more than so many bytes."""
     if _free_bytes() > above:
         _FREE.clear()

@@ -2,12 +2,13 @@
 
 import math
 
+import cv2
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from acutance.models.buffers import new_maps
 from acutance.models.network import is_exporting
+from acutance.models.planes import are_planes, filtered, resized
 from acutance.models.strips import goes_in_strips
 
 
@@ -15,6 +16,9 @@ def halved(maps: Tensor) -> Tensor:
     """Sums of strided views, which a CPU computes several times faster than pooling. An odd edge is repeated."""
     if is_exporting() or maps.shape[-2] % 2 or maps.shape[-1] % 2:
         maps = F.pad(maps, (0, 1, 0, 1), mode="replicate")
+    if are_planes(maps):
+        height, width = (side // 2 for side in maps.shape[2:])
+        return resized(maps[..., : 2 * height, : 2 * width], height, width, cv2.INTER_AREA)
     rows = maps[..., :-1:2, :] + maps[..., 1::2, :]
     return (rows[..., :-1:2] + rows[..., 1::2]).div_(4)
 
@@ -24,15 +28,10 @@ def doubled(maps: Tensor, like: Tensor) -> Tensor:
 
 
 def enlarged(maps: Tensor, factor: int) -> Tensor:
-    """Bilinearly. On a CPU, torch's own takes three times as long for a few channels."""
-    if not goes_in_strips(maps):
-        return F.interpolate(maps, scale_factor=factor, mode="bilinear")
-    (_, channels, height, width), padded = maps.shape, F.pad(maps, (1, 1, 1, 1), mode="replicate")
-    wide = torch.stack(_between(padded[..., :-2], padded[..., 1:-1], padded[..., 2:], factor), dim=-1).flatten(-2)
-    rows = _between(wide[..., :-2, :], wide[..., 1:-1, :], wide[..., 2:, :], factor)
-    result = new_maps((1, channels, factor * height, factor * width), maps.dtype)
-    torch.stack(rows, dim=-2, out=result.unflatten(2, (height, factor)))
-    return result
+    """Bilinearly."""
+    if are_planes(maps):
+        return resized(maps, factor * maps.shape[2], factor * maps.shape[3], cv2.INTER_LINEAR)
+    return F.interpolate(maps, scale_factor=factor, mode="bilinear")
 
 
 def enlarged_cells(maps: Tensor, factor: int) -> Tensor:
@@ -54,6 +53,8 @@ def bounded(maps: Tensor) -> Tensor:
 
 def smoothed(maps: Tensor) -> Tensor:
     """A 3x3 binomial filter."""
+    if are_planes(maps):
+        return filtered(lambda plane, to: cv2.GaussianBlur(plane, (3, 3), 0, to, 0, cv2.BORDER_REPLICATE), maps)
     maps = F.pad(maps, (1, 1, 1, 1), mode="replicate")
     maps = (maps[..., :-2, :] + maps[..., 2:, :]).add_(maps[..., 1:-1, :], alpha=2)
     return (maps[..., :-2] + maps[..., 2:]).add_(maps[..., 1:-1], alpha=2).div_(16)
@@ -70,5 +71,11 @@ def faded_in(earlier: Tensor, later: Tensor, axis: int) -> Tensor:
 
 def gradients(maps: Tensor) -> tuple[Tensor, Tensor]:
     """Central differences along x and y."""
+    if are_planes(maps):
+        return _slopes(maps, 1, 0), _slopes(maps, 0, 1)
     maps = F.pad(maps, (1, 1, 1, 1), mode="replicate")
     return (maps[..., 1:-1, 2:] - maps[..., 1:-1, :-2]).div_(2), (maps[..., 2:, 1:-1] - maps[..., :-2, 1:-1]).div_(2)
+
+
+def _slopes(maps: Tensor, x: int, y: int) -> Tensor:
+    return filtered(lambda plane, to: cv2.Sobel(plane, -1, x, y, to, 1, 0.5, 0, cv2.BORDER_REPLICATE), maps)

@@ -1,4 +1,4 @@
-"""A convolution together with what follows it, which oneDNN does while the sums are still in the CPU's registers.
+"""A convolution together with what follows it, which is done to each piece of the result while that is in the cache.
 
 Each function is the plain torch expression of its docstring wherever maps do not go in strips.
 """
@@ -10,50 +10,44 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from acutance.models import winograd
 from acutance.models.buffers import new_maps
-from acutance.models.strips import Strip, goes_in_strips, strips_of
+from acutance.models.lanes import is_in_job, side_by_side
+from acutance.models.strips import Strip, for_strips, goes_in_strips, strips_of
 
-_LARGE = 2**22
-"""A result of more values is added to zeros of our own, since torch would take small pages for it."""
-LANES = 8
+VECTOR = 8
 """oneDNN takes longer for a last few outputs than for a whole vector of them."""
 
 
 def convolved(layer: nn.Conv2d, maps: Tensor, slope: float | None = None) -> Tensor:
     """`layer(maps)`, and then a ReLU with this `slope` below 0."""
-    if not (_fuses(maps) and isinstance(layer, nn.Conv2d)):  # A subclass may have put in a head of its own.
+    if not (goes_in_strips(maps) and isinstance(layer, nn.Conv2d)):  # A subclass may have put in a head of its own.
         return _rectified(layer(maps), slope)
-    weight, bias, padding = layer.weight, layer.bias, _padding(layer)
-    if spare := -len(weight) % LANES:
-        weight, bias = F.pad(weight, (0, 0) * 3 + (0, spare)), None if bias is None else F.pad(bias, (0, spare))
-    sides = zip(maps.shape[2:], padding, layer.kernel_size, layer.stride, strict=True)
-    rows, columns = ((side + 2 * margin - kernel) // stride + 1 for side, margin, kernel, stride in sides)
-    if len(weight) * rows * columns > _LARGE:
-        result = new_maps((1, len(weight), rows, columns), maps.dtype, interleaved=True).zero_()
-        _accumulate(result, maps, weight, bias, padding, layer.stride, relu=slope == 0)
-        return _rectified(result, slope or None)[:, : layer.out_channels]
-    activation = ("none", [], "") if slope is None else ("leaky_relu", [slope], "")
-    result = torch.ops.mkldnn._convolution_pointwise(maps, weight, bias, padding, layer.stride, (1, 1), 1, *activation)
-    return result[:, : layer.out_channels]
-
-
-def rectified_jointly(layer: nn.Conv2d, parts: Sequence[Tensor]) -> Tensor:
-    """`relu(layer(cat(parts, 1)))`, for a layer that keeps the size."""
-    if len(parts) == 1 or not all(map(_fuses, parts)):
-        return convolved(layer, torch.cat(list(parts), dim=1) if parts[1:] else parts[0], 0)
-    result = new_maps((1, layer.out_channels, *parts[0].shape[2:]), parts[0].dtype, interleaved=True).zero_()
-    weights = layer.weight.split([part.shape[1] for part in parts], dim=1)
-    for number, (part, weight) in enumerate(zip(parts, weights, strict=True), start=1):
-        is_last = number == len(parts)
-        _accumulate(result, part, weight, layer.bias if is_last else None, _padding(layer), (1, 1), relu=is_last)
+    if is_in_job() and not _takes_winograd(layer, layer.weight, maps):
+        weight, bias = _in_whole_vectors(layer.weight, layer.bias)
+        return _rectified(F.conv2d(maps, weight, bias, layer.stride, layer.padding), slope)[:, : layer.out_channels]
+    result = _result_for(layer, maps)
+    _convolve(layer, maps, lambda at, fresh: _put_rectified(result[at], fresh, slope))
     return result
 
 
-def add_convolved(onto: Tensor, layer: nn.Conv2d, maps: Tensor) -> Tensor:
-    """`onto + layer(maps)`. It may overwrite `onto`."""
-    if not _fuses(maps, onto):
-        return onto + layer(maps)
-    return _accumulate(onto, maps, layer.weight, layer.bias, _padding(layer), layer.stride)
+def rectified_jointly(layer: nn.Conv2d, parts: Sequence[Tensor]) -> Tensor:
+    """`relu(layer(cat(parts, 1)))`."""
+    if len(parts) != 2 or not goes_in_strips(parts[0]):
+        return convolved(layer, torch.cat(list(parts), dim=1) if parts[1:] else parts[0], 0)
+    result, (first, second) = _result_for(layer, parts[0]), layer.weight.split([part.shape[1] for part in parts], dim=1)
+    _convolve(layer, parts[0], result.__setitem__, filters=(first, layer.bias))
+    _convolve(layer, parts[1], lambda at, fresh: result[at].add_(fresh).relu_(), filters=(second, None))
+    return result
+
+
+def plus_convolved(base: Tensor, layer: nn.Conv2d, maps: Tensor, slope: float | None = None) -> Tensor:
+    """`base + convolved(layer, maps, slope)`."""
+    if not goes_in_strips(maps):
+        return base + _rectified(layer(maps), slope)
+    result = new_maps(base.shape, base.dtype, interleaved=True)
+    _convolve(layer, maps, lambda at, fresh: torch.add(base[at], _rectified(fresh, slope), out=result[at]))
+    return result
 
 
 def add_branch(onto: Tensor, layer: nn.Conv2d, work: Callable[..., Tensor], *maps: Tensor, **sizes: int) -> Tensor:
@@ -66,18 +60,29 @@ def add_first(
 ) -> tuple[Tensor, ...]:
     """`add_branch` for the first result of `work`, and then its others."""
     margin = _padding(layer)[0]
-    if not goes_in_strips(onto) or len(strips := strips_of(onto, reach + margin, **sizes)) == 1:
+    if not goes_in_strips(onto) or len(strips := strips_of(onto.shape, reach + margin, **sizes)) == 1:
         first, *others = work(*maps)
-        return add_convolved(onto, layer, first), *others
-    ready, wholes = list[tuple[Strip, Tensor]](), list[Tensor]()
-    for strip in strips:
+        return _added(onto, layer, first) if goes_in_strips(onto) else onto + layer(first), *others
+    waiting, unread, wholes = dict[Strip, Tensor](), set(strips), list[Tensor]()
+
+    def compute(strip: Strip) -> None:
         first, *others = work(*map(strip.seen, maps))
-        ready.append((strip, strip.kept(first, margin)))
         strip.put(others, wholes)
+        waiting[strip] = strip.kept(first, margin)
+        unread.remove(strip)
         del first, others
-        # A strip is added only after the next has read its context there.
-        while len(ready) > (strip.bottom < strip.height):
-            _add_to_strip(onto, layer, *ready.pop(0))
+        # A strip is added only after its neighbours have read their context there. The lanes share the last ones.
+        for one in list(waiting) if unread else ():
+            if not any(other.sees(one) for other in list(unread)):
+                add(one)
+
+    def add(strip: Strip) -> None:
+        if (rows := waiting.pop(strip, None)) is not None:
+            _added(strip.own(onto), layer, rows, above=min(margin, strip.top))
+
+    side_by_side(compute, strips)
+    for strip in list(waiting):
+        add(strip)
     return onto, *wholes
 
 
@@ -91,47 +96,73 @@ def add_shuffled(onto: Tensor, layer: nn.Conv2d, maps: Tensor) -> Tensor:
         for part in (layer.weight, layer.bias)
     )
     assert weight is not None
-    for strip in strips_of(maps, depth=2 * len(weight)):
-        cells = F.linear(strip.own(maps)[0].movedim(0, -1), weight.flatten(1), bias).unflatten(2, (2, 2, -1))
-        strip.own(onto)[0].movedim(0, -1).unflatten(1, (-1, 2)).unflatten(0, (-1, 2)).add_(cells.transpose(1, 2))
+
+    def add(rows: Tensor, target: Tensor) -> None:
+        cells = F.conv2d(rows, weight, bias)[0].movedim(0, -1).unflatten(2, (2, 2, -1))
+        target[0].movedim(0, -1).unflatten(1, (-1, 2)).unflatten(0, (-1, 2)).add_(cells.transpose(1, 2))
+
+    for_strips(add, maps, onto, depth=2 * len(weight))
     return onto
 
 
-def _add_to_strip(onto: Tensor, layer: nn.Conv2d, strip: Strip, maps: Tensor) -> None:
-    (margin, across), rows = _padding(layer), strip.own(onto)
-    parts, fuses = [(rows, maps)], _fuses(maps, rows)
-    # Padding copies, so only the rows at the image's edges get it.
-    if margin and strip.top == 0:
-        parts = [(rows[:, :, :margin], F.pad(maps[:, :, : 2 * margin], (0, 0, margin, 0))), (rows[:, :, margin:], maps)]
-    if margin and strip.bottom == strip.height:
-        rows, edge = parts.pop()[0], F.pad(maps[:, :, -2 * margin :], (0, 0, 0, margin))
-        parts += [(rows[:, :, :-margin], maps), (rows[:, :, -margin:], edge)]
-    for rows, maps in parts:
-        if fuses:
-            _accumulate(rows, maps, layer.weight, layer.bias, (0, across), layer.stride)
-        else:
-            rows.add_(F.conv2d(maps, layer.weight, layer.bias, padding=(0, across)))
-
-
-def _accumulate(
-    onto: Tensor, maps: Tensor, weight: Tensor, bias: Tensor | None, padding: Any, stride: Any, relu: bool = False
-) -> Tensor:
-    then = "add", None, "relu" if relu else None, (), None
-    torch.ops.mkldnn._convolution_pointwise_.binary(onto, maps, weight, bias, padding, stride, (1, 1), 1, *then)
+def _added(onto: Tensor, layer: nn.Conv2d, maps: Tensor, above: int = 0) -> Tensor:
+    """`maps` begins `above` rows higher."""
+    _convolve(layer, maps, lambda at, fresh: onto[at].add_(fresh), range(above, above + onto.shape[2]))
     return onto
 
 
-def _fuses(maps: Tensor, onto: Tensor | None = None) -> bool:
+def _convolve(
+    layer: nn.Conv2d,
+    maps: Tensor,
+    put: winograd.Put,
+    rows: range | None = None,
+    filters: tuple[Tensor, Any] | None = None,
+) -> None:
+    """For all of the result, or only these `rows`. `filters` stand in for the layer's weight and bias."""
+    (height, width), (weight, bias) = _size_after(layer, maps), filters or (layer.weight, layer.bias)
+    wanted = rows or range(height)
+    if _takes_winograd(layer, weight, maps):
+        winograd.convolve(maps, weight, bias, wanted, put)
+        return
+    (margin, across), stride, (weight, bias) = _padding(layer), layer.stride[0], _in_whole_vectors(weight, bias)
+
+    def convolve(strip: Strip) -> None:
+        start = wanted[strip.top] * stride - margin
+        stop = start + (len(strip) - 1) * stride + weight.shape[2]
+        # Only at the image's edges are rows padded. Those that then see false zeros are dropped.
+        padding = margin if start < 0 or stop > maps.shape[2] else 0
+        first = max(0, start - -padding % stride)
+        fresh = F.conv2d(maps[:, :, first:stop], weight, bias, layer.stride, (padding, across))
+        top = (start + padding - first) // stride
+        put((..., slice(strip.top, strip.bottom), slice(None)), fresh[:, : layer.out_channels, top : top + len(strip)])
+
+    side_by_side(convolve, strips_of((len(wanted), width), depth=max(weight.shape[:2])))
+
+
+def _takes_winograd(layer: nn.Conv2d, weight: Tensor, maps: Tensor) -> bool:
     return (
-        goes_in_strips(maps)
-        and torch.backends.mkldnn.is_available()
-        and torch._C._get_mkldnn_enabled()
+        (layer.kernel_size, layer.stride, layer.padding) == ((3, 3), (1, 1), (1, 1))
+        and maps.dtype == torch.float32
+        and maps.is_contiguous(memory_format=torch.channels_last)
         and not torch.is_autocast_enabled("cpu")
-        and all(
-            one.dtype == torch.float32 and one.is_contiguous(memory_format=torch.channels_last)
-            for one in (maps, maps if onto is None else onto)
-        )
+        and winograd.gains(*weight.shape[:2])
     )
+
+
+def _size_after(layer: nn.Conv2d, maps: Tensor) -> list[int]:
+    sides = zip(maps.shape[2:], _padding(layer), layer.kernel_size, layer.stride, strict=True)
+    return [(side + 2 * margin - kernel) // stride + 1 for side, margin, kernel, stride in sides]
+
+
+def _result_for(layer: nn.Conv2d, maps: Tensor) -> Tensor:
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else maps.dtype
+    return new_maps((1, layer.out_channels, *_size_after(layer, maps)), dtype, interleaved=True)
+
+
+def _in_whole_vectors(weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    if not (spare := -len(weight) % VECTOR):
+        return weight, bias
+    return F.pad(weight, (0, 0) * 3 + (0, spare)), None if bias is None else F.pad(bias, (0, spare))
 
 
 def _padding(layer: nn.Conv2d) -> tuple[int, ...]:
@@ -141,3 +172,10 @@ def _padding(layer: nn.Conv2d) -> tuple[int, ...]:
 
 def _rectified(fresh: Tensor, slope: float | None) -> Tensor:
     return fresh if slope is None else F.leaky_relu_(fresh, slope) if slope else fresh.relu_()
+
+
+def _put_rectified(rows: Tensor, fresh: Tensor, slope: float | None) -> None:
+    if slope is None:
+        rows.copy_(fresh)
+    else:
+        torch.ops.aten.leaky_relu.out(fresh, slope, out=rows)

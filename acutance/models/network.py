@@ -258,15 +258,10 @@ def clip_of(frames: Sequence[Tensor]) -> Tensor:
     """As floats in 0..1, with each pixel in one piece."""
     if not goes_in_strips(frames[0]):
         return to_unit(torch.stack([frame.movedim(1, -1) for frame in frames], dim=1)).movedim(-1, 2)
-    return stacked(frames, torch.float32).div_(peak_of(frames[0].dtype))
-
-
-def stacked(frames: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
-    """Frames that go in strips as one clip of this type, with their values as they are."""
-    clip = new_maps((len(frames), *frames[0].shape[1:]), dtype, interleaved=True)
+    clip = new_maps((len(frames), *frames[0].shape[1:]), torch.float32, interleaved=True)
     for frame, place in zip(frames, clip, strict=True):
         place.copy_(frame[0])
-    return clip[None]
+    return clip[None].div_(peak_of(frames[0].dtype))
 
 
 def padded_to(frame: Tensor, multiple: int) -> Tensor:

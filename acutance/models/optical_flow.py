@@ -9,11 +9,13 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from typing import Self
 
+import cv2
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from acutance.models.filters import doubled, enlarged_cells, gradients, halved, smoothed
+from acutance.models.planes import are_planes, filtered
 from acutance.models.strips import goes_in_strips, in_strips
 
 # Warps at each level of the pyramid, from the finest.
@@ -24,6 +26,8 @@ _SMOOTHNESS = 1e-3
 _OUTLIER = 0.02
 # Most of the local brightness is taken out, since exposure changes. What is left still guides large flat areas.
 _HIGH_PASS = 0.7
+# OpenCV 4 rounds places to a 32nd of a pixel.
+_REMAPS_EXACTLY = cv2.getVersionMajor() >= 5
 
 
 def estimate_flow(frames: Tensor, others: Tensor) -> Tensor:
@@ -53,11 +57,10 @@ class Grid:
     def __init__(self, images: Tensor, margin: int = 0) -> None:
         rows, columns = (torch.ones_like(line).cumsum(0) for line in (images[0, 0, :, 0], images[0, 0, 0]))
         # Lengths are read from tensors, since an exporter would take Python's numbers for constants.
-        self._step = 2 / torch.stack((columns[-1], rows[-1])).view(2, 1, 1)
+        self._size = torch.stack((columns[-1], rows[-1])).view(2, 1, 1)
         if margin:
             rows, columns = rows[margin:-margin], columns[margin:-margin]
-        lines = (columns - 0.5) * self._step[0, 0] - 1, (rows[:, None] - 0.5) * self._step[1, 0] - 1
-        self.centres = torch.stack(torch.broadcast_tensors(*lines))
+        self.centres = torch.stack(torch.broadcast_tensors(columns - 1, rows[:, None] - 1))
 
     def at(self, centres: Tensor) -> Self:
         """For flows of only these rows of its `centres`. The images stay whole."""
@@ -67,38 +70,40 @@ class Grid:
 
     def warp(self, images: Tensor, flow: Tensor, mode: str = "bilinear", padding: str = "border") -> Tensor:
         """`warped[p] = images[p + flow[p]]`, with the edge repeated beyond it, unless `padding` is `zeros`."""
-        return _sampled(images, self._places(flow), mode, padding)
+        return _sampled(images, flow + self.centres, self._size, mode, padding)
 
     def warp_along(self, images: Tensor, flow: Tensor, shares: Iterable[float]) -> Iterator[Tensor]:
         """`warp` by each of these shares of the flow."""
-        whole = flow * self._step
-        return (_sampled(images, self.centres.add(whole, alpha=share), "bilinear", "border") for share in shares)
+        return (_sampled(images, self.centres.add(flow, alpha=share), self._size) for share in shares)
 
     def warp_cells(self, plane: Tensor, flow: Tensor, cell: int) -> Tensor:
         """Bicubically, of one channel that is `cell` times as large. The pixels of each cell become its channels."""
-        shifts = (torch.arange(cell, device=flow.device, dtype=flow.dtype) + 0.5) / cell - 0.5
+        shifts = torch.arange(cell, device=flow.device, dtype=flow.dtype)
         within = torch.stack((shifts.repeat(cell), shifts[:, None].expand(cell, cell).flatten()))[..., None, None]
-        places = ((enlarged_cells(flow, cell) + within) * self._step[:, None]).add_(self.centres[:, None])
-        return _sampled(plane, places.flatten(2, 3), "bicubic", "border").reshape(places[:, 0].shape)
+        places = within.add(enlarged_cells(flow, cell), alpha=cell).add_(self.centres[:, None], alpha=cell)
+        return _sampled(plane, places.flatten(2, 3), cell * self._size, "bicubic").reshape(places[:, 0].shape)
 
     def inside(self, flow: Tensor) -> Tensor:
         """(batch, 1, height, width): 1 where the flow stays in the image, falling to 0 over a pixel past its edge."""
-        within = ((1 - self._places(flow).abs()) / self._step + 0.5).clamp(0, 1)
+        places = flow + self.centres
+        within = torch.minimum(places + 1, self._size - places).clamp_(0, 1)
         return within[:, :1] * within[:, 1:]
 
-    def _places(self, flow: Tensor) -> Tensor:
-        return (flow * self._step).add_(self.centres)
 
-
-def _sampled(images: Tensor, places: Tensor, mode: str, padding: str) -> Tensor:
+def _sampled(images: Tensor, places: Tensor, size: Tensor, mode: str = "bilinear", padding: str = "border") -> Tensor:
+    """`places` and `size` are in pixels, x then y."""
+    if _REMAPS_EXACTLY and padding == "border" and are_planes(images) and are_planes(places):
+        (x, y), method = places.numpy()[0], cv2.INTER_CUBIC if mode == "bicubic" else cv2.INTER_LINEAR
+        return filtered(lambda plane, to: cv2.remap(plane, x, y, method, to, cv2.BORDER_REPLICATE), images, x.shape)
+    places = (places * (2 / size)).add_(1 / size - 1)
     # A CPU gives each of its threads whole images of a batch, so one image's places are made into many.
     is_shared = goes_in_strips(places) and torch.get_num_threads() > 1
     if is_shared:
-        size = places.shape[2:]
-        places = places[0].reshape(2, math.gcd(size.numel(), 64), 1, -1).transpose(0, 1)
+        shape = places.shape[2:]
+        places = places[0].reshape(2, math.gcd(shape.numel(), 64), 1, -1).transpose(0, 1)
         images = images.expand(len(places), -1, -1, -1)
     warped = F.grid_sample(images, places.permute(0, 2, 3, 1), mode=mode, padding_mode=padding, align_corners=False)
-    return warped.transpose(0, 1).reshape(1, -1, *size) if is_shared else warped
+    return warped.transpose(0, 1).reshape(1, -1, *shape) if is_shared else warped
 
 
 def _refined(flow: Tensor, frames: Tensor, others: Tensor, grid: Grid) -> Tensor:

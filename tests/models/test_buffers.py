@@ -8,9 +8,9 @@ from acutance.models.buffers import new_maps, release_buffers
 @pytest.fixture(autouse=True)
 def small_buffers(monkeypatch):
     monkeypatch.setattr(buffers, "_LEAST_BYTES", 1)
-    release_buffers()
+    release_buffers(above=0)
     yield
-    release_buffers()
+    release_buffers(above=0)
 
 
 def test_memory_is_used_again_only_when_no_view_of_it_is_left():

@@ -57,7 +57,7 @@ def nlmeans(setting: Setting, report: Report) -> None:
         report.notes.append("`nlmeans` was not timed, since there is no `ffmpeg`.")
         return
     video, out = saved_video(setting.scratch, 3 * setting.frames, *setting.size), setting.scratch / "restored.mp4"
-    encoder = ["-c:v", "libx264", "-preset", "fast", "-crf", "14", "-x264-params", "rc-lookahead=10"]
+    encoder = ["-c:v", "libx264", "-preset", "fast", "-crf", "14", "-x264-params", "rc-lookahead=5"]
     programs = {
         "nlmeans": Program(["ffmpeg", "-y", "-i", video, "-vf", "nlmeans", *encoder, out]),
         "ours": Program(_acutance("restore", "denoise-video", video, out, *setting.flags)),

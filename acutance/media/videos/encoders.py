@@ -35,9 +35,9 @@ class _Codec:
 # In the order of preference. Players that take 10 bits expect HEVC, and not H.264.
 _CODECS = {
     # With AVX-512, x264 otherwise encodes the same frames differently from one time to the next.
-    # Each frame that it looks ahead takes 7 MB at 1080p, and more than ten do not make such files smaller.
+    # Each frame that it looks ahead takes 7 MB at 1080p, and more than five do not make such files smaller.
     "h264": _Codec(
-        "libx264", (".mp4", ".mov", ".mkv"), {"preset": "fast", "x264-params": "cpu-independent=1:rc-lookahead=10"}, 14
+        "libx264", (".mp4", ".mov", ".mkv"), {"preset": "fast", "x264-params": "cpu-independent=1:rc-lookahead=5"}, 14
     ),
     "hevc": _Codec("libx265", (".mp4", ".mov", ".mkv"), {"preset": "fast", "x265-params": "log-level=none"}, 12),
     "vp9": _Codec(

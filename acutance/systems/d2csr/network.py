@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from acutance.models.fused import add_branch, add_convolved, convolved
+from acutance.models.fused import convolved, plus_convolved
 from acutance.models.network import ImageNetwork, RepeatedBlock, at_least_fp32, channels_last, require_sizes
+from acutance.models.planes import shuffled
 from acutance.models.published_keys import count_matches, rename, size_of
-from acutance.models.strips import goes_in_strips, in_strips, planar, spare_copy
+from acutance.models.strips import for_strips, goes_in_strips, in_strips, planar
 
 _MEAN_COLOUR = (0.4488, 0.4371, 0.4040)
 _UPSAMPLING = {2: (2,), 3: (3,), 4: (2, 2), 8: (2, 2, 2)}
@@ -143,14 +144,18 @@ class _Divergence(nn.Module):
         return torch.stack(list(self.branches(images)))
 
     def branches(self, images: Tensor) -> Iterator[Tensor]:
-        root = convolved(self.embed, _in_full_precision(self.subtract_mean, channels_last(images)))
+        root = convolved(self.embed, channels_last(_shifted(self.subtract_mean, images)))
         for index, trunk in enumerate(self.parents):
             parent = convolved(trunk.last, trunk.grouped(root))
             for leaf in self.leaves[2 * index : 2 * index + 2]:
                 yield in_strips(partial(self._branch, leaf), leaf(parent, root), reach=len(leaf.upsample))
 
     def _branch(self, leaf: "_Leaf", features: Tensor) -> Tensor:
-        return planar(_in_full_precision(self.add_mean, leaf.to_colour(leaf.upsample(features))))
+        if leaf.is_direct:
+            return _shifted(
+                self.add_mean, shuffled(convolved(leaf.upsample[0], features), leaf.upsample[1].upscale_factor)
+            )
+        return _shifted(self.add_mean, leaf.to_colour(leaf.upsample(features)))
 
 
 class _Leaf(nn.Module):
@@ -159,17 +164,17 @@ class _Leaf(nn.Module):
         self.is_direct = direct
         self.trunk = _Trunk(width, blocks, inner)
         self.join_parent, self.join_root = _convolution(width, width), _convolution(width, width)
-        self.upsample = nn.Sequential()
+        self.upsample: Any = nn.Sequential()
         for factor in (scale,) if direct else _UPSAMPLING[scale]:
             self.upsample.extend([_convolution(width, factor**2 * (3 if direct else width)), nn.PixelShuffle(factor)])
         self.to_colour = nn.Identity() if direct else _convolution(width, 3)
 
     def forward(self, parent: Tensor, root: Tensor) -> Tensor:
         """The features, before they are enlarged."""
-        features = add_branch(
-            spare_copy(parent), self.join_parent, self.trunk.last, self.trunk.grouped(parent), reach=1
-        )
-        return add_convolved(spare_copy(root), self.join_root, features)
+        changed = convolved(self.trunk.last, self.trunk.grouped(parent))
+        features = plus_convolved(parent, self.join_parent, changed)
+        del changed
+        return plus_convolved(root, self.join_root, features)
 
 
 class _Trunk(nn.Sequential):
@@ -181,7 +186,7 @@ class _Trunk(nn.Sequential):
         return self[2]
 
     def grouped(self, features: Tensor) -> Any:
-        return self[1](self[0](spare_copy(features)))
+        return self[1](self[0](features))
 
 
 class _Group(nn.Module):
@@ -190,13 +195,12 @@ class _Group(nn.Module):
         self.layers = nn.Sequential(*(_AttentionBlock(width, inner) for _ in range(blocks)), _convolution(width, width))
 
     def forward(self, features: Tensor) -> Tensor:
-        """It may overwrite them."""
         changed = features
         *blocks, last = self.layers
         for block in blocks:
             changed = block(changed)
         assert isinstance(last, nn.Conv2d)
-        return add_convolved(features, last, changed)
+        return plus_convolved(features, last, changed)
 
 
 class _AttentionBlock(RepeatedBlock):
@@ -207,10 +211,15 @@ class _AttentionBlock(RepeatedBlock):
 
     def forward(self, features: Tensor) -> Tensor:
         change = convolved(self.second, convolved(self.first, features, 0))
-        gates = self.excite(self.squeeze(change.mean((2, 3), keepdim=True)).relu_()).sigmoid()
-        if goes_in_strips(change):
-            return torch.addcmul(features, change, gates, out=change)
-        return features + change * gates
+        if not goes_in_strips(change):
+            return features + change * self._gates(change.mean((2, 3), keepdim=True))
+        sums = for_strips(lambda rows: rows.sum((2, 3), keepdim=True, dtype=torch.float32), change, depth=8)
+        gates = self._gates(torch.stack(sums).sum(0) / change[0, 0].numel())
+        for_strips(lambda rows, given: torch.addcmul(given, rows, gates, out=rows), change, features, depth=8)
+        return change
+
+    def _gates(self, means: Tensor) -> Any:
+        return self.excite(self.squeeze(means).relu_()).sigmoid()
 
 
 class _Convergence(nn.Module):
@@ -240,7 +249,13 @@ def _colour_shift(sign: int) -> nn.Conv2d:
     return shift
 
 
-def _in_full_precision(layer: nn.Module, images: Tensor) -> Tensor:
-    """bf16 holds fewer levels than an 8-bit image has."""
+def _shifted(layer: nn.Conv2d, images: Tensor) -> Tensor:
+    """In full precision, since bf16 holds fewer levels than an 8-bit image has."""
     with torch.autocast(images.device.type, enabled=False):
-        return layer(at_least_fp32(images))
+        if not goes_in_strips(images := at_least_fp32(images)):
+            return planar(layer(channels_last(images)))
+        assert layer.bias is not None
+        (red, green, blue), mixing = planar(images)[0], layer.weight.unbind(1)
+        return (
+            (mixing[0] * red).addcmul_(mixing[1], green).addcmul_(mixing[2], blue).add_(layer.bias[:, None, None])[None]
+        )

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from acutance.models.buffers import new_maps
 from acutance.models.fused import add_branch, convolved
+from acutance.models.lanes import side_by_side
 from acutance.models.network import (
     ImageNetwork,
     RepeatedBlock,
@@ -21,7 +22,7 @@ from acutance.models.network import (
     white_noise,
 )
 from acutance.models.published_keys import count_matches, rename, size_of
-from acutance.models.strips import goes_in_strips, in_strips, strips_of
+from acutance.models.strips import Strip, for_strips, goes_in_strips, in_strips, strips_of
 
 _EXPANSION = 2.66
 _THEIR_LEVELS = ("encoder_level1", "encoder_level2", "encoder_level3", "latent")
@@ -222,14 +223,19 @@ class _ChannelAttention(nn.Module):
 
         Between them, the values wait in half precision.
         """
-        kept, sums = new_maps(features.shape, torch.float16, interleaved=True), []
-        for strip in strips_of(features, reach=1, depth=self.spread.out_channels):
+        kept = new_maps(features.shape, torch.float16, interleaved=True)
+
+        def summed(strip: Strip) -> list[Tensor]:
             values, *more = self._summed(strip.kept(self.spread(self.expand(norm(strip.seen(features))))))
             _pixels(strip.own(kept)).copy_(values[0])
-            sums.append(more)
+            return more
+
+        def add(rows: Tensor, values: Tensor) -> None:
+            _pixels(rows).addmm_(_pixels(values).to(rows), mixing[0].to(rows))
+
+        sums = side_by_side(summed, strips_of(features.shape, reach=1, depth=self.spread.out_channels))
         mixing = self._mixing(*(torch.stack(parts).sum(0) for parts in zip(*sums, strict=True)))
-        for strip in strips_of(features, depth=features.shape[1]):
-            _pixels(strip.own(features)).addmm_(_pixels(strip.own(kept)).to(features), mixing[0].to(features))
+        for_strips(add, features, kept, depth=features.shape[1])
         return features
 
     def _summed(self, maps: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from acutance.media.pixels import as_floats
 from acutance.models.filters import doubled, halved
+from acutance.models.lanes import side_by_side
 from acutance.models.optical_flow import Grid, estimate_flow, pyramid_flow
 from acutance.models.strips import goes_in_strips, in_strips, narrowed, planar, widened
 
@@ -44,17 +45,21 @@ class Alignment:
     @classmethod
     @torch.no_grad()
     def of(
-        cls, window: Tensor, flows: Sequence[Tensor] | None = None, offsets: Tensor | None = None, margin: int = 0
+        cls,
+        window: Tensor | Sequence[Tensor],
+        flows: Sequence[Tensor] | None = None,
+        offsets: Tensor | None = None,
+        margin: int = 0,
     ) -> Self:
-        """`window` is (batch, 5, 3, height, width). The other arguments are for training on small crops.
+        """`window` is (batch, 5, 3, height, width), or its frames. The other arguments are for training on small crops.
 
         Args:
             flows: those of `ClipFlow.around` or of `window_flows`, which neighbouring windows share.
             offsets: (batch, 5, 2), where each crop lies in its frame.
             margin: a border that is only sampled, and not restored.
         """
-        frames = window.unbind(1) if goes_in_strips(window[:, 2]) else window.contiguous().unbind(1)
-        source, flows = _planes(frames[2]), flows or [at_full_size(flow, window) for flow in window_flows(window)]
+        frames = frames_of(window) if isinstance(window, Tensor) else window
+        source, flows = _planes(frames[2]), flows or [at_full_size(flow, frames[2]) for flow in window_flows(frames)]
         grid, inside = Grid(source, margin), (..., *[slice(margin or None, -margin or None)] * 2)
         frame, back, ahead = source[inside], flows[0][inside], flows[1][inside]
 
@@ -116,22 +121,26 @@ class Alignment:
         return in_strips(moved, flow, grid.centres)
 
 
+def frames_of(window: Tensor) -> Sequence[Tensor]:
+    return (window if goes_in_strips(window[:, 2]) else window.contiguous()).unbind(1)
+
+
 @torch.no_grad()
-def window_flows(window: Tensor, earlier: Sequence[Tensor] = ()) -> list[Tensor]:
+def window_flows(frames: Sequence[Tensor], earlier: Sequence[Tensor] = ()) -> list[Tensor]:
     """For each of the four steps, at half size. The window before had two of them: its first and its last."""
     known = dict(zip(((1, 0), (2, 3)), earlier, strict=False))
     wanted = [step for step in _STEPS if step not in known]
-    greys = {at: in_strips(_grey, window[:, at], multiple=2, depth=4) for step in wanted for at in step}
+    greys = {at: in_strips(_grey, frames[at], multiple=2, depth=4) for step in wanted for at in step}
     pairs = [torch.cat([greys[at] for at in step], dim=1) for step in wanted]
     if goes_in_strips(pairs[0]):
-        flows = [*map(pyramid_flow, pairs)]
+        flows = side_by_side(pyramid_flow, pairs)
     else:
         flows = [*pyramid_flow(torch.cat(pairs)).reshape(len(pairs), -1, *pairs[0].shape[1:]).unbind()]
     return [(known | dict(zip(wanted, flows, strict=True)))[step] for step in _STEPS]
 
 
-def at_full_size(flow: Tensor, window: Tensor) -> Tensor:
-    return doubled(2 * flow, window[:, 2])
+def at_full_size(flow: Tensor, frame: Tensor) -> Tensor:
+    return doubled(2 * flow, frame)
 
 
 def _planes(frame: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from acutance.models.filters import doubled, gradients, halved, smoothed
 from acutance.models.fused import add_branch, convolved
 from acutance.models.network import channels_last
+from acutance.models.planes import logarithm, repeated_across, shuffled
 from acutance.models.strips import goes_in_strips, in_strips, planar
 from acutance.systems.vdblr.alignment import CANDIDATES, NEIGHBOURS, Alignment
 
@@ -40,14 +41,14 @@ class Candidates:
             grey, colours = frame.mean(1, keepdim=True), torch.cat([one.to(frame) for one in more[:NEIGHBOURS]], dim=1)
             neighbours = colours.unflatten(1, (NEIGHBOURS, 3)).mean(2)
             samples = torch.cat([*self._alignment.samples(whole_grey, *more[NEIGHBOURS:])], dim=1).sub_(grey)
-            relative = torch.cat((2 * (frame - coarse), colours, samples), dim=1).mul_(0.4 / contrast)
-            seen = channels_last(torch.cat((relative, 2 * grey - 1, (25 * contrast).log()), dim=1))
+            seen = torch.cat((2 * (frame - coarse), colours, samples, 2 * grey - 1, logarithm(25 * contrast)), dim=1)
+            seen[:, :-2].mul_(0.4 / contrast)
             disagreement = torch.cat((halved(neighbours.square()), halved(samples.square_())), dim=1)
-            return convolved(pixels, seen), disagreement
+            return convolved(pixels, channels_last(seen)), disagreement
 
         coarse = in_strips(_coarse, self._frame, reach=4, multiple=2, depth=4)
         maps = (self._frame, self._contrast, coarse, *self._neighbours, *self._motion)
-        features, disagreement = in_strips(described, *maps, multiple=2, depth=CANDIDATES)
+        features, disagreement = in_strips(described, *maps, multiple=2, depth=2 * CANDIDATES)
         del maps, coarse
         sharpness = in_strips(_sharpness, self._frame, *self._neighbours, reach=2, multiple=2, depth=8)
         velocities = self._alignment.velocities
@@ -69,11 +70,13 @@ class Candidates:
 
     def _blended_one_by_one(self, frame: Tensor, predicted: Tensor, contrast: Tensor, *more: Tensor) -> Tensor:
         result, weights = _corrected(frame, predicted, contrast)
-        samples = (sample.sub_(frame) for sample in self._alignment.samples(self._alignment.source, *more[NEIGHBOURS:]))
-        # Both rows of a cell take the same weights.
-        rows, weights = result.unflatten(2, (-1, 2)), torch.stack((weights, weights), dim=-1).flatten(-2)[:, :, :, None]
-        for change, weight in zip(chain(more[:NEIGHBOURS], samples), weights.split(1, dim=1), strict=True):
-            rows.addcmul_(change.to(frame.dtype).view_as(rows), weight)
+        samples = self._alignment.samples(self._alignment.source, *more[NEIGHBOURS:])
+        # Each sample counts less the frame, so that is taken away once for all.
+        weights = torch.cat((weights, -weights[:, NEIGHBOURS:].sum(1, keepdim=True)), dim=1)
+        rows = result.unflatten(2, (-1, 2))
+        for change, weight in zip(chain(more[:NEIGHBOURS], samples, [frame]), weights.split(1, dim=1), strict=True):
+            # Both rows of a cell take the same weights.
+            rows.addcmul_(change.to(frame.dtype).view_as(rows), repeated_across(weight)[:, :, :, None])
         return result
 
 
@@ -90,7 +93,7 @@ class CandidateEmbedding(nn.Module):
 def _corrected(frame: Tensor, predicted: Tensor, contrast: Tensor) -> tuple[Tensor, Tensor]:
     """The frame with its residual, and the candidates' weights."""
     residual, weights = (_STRENGTH * planar(predicted.to(frame.dtype))).split((_RESIDUAL, CANDIDATES), dim=1)
-    return frame + F.pixel_shuffle(residual, 2) * (2 * contrast), weights
+    return frame + shuffled(residual, 2) * (2 * contrast), weights
 
 
 def _coarse(frame: Tensor) -> Tensor:
@@ -124,10 +127,10 @@ def _statistics(sharpness: Tensor, disagreement: Tensor, *velocities: Tensor) ->
         for velocity, speed in zip(velocities[:2], speeds, strict=False)
     ]
     own, others, energies = (
-        (part + _LEAST_ENERGY).log()
+        logarithm(part + _LEAST_ENERGY)
         for part in (sharpness[:, :1], sharpness[:, 1:], torch.cat((disagreement, *along), dim=1))
     )
     directions = [velocity * (speed + 16) ** -0.25 / 4 for velocity, speed in zip(velocities[:2], speeds, strict=False)]
-    pace = (torch.cat(speeds, dim=1) + 1).log() / 3 - 1
+    pace = logarithm(torch.cat(speeds, dim=1) + 1) / 3 - 1
     described = (own / 3 + 2.5, others - own, (energies - own) / 2 - 1, *directions, pace)
     return channels_last(torch.cat(described, dim=1))

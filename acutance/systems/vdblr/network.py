@@ -13,7 +13,8 @@ from torch.nn import functional as F
 from acutance.errors import UserError
 from acutance.models.filters import bounded
 from acutance.models.fourier_conv import FourierConv
-from acutance.models.fused import convolved
+from acutance.models.fused import convolved, plus_convolved
+from acutance.models.lanes import side_by_side
 from acutance.models.network import (
     RepeatedBlock,
     RestorationNetwork,
@@ -21,11 +22,10 @@ from acutance.models.network import (
     camera_shake,
     channels_last,
     padded_to,
-    stacked,
 )
 from acutance.models.published_keys import count_matches, rename
 from acutance.models.strips import goes_in_strips, in_strips, narrowed, strips_of
-from acutance.systems.vdblr.alignment import Alignment, at_full_size, window_flows
+from acutance.systems.vdblr.alignment import Alignment, at_full_size, frames_of, window_flows
 from acutance.systems.vdblr.blending import BLEND_CHANNELS, CandidateEmbedding, Candidates
 from acutance.systems.vdblr.motion import CELL, best_shifts, match_scores, shifts_of, warp
 
@@ -117,19 +117,10 @@ class MTU(RestorationNetwork):
 
     def forward(self, window: Tensor, state: State | None = None) -> tuple[Tensor, State]:
         """The state is that of `Trace`. An aligned network adds the two flows that the next window shares."""
-        shared: State = ()
-        alignment = None
         if self.align:
-            flows = window_flows(window, state[3:] if state else ())
-            shared, alignment = (flows[0], flows[3]), Alignment.of(window, [at_full_size(one, window) for one in flows])
-        trace = self.trace(window, state and state[:3], alignment=alignment)
-        result = in_strips(lambda rows: rows.clamp(0, 1), trace.result, depth=4)
-        return result, (
-            result.detach(),
-            trace.state[1],
-            narrowed(trace.state[2]) if shared else trace.state[2],
-            *shared,
-        )
+            return self._aligned(frames_of(window), state)
+        trace = self.trace(window, state)
+        return (result := trace.result.clamp(0, 1)), (result.detach(), *trace.state[1:])
 
     def restore_frames(
         self, frames: Sequence[Tensor], kept: range, state: State | None, put: Callable[[Tensor], None]
@@ -137,14 +128,23 @@ class MTU(RestorationNetwork):
         """`Alignment` makes floats of one frame at a time. A subclass may expect them all."""
         if not (self.align and type(self) is MTU and goes_in_strips(frames[0])):
             return super().restore_frames(frames, kept, state, put)
-        clip = stacked([padded_to(frame, self.multiple) for frame in frames], frames[0].dtype)
-        results, state = self.restore_chunk(clip, kept, state)
-        put(results[..., : frames[0].shape[2], : frames[0].shape[3]])
+        padded, (height, width) = [padded_to(frame, self.multiple) for frame in frames], frames[0].shape[2:]
+        for time in kept:
+            window = [padded[min(max(at, 0), len(frames) - 1)] for at in range(time - 2, time + 3)]
+            result, state = self._aligned(window, state)
+            put(result[:, None, :, :height, :width])
         return state
+
+    def _aligned(self, frames: Sequence[Tensor], state: State | None) -> tuple[Tensor, State]:
+        flows = window_flows(frames, state[3:] if state else ())
+        alignment = Alignment.of(frames, [at_full_size(flow, frames[2]) for flow in flows])
+        trace = self.trace(None, state and state[:3], alignment=alignment)
+        result = in_strips(lambda rows: rows.clamp(0, 1), trace.result, depth=4)
+        return result, (result.detach(), trace.state[1], narrowed(trace.state[2]), flows[0], flows[3])
 
     def trace(
         self,
-        window: Tensor,
+        window: Any,
         state: State | None,
         *,
         sides: bool = False,
@@ -168,13 +168,16 @@ class MTU(RestorationNetwork):
         else:
             frame = channels_last(window[:, 2])
             embedded, finish = self._embed(frame, window, previous_result), partial(_corrected, frame)
-        features = units[0](embedded)
+        base = embedded[:, : self.width] if scores or self._matches else None
+        given: Any = [embedded] if goes_in_strips(embedded) else embedded
+        del embedded
+        features = units[0](given)
 
-        if scores or self._matches:
-            motion, volume, shifts = self._match(embedded[:, : self.width] + features, previous_motion, scores, frame)
+        if base is not None:
+            motion, volume, shifts = self._match(base + features, previous_motion, scores, frame)
         else:
             motion, volume, shifts = features[:, :1, :1, :1].to(frame.dtype, copy=True), None, None
-        del embedded
+        del base, given
         if alignment is not None and previous_features is not None and len(self.units) > 1:
             # Bounded, so that no feedback can grow over a video that is longer than any training clip.
             previous_features = alignment.carried(previous_features, 1, lambda maps: channels_last(bounded(maps)))
@@ -183,16 +186,17 @@ class MTU(RestorationNetwork):
             return features if shifts is None else warp(features, shifts)
 
         warped = moved(previous_features) if previous_features is not None and len(self.units) > 1 else None
+        del previous_features
         side_outputs = []
         for index in range(1, len(self.units)):
-            both = [features, moved(features) if warped is None else warped]
-            if not goes_in_strips(features) or sides:
-                both = [torch.cat(both, dim=1)]
+            given = [features, moved(features) if warped is None else warped]
+            given = given if goes_in_strips(features) and not sides else torch.cat(given, dim=1)
             if sides and self.side_heads:
-                side_outputs.append(finish(self.side_heads[index - 1], both[0]))
-            features = units[index](*both)
-            del both
-        del warped, previous_features
+                side_outputs.append(finish(self.side_heads[index - 1], given))
+            del features
+            warped = warped if index + 1 < len(self.units) else None
+            features = units[index](given)
+            del given
         result = finish(self.head, features)
         return Trace(result, side_outputs, volume, shifts, (result.detach(), motion.detach(), features.detach()))
 
@@ -302,12 +306,14 @@ class _Unit(RepeatedBlock):
         self.decode_half = nn.ConvTranspose2d(2 * width, width, 4, stride=2, padding=1)
         self.decode_full = nn.ConvTranspose2d(width, width, 4, stride=2, padding=1)
 
-    def forward(self, *features: Tensor) -> Tensor:
-        """Their channels are joined."""
-        full = self.encode_full.rectified(*features)
+    def forward(self, features: Tensor | list[Tensor]) -> Tensor:
+        """The channels of a list are joined. It is then emptied, which frees their memory."""
+        parts = features if isinstance(features, list) else [features]
+        full = self.encode_full.rectified(*parts)
+        parts.clear()
         half = convolved(self.encode_half, full, 0)
         quarter = convolved(self.encode_quarter, half, 0)
-        deep = _rectify_and_add(self.after_blocks(self.blocks(quarter)), quarter)
+        deep = plus_convolved(quarter, self.after_blocks, self.blocks(quarter), 0)
         return _decoded(self.decode_full, _decoded(self.decode_half, deep, half), full)
 
 
@@ -318,7 +324,7 @@ class _Block(nn.Module):
         self.second = nn.Conv2d(width, width, 3, padding=1)
 
     def forward(self, features: Tensor) -> Tensor:
-        return _rectify_and_add(self.second(convolved(self.first, features, 0)), features)
+        return plus_convolved(features, self.second, convolved(self.first, features, 0), 0)
 
 
 def _corrected(frame: Tensor, head: nn.Conv2d, features: Tensor) -> Tensor:
@@ -328,13 +334,7 @@ def _corrected(frame: Tensor, head: nn.Conv2d, features: Tensor) -> Tensor:
 def _decoded(layer: nn.Module, coarse: Tensor, skip: Tensor) -> Tensor:
     """`relu(layer(coarse)) + skip`. It may overwrite `skip`."""
     if not goes_in_strips(coarse):
-        return _rectify_and_add(layer(coarse), skip)
-    for strip in strips_of(coarse, reach=1, depth=2 * skip.shape[1]):
-        strip.own(skip).add_(strip.kept(layer(strip.seen(coarse))).relu_())
+        return layer(coarse).relu_() + skip
+    strips = strips_of(coarse.shape, reach=1, depth=2 * skip.shape[1])
+    side_by_side(lambda strip: strip.own(skip).add_(strip.kept(layer(strip.seen(coarse))).relu_()), strips)
     return skip
-
-
-def _rectify_and_add(fresh: Tensor, skip: Tensor) -> Tensor:
-    """`relu(fresh) + skip`, in the memory of `fresh` unless the backward pass will need it."""
-    fresh = fresh.relu_()
-    return fresh + skip if fresh.requires_grad else fresh.add_(skip)

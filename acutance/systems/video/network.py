@@ -8,7 +8,7 @@ All convolutions work on *cells*. A cell is 2x2 pixels for denoising, and one pi
 luma is carried at full size, and chroma has one value a cell, as in 4:2:0 video.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -21,8 +21,10 @@ from acutance.models.chunks import Chunking
 from acutance.models.clip_network import RecurrentClipNetwork
 from acutance.models.filters import enlarged, halved
 from acutance.models.fused import convolved
+from acutance.models.lanes import meanwhile, one_ahead
 from acutance.models.network import State, at_least_fp32, channels_last, is_exporting, padded_to, require_sizes
 from acutance.models.optical_flow import pyramid_flow
+from acutance.models.planes import shuffled
 from acutance.models.strips import goes_in_strips, in_strips, narrowed, planar, widened
 from acutance.systems.video.layers import CORRECTION, Level, conv, from_luma_and_chroma, to_luma_and_chroma
 from acutance.systems.video.passes import Frame, Pass
@@ -32,6 +34,7 @@ _FORGOTTEN = 0.5
 _GROUP_CELLS = 2**18
 _CHUNK_CELLS = 14 * 640 * 360
 """All wait in memory between the two passes."""
+_Flows = Callable[[], list[Tensor | None]]
 
 
 class RecurrentFusion(RecurrentClipNetwork):
@@ -95,12 +98,15 @@ class RecurrentFusion(RecurrentClipNetwork):
         frames, greys = self._backwards(images[: count if self.backward_pass is None else None], count)
         earlier, carried = (None, None) if state is None else (state[0], state[1:])
         fresh = frames[-1].estimate
-        for times in self._groups(images[:count]):
+        groups, befores = self._groups(images[:count]), [earlier, *greys]
+        seeking = (
+            meanwhile(partial(_flows, greys[times.start : times.stop], befores[times.start])) for times in groups
+        )
+        for times, flows in zip(groups, one_ahead(seeking), strict=True):
             finished = []
-            for flow in _flows([greys[time] for time in times], earlier):
+            for flow in flows():
                 frame, carried = self.forward_pass(_widened(frames.pop(0)), carried, flow)
                 finished.append(frame)
-            earlier = greys[times[-1]]
             [results] = _for_each(self._in_colour, [images[time] for time in times], *zip(*finished, strict=True))
             del finished, frame
             for result in results:
@@ -112,19 +118,26 @@ class RecurrentFusion(RecurrentClipNetwork):
 
     def _backwards(self, images: Sequence[Tensor], count: int) -> tuple[list[Frame], list[Tensor]]:
         """The first `count` frames as the backward pass leaves them, and their grey images."""
-        frames, kept_greys, later, carried = list[Frame](), list[Tensor](), None, None
-        for times in reversed(self._groups(images)):
-            estimates, features, greys = _for_each(self._alone, [images[time] for time in reversed(times)])
-            flows = [] if self.backward_pass is None else _flows(greys, later)
-            for time, later in zip(reversed(times), greys, strict=True):
+        frames, kept_greys, carried = list[Frame](), list[Tensor](), None
+        for times, (estimates, features, greys), wait in one_ahead(self._each_alone(images)):
+            flows = wait()
+            for time, grey in zip(reversed(times), greys, strict=True):
                 frame = Frame(estimates.pop(0), features.pop(0))
                 if self.backward_pass is not None:
                     frame, carried = self.backward_pass(frame, carried, flows.pop(0))
                 if time < count:
                     frames.append(frame._replace(features=narrowed(frame.features)) if time else frame)
-                    kept_greys.append(later)
+                    kept_greys.append(grey)
                 del frame
         return frames[::-1], kept_greys[::-1]
+
+    def _each_alone(self, images: Sequence[Tensor]) -> Iterator[tuple[range, list[list[Tensor]], _Flows]]:
+        """Backwards, each group with what `_alone` makes of its frames, and with their flows."""
+        later = None
+        for times in reversed(self._groups(images)):
+            made = _for_each(self._alone, [images[time] for time in reversed(times)])
+            yield times, made, meanwhile(partial(_flows, [] if self.backward_pass is None else made[2], later))
+            later = made[2][-1]
 
     def _groups(self, images: Sequence[Tensor]) -> list[range]:
         """Small frames go through together, since a flow takes some hundred operations whatever its size."""
@@ -163,8 +176,8 @@ class RecurrentFusion(RecurrentClipNetwork):
             given, kept = to_luma_and_chroma(planar(as_floats(images)))[:, 1:], (fine + 1).sigmoid()
             chroma = enlarged(chroma - kept * halved(given), 2).addcmul(enlarged(kept, 2), given)
         else:
-            chroma = enlarged(chroma, self.scale).add(F.pixel_shuffle(fine, self.scale), alpha=CORRECTION)
-        return from_luma_and_chroma(F.pixel_shuffle(luma, self._cell), chroma)
+            chroma = enlarged(chroma, self.scale).add(shuffled(fine, self.scale), alpha=CORRECTION)
+        return from_luma_and_chroma(shuffled(luma, self._cell), chroma)
 
 
 class SingleFrame(nn.Module):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from acutance.models.filters import bounded
 from acutance.models.fused import add_first, convolved
 from acutance.models.network import State, at_least_fp32, channels_last
 from acutance.models.optical_flow import Grid
+from acutance.models.planes import shuffled
 from acutance.models.strips import in_strips, planar
 from acutance.systems.video.layers import CORRECTION, Level, conv
 
@@ -48,7 +48,7 @@ class Pass(nn.Module):
         """
         (estimate, features), neighbour = frame, list[Tensor]()
         if carried is not None and flow is not None:
-            grid, luma = Grid(flow), F.pixel_shuffle(carried[0][:, :-2], self._cell)
+            grid, luma = Grid(flow), shuffled(carried[0][:, :-2], self._cell)
             compare = partial(self._compared, grid, luma, carried[0][:, -2:], carried[1])
             maps, depth = (estimate, flow, grid.centres), 4 * self._cell**2
             features, *neighbour = add_first(features, self.enter, compare, *maps, reach=2, depth=depth)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.errors import UserError
-from acutance.models.fused import LANES
+from acutance.models.fused import VECTOR
 from acutance.models.strips import interleaved
 
 _LARGEST_INPUT, _WEIGHTS_SUM, _LARGEST_WEIGHT = 2**11, 2**13, 2**10
@@ -45,7 +45,7 @@ class Conv(nn.Conv2d):
             return whole_weights(weights)
         if self._rounded is None or not torch.equal(self._rounded[0], weights):
             whole, units = whole_weights(weights)
-            self._rounded = weights.clone(), F.pad(whole, (0, 0) * 3 + (0, -len(whole) % LANES)), units
+            self._rounded = weights.clone(), F.pad(whole, (0, 0) * 3 + (0, -len(whole) % VECTOR)), units
         return self._rounded[1:]
 
 

@@ -1,6 +1,5 @@
 """A small relative of SRN, of our own, which learns far more from a short run."""
 
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,9 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from acutance.models.devices import average_pool
+from acutance.models.filters import enlarged
 from acutance.models.fused import add_branch, add_shuffled, convolved
 from acutance.models.network import RepeatedBlock, at_least_fp32, channels_last, require_sizes
-from acutance.models.strips import in_strips
+from acutance.models.planes import logarithm, shuffled
+from acutance.models.strips import in_strips, planar, restores_on_cpu
 from acutance.systems.deepdeblur.network.multiscale import MultiScaleNetwork
 from acutance.systems.deepdeblur.network.spectrum import CELL, FREQUENCIES, REACH, local_power
 
@@ -69,7 +70,7 @@ class GatedSRN(MultiScaleNetwork):
             code = self.read_spectrum(blurred)
             if carried is not None:
                 code = code + _enlarged(self.carry(_normalised(carried, self.carry)), 2)
-                correction = in_strips(partial(_enlarged, factor=2), correction, reach=1)
+                correction = in_strips(lambda rows: enlarged(planar(rows), 2), correction, reach=1, depth=12)
             more, carried = self._correct(blurred, correction, code)
             correction = correction + more
             results.insert(0, blurred + correction)
@@ -96,7 +97,7 @@ class GatedSRN(MultiScaleNetwork):
             return F.conv2d(channels_last(padded), filters, stride=2)
 
     def _correction(self, features: Tensor) -> Tensor:
-        return at_least_fp32(F.pixel_shuffle(convolved(self.head, features), 2).contiguous()) / _OUTPUT_GAIN
+        return at_least_fp32(shuffled(convolved(self.head, features), 2).contiguous()) / _OUTPUT_GAIN
 
 
 class _SpectrumReader(nn.Module):
@@ -109,11 +110,11 @@ class _SpectrumReader(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         power = in_strips(lambda rows: channels_last(local_power(rows)), images, reach=REACH, multiple=CELL, depth=8)
         features = in_strips(self._read, power, reach=1, depth=FREQUENCIES // 2)
-        features = features + self.second(F.gelu(features))
-        return self.third(_mean_around(F.gelu(features), 5))
+        return in_strips(lambda rows: self.third(_mean_around(rows, 5)), features, reach=2)
 
     def _read(self, power: Tensor) -> Any:
-        return self.first(_log_shape(power, floor=0.3, kept=0.2) / 2)
+        features = self.first(_log_shape(power, floor=0.3, kept=0.2).div_(2))
+        return F.gelu(features + self.second(F.gelu(features)))
 
 
 class _GatedBlock(RepeatedBlock):
@@ -136,10 +137,14 @@ class _GatedBlock(RepeatedBlock):
         """It may overwrite the features."""
         responses, sizes = convolved(self.first, features), {"multiple": self._cell, "depth": self.first.in_channels}
         energy = in_strips(self._energy, responses, **sizes)
+        code, gates = in_strips(self._revised, code, energy, reach=3, depth=4 * code.shape[1])
+        return add_branch(features, self.second, self._gated, responses, gates, reach=self._cell // 2, **sizes), code
+
+    def _revised(self, code: Tensor, energy: Tensor) -> tuple[Tensor, Tensor]:
+        """The new code, and the gates."""
         code = code + self.read_energy(_log_shape(at_least_fp32(energy), floor=1e-3, kept=0.1))
         code = code + self.spread_code(F.gelu(_mean_around(code, 3)))
-        gates = self.gates(_normalised(code, self.gates)) + 0.5
-        return add_branch(features, self.second, self._gated, responses, gates, reach=self._cell // 2, **sizes), code
+        return code, self.gates(_normalised(code, self.gates)) + 0.5
 
     def _energy(self, responses: Tensor) -> Tensor:
         # Squares overflow fp16.
@@ -158,11 +163,16 @@ def _through(blocks: Any, features: Tensor, code: Tensor) -> tuple[Tensor, Tenso
 
 def _log_shape(power: Tensor, floor: float, kept: float) -> Tensor:
     """Blur shows in the ratios between channels. Of their common level, the scene's contrast, a share is `kept`."""
-    logarithms = (_mean_around(power, 3) + floor).log()
+    logarithms = logarithm(_mean_around(power, 3) + floor)
     return logarithms - (1 - kept) * logarithms.mean(1, keepdim=True)
 
 
 def _mean_around(maps: Tensor, side: int) -> Tensor:
+    if restores_on_cpu(maps) and not torch.is_autocast_enabled("cpu"):
+        # A convolution sums five times as fast as pooling.
+        channels, ones = maps.shape[1], maps.new_ones(1, 1, side, side)
+        counts = F.conv2d(torch.ones_like(maps[:, :1]), ones, padding=side // 2)
+        return F.conv2d(maps, ones.repeat(channels, 1, 1, 1), padding=side // 2, groups=channels).div_(counts)
     return average_pool(maps, side, stride=1, padding=side // 2, count_include_pad=False)
 
 

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from acutance.models.strips import goes_in_strips
+
 CELL = 8
 """The distance between windows, in pixels."""
 _WINDOW = 32
@@ -37,6 +39,21 @@ def local_power(images: Tensor) -> Tensor:
         # Without its low frequencies, which would leak into all others.
         laplacian = 4 * grey[..., 1:-1, 1:-1] - grey[..., :-2, 1:-1] - grey[..., 2:, 1:-1]
         laplacian = laplacian - grey[..., 1:-1, :-2] - grey[..., 1:-1, 2:]
-        rows = F.conv2d(F.pad(laplacian, (REACH,) * 4), along_rows, stride=(1, CELL))
+        padded = F.pad(laplacian, (REACH,) * 4)
+        if goes_in_strips(images):
+            return _by_products(padded[0, 0], along_rows, along_columns).mul_(flattening)
+        rows = F.conv2d(padded, along_rows, stride=(1, CELL))
         waves = F.conv2d(rows.unflatten(1, (_COLUMNS, 2)).flatten(0, 1), along_columns, stride=(CELL, 1)).square_()
     return (waves[:, :_WINDOW] + waves[:, _WINDOW:]).unflatten(0, (-1, _COLUMNS)).flatten(1, 2) * flattening
+
+
+def _by_products(plane: Tensor, along_rows: Tensor, along_columns: Tensor) -> Tensor:
+    """The same power by matrix products, which a CPU does in half the time, and which leave it channels-last."""
+    rows = (plane.unfold(1, _WINDOW, CELL) @ along_rows.view(-1, _WINDOW).T).unflatten(2, (_COLUMNS, 2))
+    # Each window's rows, and the two parts of each, then lie evenly apart.
+    windows = rows.movedim(3, 1).reshape(2 * len(plane), -1).unfold(0, 2 * _WINDOW, 2 * CELL)
+    waves = along_columns[..., 0].permute(2, 1, 0).flatten(0, 1).contiguous()
+    power = plane.new_empty(*windows.shape[:2], _WINDOW)
+    for window, row in zip(windows, power, strict=True):
+        torch.add(*(window @ waves).square_().chunk(2, dim=1), out=row)
+    return power.view(1, len(windows), -1, FREQUENCIES).movedim(3, 1)

@@ -1,0 +1,71 @@
+"""OpenCV's filters on the channels of maps in strips. Each does in one pass what takes torch several."""
+
+from collections.abc import Callable, Sequence
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from acutance.models.buffers import new_maps
+from acutance.models.strips import planar, restores_on_cpu
+
+_LONGEST_SIDE = 2**15 - 2
+
+
+def are_planes(maps: Tensor) -> bool:
+    """Whether OpenCV can take the channels as they lie."""
+    return (
+        restores_on_cpu(maps)
+        and maps.ndim == 4
+        and maps.dtype == torch.float32
+        and maps.stride(3) == 1
+        and maps.stride(2) >= maps.shape[3]
+        and max(maps.shape[2:]) <= _LONGEST_SIDE
+    )
+
+
+def filtered(fill: Callable[[np.ndarray, np.ndarray], object], maps: Tensor, size: Sequence[int] = ()) -> Tensor:
+    """`fill` gets each channel, and the array for its result, which has the same height and width or this `size`."""
+    result = new_maps((*maps.shape[:2], *(size or maps.shape[2:])), maps.dtype)
+    for plane, target in zip(maps.numpy()[0], result.numpy()[0], strict=True):
+        fill(plane, target)
+    return result
+
+
+def resized(maps: Tensor, height: int, width: int, method: int) -> Tensor:
+    return filtered(
+        lambda plane, to: cv2.resize(plane, (width, height), to, interpolation=method), maps, (height, width)
+    )
+
+
+def shuffled(cells: Tensor, factor: int) -> Tensor:
+    """`pixel_shuffle`."""
+    if not (restores_on_cpu(cells) and factor > 1 and are_planes(cells := planar(cells))):
+        return F.pixel_shuffle(cells, factor)
+    height, width = cells.shape[2:]
+    result = new_maps((1, cells.shape[1] // factor**2, factor * height, factor * width), cells.dtype)
+    targets = result.numpy().reshape(-1, height, factor, width, factor)
+    for number, planes in enumerate(cells.numpy().reshape(-1, factor, height, width)):
+        cv2.merge(list(planes), targets[number // factor, :, number % factor])
+    return result
+
+
+def repeated_across(maps: Tensor) -> Tensor:
+    """Each column twice."""
+    if not are_planes(maps):
+        return maps.repeat_interleave(2, dim=3)
+    size = maps.shape[2], 2 * maps.shape[3]
+    return filtered(lambda plane, to: cv2.merge((plane, plane), to.reshape(*plane.shape, 2)), maps, size)
+
+
+def logarithm(fresh: Tensor) -> Tensor:
+    """Of positive values. It may overwrite them."""
+    if not (restores_on_cpu(fresh) and fresh.dtype == torch.float32):
+        return fresh.log()
+    order = sorted(range(4), key=fresh.stride, reverse=True)
+    if not (values := fresh.permute(order)).is_contiguous():
+        return fresh.log()
+    cv2.log(line := values.view(1, -1).numpy(), line)
+    return fresh
