@@ -1,4 +1,4 @@
-from acutance.cli import main
+from acutance.cli import program
 
 if __name__ == "__main__":
-    main()
+    program()

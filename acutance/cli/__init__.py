@@ -1,6 +1,8 @@
 """The `acutance` command, which parses its words, calls the library and prints the report."""
 
+import atexit
 import json
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -34,6 +36,21 @@ def main(argv: Sequence[str] | None = None) -> None:
             _run(command, words)
         else:
             raise UserError(f"{command} is not a command.{suggest(command, purposes)} They are: {', '.join(purposes)}.")
+
+
+def program() -> None:
+    """`main`, in a process of its own. That ends without taking torch's objects apart, which costs half a second."""
+    succeeded = False
+
+    @atexit.register  # As the first, it runs after all others.
+    def leave() -> None:
+        if succeeded:
+            sys.stdout.flush()
+            os._exit(0)
+
+    main()
+    # The other commands are seldom run for one small file after another.
+    succeeded = sys.argv[1:2] in (["restore"], ["enhance"], ["compress"], ["decompress"])
 
 
 def _run(name: str, words: Sequence[str]) -> None:

@@ -10,6 +10,7 @@ from typing import Any, get_type_hints
 import torch
 from pydantic import TypeAdapter, ValidationError
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from acutance.errors import UserError, listed
 from acutance.models import community
@@ -235,6 +236,15 @@ def _of_spandrel(content: Mapping[str, Any], path: Path) -> StoredModel | None:
     return StoredModel(path, tensors, CommunityNetwork.architecture, {"name": community.recognise(tensors)})
 
 
+class _Unfilled(TorchFunctionMode):
+    """An outline has no values to fill in. For these fillings, torch would import its compiler."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (nn.init.normal_, Tensor.normal_, Tensor.mul_):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs or {})
+
+
 def _checked_outline(kind: type[nn.Module], config: Mapping[str, Any], path: Path) -> nn.Module:
     """A radius of 1.5 builds a network, which then fails on its first frame."""
     hints = get_type_hints(kind.__init__)
@@ -244,7 +254,7 @@ def _checked_outline(kind: type[nn.Module], config: Mapping[str, Any], path: Pat
                 TypeAdapter(hints[key]).validate_json(json.dumps(config[key]), strict=True)
             except ValidationError:
                 raise TypeError(f"{key} cannot be {config[key]!r:.40}") from None
-        with torch.device("meta"):
+        with torch.device("meta"), _Unfilled():
             return kind(**config)
     except (TypeError, ValueError, ArithmeticError, RuntimeError, LookupError) as error:
         raise UserError(f"{path} describes a network that cannot be built: {error}.") from None
@@ -252,7 +262,7 @@ def _checked_outline(kind: type[nn.Module], config: Mapping[str, Any], path: Pat
 
 def _outline(kind: type[nn.Module], config: Mapping[str, Any]) -> nn.Module | None:
     """None for a class that needs real values to be built, or a first input."""
-    with suppress(Exception), torch.device("meta"):
+    with suppress(Exception), torch.device("meta"), _Unfilled():
         outline = kind(**config)
         return None if any(map(nn.parameter.is_lazy, tensors_of(outline).values())) else outline
     return None

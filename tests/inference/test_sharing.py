@@ -126,7 +126,10 @@ import json, sys
 import acutance
 from acutance.cli import main
 main(["restore", "denoise", {str(image)!r}, {str(tmp_path / "out.png")!r}, "--then", "denoise-video"])
-acutance.load("deblur-video")
+for name in ("deblur-video", "deblur", "upscale-x2", "upscale-x4", "upscale-video-x2", "upscale-video-x4"):
+    acutance.load(name)
+main(["compress", "codec-v1", {str(image)!r}, {str(tmp_path / "out.acv")!r}])
+main(["decompress", {str(tmp_path / "out.acv")!r}, {str(tmp_path / "out.y4m")!r}])
 print(json.dumps([*sys.modules]))
 """
     modules = json.loads(python("-c", program).stdout.splitlines()[-1])

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -244,8 +245,8 @@ def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
 
 def _colour_shift(sign: int) -> nn.Conv2d:
     shift = nn.Conv2d(3, 3, 1)
-    shift.weight = nn.Parameter(torch.eye(3).view(3, 3, 1, 1))
-    shift.bias = nn.Parameter(sign * torch.tensor(_MEAN_COLOUR))
+    shift.weight = nn.Parameter(torch.tensor(np.eye(3, dtype=np.float32)).view(3, 3, 1, 1))
+    shift.bias = nn.Parameter(torch.tensor([sign * mean for mean in _MEAN_COLOUR]))
     return shift
 
 

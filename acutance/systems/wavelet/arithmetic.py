@@ -52,7 +52,7 @@ def companded(values: Tensor) -> Tensor:
     """Twice the channels: each value's `octaves`, without and with its sign."""
     values = values.detach().float()
     sizes = octaves(values)
-    return torch.cat([sizes, sizes * values.sign()], dim=1)
+    return torch.cat([sizes, sizes.copysign(values)], dim=1)
 
 
 def around(values: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ from acutance.systems.wavelet.motion import CELL, Motion, MotionCodec
 from acutance.systems.wavelet.search import search
 from acutance.systems.wavelet.setting import OCTAVE, Exchange, Reader, Setting
 from acutance.systems.wavelet.symbols import read_run, write_runs
-from acutance.systems.wavelet.transform import merge, pyramid, to_opponent, to_rgb
+from acutance.systems.wavelet.transform import merge, pyramid, to_luma, to_opponent, to_rgb
 from acutance.systems.wavelet.warp import warp
 
 _OFFSET_SPREAD, _GREY_CLIPS = 6, 0.08
@@ -179,19 +179,19 @@ class WaveletHyTIP(Codec):
         exchanges = [Exchange(reader, price) for _ in range(1 + (reference is not None))]
         if reference is None:
             flow, motion, prediction = cells.repeat(1, 2, 1, 1), None, like.new_full(like.shape, 0.5)
-            dense, unmoved, earlier = flow, prediction, torch.zeros_like(prediction[:, :1])
+            dense, unmoved, earlier = flow, to_luma(prediction), torch.zeros_like(prediction[:, :1])
             side = torch.cat(
                 [cells + 1, cells.expand(-1, _MOTION_SIGNALS + self._sizes.frame_features - 1, -1, -1)], dim=1
             )
         else:
-            flow, motion = self._motion(source, reference, setting, exchanges[0])
+            unmoved = to_luma(reference.image.detach())
+            flow, motion = self._motion(source, unmoved, reference, setting, exchanges[0])
             dense = F.interpolate(flow, scale_factor=CELL, mode="bilinear")
             prediction, earlier = warp(torch.cat([reference.image, reference.residuals], dim=1), dense).split(3, 1)
-            unmoved = reference.image
             kept = warp(reference.features, flow / CELL) if self.keep else reference.features
             side = torch.cat([_motion_signals(flow), kept], dim=1)
         predicted = to_opponent(prediction)
-        lumas = predicted[:, :1], to_opponent(unmoved)[:, :1], earlier
+        lumas = predicted[:, :1], unmoved, earlier
         guides = guides_of(*(luma.detach() / setting.step for luma in lumas), mask=self._sizes.mask)
         change, features = self._residual(source, predicted, guides, side, setting, exchanges[-1])
         image = settled((prediction + to_rgb(change)).clamp(0, 1))
@@ -203,9 +203,10 @@ class WaveletHyTIP(Codec):
         return CodedFrame(image, tuple(Part(exchange.runs) for exchange in exchanges), following, prediction, dense)
 
     def _motion(
-        self, source: Tensor | None, reference: Reference, setting: Setting, exchange: Exchange
+        self, source: Tensor | None, luma: Tensor, reference: Reference, setting: Setting, exchange: Exchange
     ) -> tuple[Tensor, Motion]:
-        luma, motion = to_opponent(reference.image.detach())[:, :1], None
+        """`luma` is the reference's."""
+        motion = None
         if source is not None:
             rounds = _ROUNDS_IN_TRAINING if self.training else _ROUNDS
             last_flow = reference.flow if reference.motion else None

@@ -38,6 +38,12 @@ def to_opponent(image: Tensor) -> Tensor:
     return torch.stack([(ends + green - 1.5) * _LUMA, (red - blue) * _RED_BLUE, (ends - 2 * green) * _GREEN], dim=1)
 
 
+def to_luma(image: Tensor) -> Tensor:
+    """The first channel of `to_opponent`."""
+    red, green, blue = image.split(1, dim=1)
+    return (red + blue + green - 1.5) * _LUMA
+
+
 def to_rgb(change: Tensor) -> Tensor:
     """Of a difference between two images."""
     luma, red_blue, green = change.unbind(1)
