@@ -24,7 +24,7 @@ from acutance.models.clip_network import ClipNetwork
 from acutance.models.compiling import compile_blocks
 from acutance.models.lanes import in_lanes
 from acutance.models.network import ImageNetwork, RestorationNetwork, State
-from acutance.models.strips import LEAST_PIXELS, for_strips, goes_in_strips, interleaved
+from acutance.models.strips import fills_lanes, for_strips, goes_in_strips, interleaved
 from acutance.options.groups import SMALLEST_TILE, Tiling
 
 LESS_MEMORY = "Lower --memory or --tile, so that each frame is restored in smaller tiles."
@@ -144,11 +144,8 @@ class Tiler:
             grid = self._plan(chunk, precision, dtype)
 
     def _fills_lanes(self, grid: Grid) -> bool:
-        """Whether about all of the work goes in strips, even on the network's smallest maps."""
-        smallest = len(grid.rows[0]) * len(grid.columns[0]) // self.network.multiple**2
-        least = LEAST_PIXELS // 2 if self.network.multiple > 1 else LEAST_PIXELS
         is_in_strips = self.network.works_in_strips and device_of(self.network).type == "cpu" and not self._is_compiled
-        return is_in_strips and smallest >= least
+        return is_in_strips and fills_lanes(len(grid.rows[0]) * len(grid.columns[0]), self.network.multiple)
 
     def _fill(self, result: Tensor, chunk: Chunk[Tensor], grid: Grid, precision: str) -> Tensor:
         """Returns the sum of all values."""

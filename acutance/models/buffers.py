@@ -19,8 +19,9 @@ from acutance.engine.hardware import trim_heap
 from acutance.models.lanes import is_in_job
 
 _LEAST_BYTES, _MOST_FREE_BYTES = 2**22, 2**29
-_MOST_IDLE_BYTES = 250_000_000
-"""Between two frames or chunks. Encoding the results needs room of its own just then."""
+_SPARE_BYTES = 330_000_000
+"""So much is kept even if it is idle. That holds all sizes of maps for a frame of 720p."""
+_MAPPED_SIZES: list[int] = []
 _FREE: deque[mmap.mmap] = deque()
 
 
@@ -36,8 +37,8 @@ def new_maps(shape: Sequence[int], dtype: torch.dtype, *, interleaved: bool = Fa
     return maps.movedim(-1, 1) if interleaved else maps
 
 
-def release_buffers(above: int = _MOST_IDLE_BYTES) -> None:
-    """Those that wait to be used again, if they are more than so many bytes."""
+def release_buffers(above: int = _SPARE_BYTES) -> None:
+    """Those that wait to be used again, if they are more than so many bytes. Encoding a result needs room of its own."""
     if _free_bytes() > above:
         _FREE.clear()
         trim_heap()
@@ -54,11 +55,11 @@ def _free_bytes() -> int:
 
 
 def _block(size: int) -> mmap.mmap:
-    """Before a new one is mapped, as much is given back. So no more is ever held than was once in use."""
+    """Before a new one is mapped, as much is given back. So no more is held than is spare, or was once in use."""
     with suppress(StopIteration, ValueError):  # Another thread may take it first.
         _FREE.remove(block := next(one for one in reversed(_FREE.copy()) if len(one) == size))
         return block
-    released = 0
+    released = max(0, _SPARE_BYTES - sum(_MAPPED_SIZES))
     with suppress(IndexError):
         while released < size:
             released += len(_FREE.popleft())
@@ -68,4 +69,6 @@ def _block(size: int) -> mmap.mmap:
         raise MemoryError from None
     with suppress(AttributeError, OSError):  # Linux hands out huge pages five times as fast.
         block.madvise(mmap.MADV_HUGEPAGE)
+    _MAPPED_SIZES.append(size)
+    weakref.finalize(block, _MAPPED_SIZES.remove, size)
     return block

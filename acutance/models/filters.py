@@ -60,6 +60,12 @@ def smoothed(maps: Tensor) -> Tensor:
     return (maps[..., :-2] + maps[..., 2:]).add_(maps[..., 1:-1], alpha=2).div_(16)
 
 
+def smoothed_twice(maps: Tensor) -> Tensor:
+    if are_planes(maps):
+        return filtered(lambda plane, to: cv2.GaussianBlur(plane, (5, 5), 0, to, 0, cv2.BORDER_REFLECT), maps)
+    return smoothed(smoothed(maps))
+
+
 def faded_in(earlier: Tensor, later: Tensor, axis: int) -> Tensor:
     """`later`, whose start along `axis` is cross-faded from `earlier`. The axis counts from the end."""
     length = earlier.shape[axis]

@@ -30,7 +30,7 @@ def in_lanes() -> Iterator[None]:
     threads, of_opencv = torch.get_num_threads(), cv2.getNumThreads()
     lanes = max(count for count in range(1, _MOST_LANES + 1) if threads % count == 0)
     with ThreadPoolExecutor(max(1, lanes - 1), "lane", partial(torch.set_num_threads, threads // lanes)) as pool:
-        token = _HELPERS.set((pool, lanes - 1) if lanes > 1 else None)
+        token = _HELPERS.set((pool, lanes - 1))
         try:
             torch.set_num_threads(threads // lanes)
             cv2.setNumThreads(min(threads // lanes, of_opencv))
@@ -40,6 +40,10 @@ def in_lanes() -> Iterator[None]:
             pool.shutdown(cancel_futures=True)
             torch.set_num_threads(threads)
             cv2.setNumThreads(of_opencv)
+
+
+def is_in_lanes() -> bool:
+    return _HELPERS.get() is not None
 
 
 def is_in_job() -> bool:
@@ -67,7 +71,7 @@ def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> list[
 
 def meanwhile(work: Callable[[], Result]) -> Callable[[], Result]:
     """Offers a job to the other lanes. Call the result once: it waits for the job, or does it if none has begun it."""
-    if (helping := _HELPERS.get()) is None or is_in_job():
+    if (helping := _HELPERS.get()) is None or not helping[1] or is_in_job():
         return _as_job(work)
     # A cancelled future stays in the pool's queue, and must not hold the job's maps there.
     offered, casts = [_as_job(work)], (torch.get_autocast_dtype("cpu"), torch.is_autocast_enabled("cpu"))

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from acutance.models.filters import doubled, enlarged_cells, gradients, halved, smoothed
+from acutance.models.filters import doubled, enlarged_cells, gradients, halved, smoothed, smoothed_twice
 from acutance.models.planes import are_planes, filtered
 from acutance.models.strips import goes_in_strips, in_strips
 
@@ -43,7 +43,7 @@ def pyramid_flow(pairs: Tensor) -> Tensor:
     flow = None
     for pair, warps in zip(pyramid[::-1], _WARPS[::-1], strict=True):
         flow = torch.zeros_like(pair) if flow is None else 2 * doubled(flow, pair)
-        pair = pair - _HIGH_PASS * doubled(smoothed(smoothed(halved(pair))), pair)
+        pair = pair - _HIGH_PASS * doubled(smoothed_twice(halved(pair)), pair)
         grid = Grid(pair)
         for _ in range(warps):
             flow = _refined(flow, pair[:, :1], pair[:, 1:], grid)
@@ -85,8 +85,8 @@ class Grid:
 
     def inside(self, flow: Tensor) -> Tensor:
         """(batch, 1, height, width): 1 where the flow stays in the image, falling to 0 over a pixel past its edge."""
-        places = flow + self.centres
-        within = torch.minimum(places + 1, self._size - places).clamp_(0, 1)
+        off_centre = (flow + self.centres).sub_((self._size - 1) / 2).abs_()
+        within = ((self._size + 1) / 2 - off_centre).clamp_(0, 1)
         return within[:, :1] * within[:, 1:]
 
 

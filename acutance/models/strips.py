@@ -20,7 +20,7 @@ import torch
 from torch import Tensor
 
 from acutance.models.buffers import new_maps
-from acutance.models.lanes import is_in_job, side_by_side
+from acutance.models.lanes import is_in_job, is_in_lanes, side_by_side
 
 Result = TypeVar("Result")
 Results = TypeVar("Results", bound=Tensor | tuple[Tensor, ...])
@@ -37,11 +37,16 @@ np.empty(2**25 - 2**16, np.uint8)
 
 def goes_in_strips(maps: Tensor) -> bool:
     """Of (batch, channels, height, width)."""
-    return restores_on_cpu(maps) and maps.shape[-2] * maps.shape[-1] >= LEAST_PIXELS
+    return restores_on_cpu(maps) and maps.shape[-2] * maps.shape[-1] >= LEAST_PIXELS // (4 if is_in_lanes() else 1)
+
+
+def fills_lanes(pixels: int, multiple: int) -> bool:
+    """Whether a network's smallest maps, at a `multiple`th of each side, have strips for the lanes to share."""
+    return pixels >= LEAST_PIXELS and pixels // multiple**2 >= LEAST_PIXELS // 4
 
 
 def restores_on_cpu(maps: Tensor) -> bool:
-    """The same, but for their size."""
+    """`goes_in_strips`, but for their size."""
     return (
         not (torch.compiler.is_compiling() or torch.jit.is_tracing())
         and torch.is_inference_mode_enabled()

@@ -27,6 +27,7 @@ def test_memory_is_used_again_only_when_no_view_of_it_is_left():
 
 def test_what_waits_is_bounded_and_makes_way_for_other_sizes(monkeypatch):
     monkeypatch.setattr(buffers, "_MOST_FREE_BYTES", 1000)
+    monkeypatch.setattr(buffers, "_SPARE_BYTES", 0)
     results = [new_maps((1, 1, 10, 10), torch.uint8) for _ in range(50)]
     results.clear()
     assert buffers._free_bytes() == 1000

@@ -78,7 +78,10 @@ def test_each_item_is_given_once_the_next_is_made(count):
 def test_a_model_gives_the_same_bits_on_two_lanes_as_on_one(name, height, width, monkeypatch):
     entered = []
     monkeypatch.setattr(tiler, "in_lanes", lambda: entered.append(torch.get_num_threads()) or in_lanes())
-    model, frames = acutance.load(name, precision="fp32", device="cpu"), np.tile(panning(2, height, width // 2), (1, 1, 2, 1))
+    model, frames = (
+        acutance.load(name, precision="fp32", device="cpu"),
+        np.tile(panning(2, height, width // 2), (1, 1, 2, 1)),
+    )
     on_two = model.restore(frames / np.float32(255))
     torch.set_num_threads(1)
     assert np.array_equal(model.restore(frames / np.float32(255)), on_two)

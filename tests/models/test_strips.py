@@ -117,7 +117,13 @@ def test_winograds_method_gives_any_rows_of_a_convolution(height, width, data):
 def test_opencvs_filters_are_torchs(height, width, factor):
     def filtered(maps):
         return (
-            *(filters.smoothed(maps), filters.halved(maps), *filters.gradients(maps), filters.enlarged(maps, factor)),
+            *(
+                filters.smoothed(maps),
+                filters.smoothed_twice(maps),
+                filters.halved(maps),
+                *filters.gradients(maps),
+                filters.enlarged(maps, factor),
+            ),
             *(planes.shuffled(maps, factor), planes.repeated_across(maps), planes.logarithm(maps.abs() + 1e-5)),
         )
 

@@ -4,9 +4,10 @@ The flow also tells which way each pixel was smeared, and how far. So the middle
 weighted sum of those samples undoes a streak of any direction and length, where convolutions must learn each anew.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Self
 
 import torch
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from acutance.media.pixels import as_floats
 from acutance.models.filters import doubled, halved
-from acutance.models.lanes import side_by_side
+from acutance.models.lanes import meanwhile
 from acutance.models.optical_flow import Grid, estimate_flow, pyramid_flow
 from acutance.models.strips import goes_in_strips, in_strips, narrowed, planar, widened
 
@@ -25,6 +26,8 @@ NEIGHBOURS = 5
 CANDIDATES = NEIGHBOURS + 2 * len(_SAMPLED_TIMES)
 # The four steps outwards from the middle of a window, as (from, to).
 _STEPS = ((2, 1), (2, 3), (1, 0), (3, 4))
+# Those of the next window too.
+_SHARED = ((2, 1), (3, 4), (3, 2))
 
 
 @dataclass(frozen=True)
@@ -47,21 +50,24 @@ class Alignment:
     def of(
         cls,
         window: Tensor | Sequence[Tensor],
-        flows: Sequence[Tensor] | None = None,
+        flows: Iterable[Tensor] | None = None,
         offsets: Tensor | None = None,
         margin: int = 0,
     ) -> Self:
         """`window` is (batch, 5, 3, height, width), or its frames. The other arguments are for training on small crops.
 
         Args:
-            flows: those of `ClipFlow.around` or of `window_flows`, which neighbouring windows share.
+            flows: those of `ClipFlow.around` or of `WindowFlows`, which neighbouring windows share.
             offsets: (batch, 5, 2), where each crop lies in its frame.
             margin: a border that is only sampled, and not restored.
         """
         frames = frames_of(window) if isinstance(window, Tensor) else window
-        source, flows = _planes(frames[2]), flows or [at_full_size(flow, frames[2]) for flow in window_flows(frames)]
+        source, flows = (
+            _planes(frames[2]),
+            iter(flows or (at_full_size(flow, frames[2]) for flow in WindowFlows(frames))),
+        )
         grid, inside = Grid(source, margin), (..., *[slice(margin or None, -margin or None)] * 2)
-        frame, back, ahead = source[inside], flows[0][inside], flows[1][inside]
+        frame, back, ahead = source[inside], next(flows)[inside], next(flows)[inside]
 
         def further(step: Tensor, first: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
             second = grid.at(centres).warp(step, first)
@@ -75,7 +81,7 @@ class Alignment:
         for number, (_, target) in enumerate(_STEPS):
             flow = steps[number % 2]
             if number > 1:
-                flow, step = in_strips(partial(further, flows[number]), flow, grid.centres, multiple=2, depth=4)
+                flow, step = in_strips(partial(further, next(flows)), flow, grid.centres, multiple=2, depth=4)
                 steps.append(step)
             neighbours.append(in_strips(partial(aligned, _planes(frames[target])), frame, flow, grid.centres, depth=4))
         if offsets is not None:
@@ -125,18 +131,35 @@ def frames_of(window: Tensor) -> Sequence[Tensor]:
     return (window if goes_in_strips(window[:, 2]) else window.contiguous()).unbind(1)
 
 
-@torch.no_grad()
-def window_flows(frames: Sequence[Tensor], earlier: Sequence[Tensor] = ()) -> list[Tensor]:
-    """For each of the four steps, at half size. The window before had two of them: its first and its last."""
-    known = dict(zip(((1, 0), (2, 3)), earlier, strict=False))
-    wanted = [step for step in _STEPS if step not in known]
-    greys = {at: in_strips(_grey, frames[at], multiple=2, depth=4) for step in wanted for at in step}
-    pairs = [torch.cat([greys[at] for at in step], dim=1) for step in wanted]
-    if goes_in_strips(pairs[0]):
-        flows = side_by_side(pyramid_flow, pairs)
-    else:
-        flows = [*pyramid_flow(torch.cat(pairs)).reshape(len(pairs), -1, *pairs[0].shape[1:]).unbind()]
-    return [(known | dict(zip(wanted, flows, strict=True)))[step] for step in _STEPS]
+class WindowFlows:
+    """The flows of a window's four steps, at half size. It gets those that the window before has `shared`."""
+
+    def __init__(self, frames: Sequence[Tensor], shared: Sequence[Tensor] = ()) -> None:
+        self._flows = {(a - 1, b - 1): flow for (a, b), flow in zip(_SHARED, shared, strict=False)}
+        self._in_strips = goes_in_strips(frames[0])
+        # In strips, a lane works ahead for the next window too.
+        wanted = [step for step in (*_STEPS, *_SHARED[2:] * self._in_strips) if step not in self._flows]
+        with torch.no_grad():
+            greys = {at: in_strips(_grey, frames[at], multiple=2, depth=4) for at in sorted({*chain(*wanted)})}
+        pairs = [torch.cat([greys[at] for at in step], dim=1) for step in wanted]
+        if self._in_strips:
+            self._sought = {
+                step: meanwhile(partial(pyramid_flow, pair)) for step, pair in zip(wanted, pairs, strict=True)
+            }
+        else:
+            flows = pyramid_flow(torch.cat(pairs)).reshape(len(pairs), -1, *pairs[0].shape[1:]).unbind()
+            self._flows |= zip(wanted, flows, strict=True)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self._of, _STEPS)
+
+    def shared(self) -> list[Tensor]:
+        return [*map(self._of, _SHARED if self._in_strips else _SHARED[:2])]
+
+    def _of(self, step: tuple[int, int]) -> Tensor:
+        if step not in self._flows:
+            self._flows[step] = self._sought.pop(step)()
+        return self._flows[step]
 
 
 def at_full_size(flow: Tensor, frame: Tensor) -> Tensor:

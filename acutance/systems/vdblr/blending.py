@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from acutance.models.filters import doubled, gradients, halved, smoothed
+from acutance.models.filters import doubled, gradients, halved, smoothed, smoothed_twice
 from acutance.models.fused import add_branch, convolved
 from acutance.models.network import channels_last
 from acutance.models.planes import logarithm, repeated_across, shuffled
@@ -30,7 +30,7 @@ class Candidates:
         self._neighbours = [*alignment.neighbours, alignment.previous(previous_result)]
         self._motion = [alignment.grid.centres, *alignment.motion]
         half = in_strips(_detail_energy, self._frame, reach=4, multiple=2, depth=4)
-        variance = doubled(doubled(smoothed(smoothed(halved(half))), half), self._frame)
+        variance = doubled(doubled(smoothed_twice(halved(half)), half), self._frame)
         self._contrast = (variance + _LEAST_CONTRAST).sqrt()
 
     def embedded(self, pixels: nn.Conv2d, statistics: nn.Conv2d) -> Tensor:
@@ -118,7 +118,7 @@ def _statistics(sharpness: Tensor, disagreement: Tensor, *velocities: Tensor) ->
 
     Each is the logarithm of a local mean square, which layers of ReLUs would take long to learn.
     """
-    squares = smoothed(smoothed(torch.cat((sharpness, disagreement), dim=1)))
+    squares = smoothed_twice(torch.cat((sharpness, disagreement), dim=1))
     sharpness, xx, yy, xy, disagreement = squares.split((1 + NEIGHBOURS, 2, 2, 2, CANDIDATES), dim=1)
     speeds = [velocity.square().sum(1, keepdim=True) for velocity in velocities]
     along = [

@@ -25,7 +25,7 @@ from acutance.models.network import (
 )
 from acutance.models.published_keys import count_matches, rename
 from acutance.models.strips import goes_in_strips, in_strips, narrowed, strips_of
-from acutance.systems.vdblr.alignment import Alignment, at_full_size, frames_of, window_flows
+from acutance.systems.vdblr.alignment import Alignment, WindowFlows, at_full_size, frames_of
 from acutance.systems.vdblr.blending import BLEND_CHANNELS, CandidateEmbedding, Candidates
 from acutance.systems.vdblr.motion import CELL, best_shifts, match_scores, shifts_of, warp
 
@@ -116,7 +116,7 @@ class MTU(RestorationNetwork):
         return super().config | {"radius": self.radius, "side_outputs": len(self.side_heads) > 0}
 
     def forward(self, window: Tensor, state: State | None = None) -> tuple[Tensor, State]:
-        """The state is that of `Trace`. An aligned network adds the two flows that the next window shares."""
+        """The state is that of `Trace`. An aligned network adds the flows that the next window shares."""
         if self.align:
             return self._aligned(frames_of(window), state)
         trace = self.trace(window, state)
@@ -136,11 +136,11 @@ class MTU(RestorationNetwork):
         return state
 
     def _aligned(self, frames: Sequence[Tensor], state: State | None) -> tuple[Tensor, State]:
-        flows = window_flows(frames, state[3:] if state else ())
-        alignment = Alignment.of(frames, [at_full_size(flow, frames[2]) for flow in flows])
+        flows = WindowFlows(frames, state[3:] if state else ())
+        alignment = Alignment.of(frames, (at_full_size(flow, frames[2]) for flow in flows))
         trace = self.trace(None, state and state[:3], alignment=alignment)
         result = in_strips(lambda rows: rows.clamp(0, 1), trace.result, depth=4)
-        return result, (result.detach(), trace.state[1], narrowed(trace.state[2]), flows[0], flows[3])
+        return result, (result.detach(), trace.state[1], narrowed(trace.state[2]), *flows.shared())
 
     def trace(
         self,
