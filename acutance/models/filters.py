@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from acutance.models.network import is_exporting
-from acutance.models.planes import are_planes, filtered, resized
+from acutance.models.planes import INTERPOLATIONS, are_planes, filtered, resized
 from acutance.models.strips import goes_in_strips
 
 
@@ -27,15 +27,14 @@ def doubled(maps: Tensor, like: Tensor) -> Tensor:
     return enlarged(maps, 2)[..., : like.shape[2], : like.shape[3]]
 
 
-def enlarged(maps: Tensor, factor: int) -> Tensor:
-    """Bilinearly."""
+def enlarged(maps: Tensor, factor: int, mode: str = "bilinear") -> Tensor:
     if are_planes(maps):
-        return resized(maps, factor * maps.shape[2], factor * maps.shape[3], cv2.INTER_LINEAR)
-    return F.interpolate(maps, scale_factor=factor, mode="bilinear")
+        return resized(maps, factor * maps.shape[2], factor * maps.shape[3], INTERPOLATIONS[mode])
+    return F.interpolate(maps, scale_factor=factor, mode=mode)
 
 
 def enlarged_cells(maps: Tensor, factor: int) -> Tensor:
-    """The same, as (batch, channels, factor ** 2, height, width): each pixel becomes a cell, whose pixels lie apart."""
+    """Bilinearly, as (batch, channels, factor ** 2, height, width): each pixel becomes a cell, whose pixels lie apart."""
     padded = F.pad(maps, (1, 1, 1, 1), mode="replicate")
     wide = torch.stack(_between(padded[..., :-2], padded[..., 1:-1], padded[..., 2:], factor), dim=2)
     return torch.cat(_between(wide[..., :-2, :], wide[..., 1:-1, :], wide[..., 2:, :], factor), dim=2)

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from acutance.models.filters import doubled, enlarged_cells, gradients, halved, smoothed, smoothed_twice
-from acutance.models.planes import are_planes, filtered
+from acutance.models.planes import INTERPOLATIONS, are_planes, filtered
 from acutance.models.strips import goes_in_strips, in_strips
 
 # Warps at each level of the pyramid, from the finest.
@@ -93,7 +93,7 @@ class Grid:
 def _sampled(images: Tensor, places: Tensor, size: Tensor, mode: str = "bilinear", padding: str = "border") -> Tensor:
     """`places` and `size` are in pixels, x then y."""
     if _REMAPS_EXACTLY and padding == "border" and are_planes(images) and are_planes(places):
-        (x, y), method = places.numpy()[0], cv2.INTER_CUBIC if mode == "bicubic" else cv2.INTER_LINEAR
+        (x, y), method = places.numpy()[0], INTERPOLATIONS[mode]
         return filtered(lambda plane, to: cv2.remap(plane, x, y, method, to, cv2.BORDER_REPLICATE), images, x.shape)
     places = (places * (2 / size)).add_(1 / size - 1)
     # A CPU gives each of its threads whole images of a batch, so one image's places are made into many.

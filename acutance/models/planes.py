@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from acutance.models.buffers import new_maps
 from acutance.models.strips import planar, restores_on_cpu
 
+INTERPOLATIONS = {"bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}
 _LONGEST_SIDE = 2**15 - 2
 
 
@@ -50,6 +51,18 @@ def shuffled(cells: Tensor, factor: int) -> Tensor:
     for number, planes in enumerate(cells.numpy().reshape(-1, factor, height, width)):
         cv2.merge(list(planes), targets[number // factor, :, number % factor])
     return result
+
+
+def unshuffled(maps: Tensor, factor: int) -> Tensor:
+    """`pixel_unshuffle`."""
+    if not (factor > 1 and are_planes(maps) and maps.stride(2) == maps.shape[3]):
+        return F.pixel_unshuffle(maps, factor)
+    height, width = (side // factor for side in maps.shape[2:])
+    cells = new_maps((1, maps.shape[1] * factor**2, height, width), maps.dtype)
+    sources = maps.numpy().reshape(-1, height, factor, width, factor)
+    for number, planes in enumerate(cells.numpy().reshape(-1, factor, height, width)):
+        cv2.split(sources[number // factor, :, number % factor], list(planes))
+    return cells
 
 
 def repeated_across(maps: Tensor) -> Tensor:

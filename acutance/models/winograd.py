@@ -6,6 +6,7 @@ six rows. `embedding_bag` does the mixing, since it alone in torch sums many wei
 the columns too would cost as much as it saves.
 """
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import pairwise, product
@@ -16,13 +17,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from acutance.models.lanes import side_by_side
+from acutance.models.lanes import is_in_job, side_by_side
 
 _ROWS, _TAPS = 6, 8
 _POINTS = np.array([1, 0, -1, 2, -2, 0.5, -0.5])
 """And infinity. What the first gives goes into all six rows alike, so it takes the bias."""
-_TILE_VALUES = 2**18
-"""Larger tiles leave the cache."""
+_TILE_VALUES, _DEEPEST = 2**18, 48
+"""Larger tiles leave the cache. Those of deeper maps are no smaller, since each tile has the weights laid out anew."""
 Put = Callable[[tuple[Any, ...], Tensor], object]
 """Gets the index of a piece in the result, and the piece, which it may overwrite."""
 _Bags = tuple[Tensor, Tensor, Tensor]
@@ -48,28 +49,35 @@ def gains(outputs: int, inputs: int) -> bool:
 def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, rows: range, put: Put) -> None:
     """For these `rows` of interleaved maps, a tile at a time."""
     (outputs, inputs), width = weight.shape[:2], maps.shape[3]
-    filters = torch.einsum("tr,oirc->toci", _FILTERS, weight).reshape(-1, 1, 3, inputs).movedim(3, 1)
+    filters = (_FILTERS @ weight.permute(2, 0, 3, 1).reshape(3, -1)).view(-1, 1, 3, inputs).movedim(3, 1)
     bias = None if bias is None else F.pad(bias, (0, (_TAPS - 1) * outputs))
-    pixels, area = maps[0].movedim(0, -1).view(-1, inputs), _TILE_VALUES // max(inputs, outputs)
-    across = -(-2 * _ROWS * width // area)
-    down = _ROWS * max(2, area // (_ROWS * width))
+    pixels = maps[0].movedim(0, -1).view(-1, inputs)
 
-    def tile(place: tuple[int, tuple[int, int]]) -> None:
-        top, (left, right) = place
-        count, first = min(down, len(rows) - top), rows[top] - 1
+    def convolve_tile(tile: tuple[tuple[int, int], tuple[int, int]]) -> None:
+        (top, bottom), (left, right) = tile
+        count, first = bottom - top, rows[top] - 1
         seen = range(int(first < 0), min(count + 2, maps.shape[2] - first))
         spread = _mixed(pixels[max(first, 0) * width :], _spreading(width, left, right, count, seen))
-        spread = spread.view(1, -1, right - left + 2, _TAPS * inputs).movedim(3, 1)
-        filtered = F.conv2d(spread, filters, bias, groups=_TAPS).movedim(1, 3).reshape(-1, outputs)
+        spread = spread.view(1, -1, right - left + 2, _TAPS * inputs).permute(0, 3, 1, 2)
+        filtered = torch.conv2d(spread, filters, bias, groups=_TAPS).permute(0, 2, 3, 1).reshape(-1, outputs)
         result = _mixed(filtered, _gathering(right - left, count)).view(1, count, right - left, outputs)
-        put((..., slice(top, top + count), slice(left, right)), result.movedim(3, 1))
+        put((..., slice(top, bottom), slice(left, right)), result.permute(0, 3, 1, 2))
 
-    edges = [width * number // across for number in range(across + 1)]
-    side_by_side(tile, product(range(0, len(rows), down), pairwise(edges)))
+    side_by_side(convolve_tile, _tiles(len(rows), width, _TILE_VALUES // min(max(inputs, outputs), _DEEPEST)))
+
+
+def _tiles(height: int, width: int, area: int) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    """Of about this area, and at least two bands of six rows high. For the lanes, they are alike and even in number."""
+    bands, across = math.ceil(height / _ROWS), math.ceil(2 * _ROWS * width / area)
+    down = math.ceil(bands / max(2, area // (_ROWS * width)))
+    down = down if is_in_job() else min(bands, down + down * across % 2)
+    tops = [min(height, _ROWS * math.ceil(bands * number / down)) for number in range(down + 1)]
+    return [*product(pairwise(tops), pairwise(width * number // across for number in range(across + 1)))]
 
 
 def _mixed(pixels: Tensor, bags: _Bags) -> Tensor:
-    return F.embedding_bag(bags[0], pixels, bags[1], mode="sum", per_sample_weights=bags[2], include_last_offset=True)
+    """`F.embedding_bag` with weighted sums, less its checks."""
+    return torch.embedding_bag(pixels, bags[0], bags[1], False, 0, False, bags[2], True)[0]
 
 
 @lru_cache(48)

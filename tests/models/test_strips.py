@@ -124,6 +124,8 @@ def test_opencvs_filters_are_torchs(height, width, factor):
                 *filters.gradients(maps),
                 filters.enlarged(maps, factor),
             ),
+            filters.enlarged(maps, factor, "bicubic"),
+            planes.unshuffled(filters.enlarged(maps, factor), factor),
             *(planes.shuffled(maps, factor), planes.repeated_across(maps), planes.logarithm(maps.abs() + 1e-5)),
         )
 

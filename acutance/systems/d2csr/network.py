@@ -149,7 +149,9 @@ class _Divergence(nn.Module):
         for index, trunk in enumerate(self.parents):
             parent = convolved(trunk.last, trunk.grouped(root))
             for leaf in self.leaves[2 * index : 2 * index + 2]:
-                yield in_strips(partial(self._branch, leaf), leaf(parent, root), reach=len(leaf.upsample))
+                yield in_strips(
+                    partial(self._branch, leaf), leaf(parent, root), reach=1 if leaf.is_direct else len(leaf.upsample)
+                )
 
     def _branch(self, leaf: "_Leaf", features: Tensor) -> Tensor:
         if leaf.is_direct:

@@ -14,7 +14,6 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from acutance.media.pixels import as_floats
 from acutance.models.chunks import Chunking
@@ -24,7 +23,7 @@ from acutance.models.fused import convolved
 from acutance.models.lanes import meanwhile, one_ahead
 from acutance.models.network import State, at_least_fp32, channels_last, is_exporting, padded_to, require_sizes
 from acutance.models.optical_flow import pyramid_flow
-from acutance.models.planes import shuffled
+from acutance.models.planes import shuffled, unshuffled
 from acutance.models.strips import goes_in_strips, in_strips, narrowed, planar, widened
 from acutance.systems.video.layers import CORRECTION, Level, conv, from_luma_and_chroma, to_luma_and_chroma
 from acutance.systems.video.passes import Frame, Pass
@@ -159,12 +158,12 @@ class RecurrentFusion(RecurrentClipNetwork):
     def _cells(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """What the layers see, and the first estimate."""
         planes = to_luma_and_chroma(planar(as_floats(images)))
-        cells = F.pixel_unshuffle(planes, self._stride) if self.scale == 1 else planes
+        cells = unshuffled(planes, self._stride) if self.scale == 1 else planes
         if self.scale == 1:
             estimate = cells[:, :4], halved(planes[:, 1:])
         else:
-            luma = F.interpolate(planes[:, :1], scale_factor=self.scale, mode="bicubic")
-            estimate = F.pixel_unshuffle(luma, self._cell), planes[:, 1:]
+            luma = enlarged(planes[:, :1], self.scale, "bicubic")
+            estimate = unshuffled(luma, self._cell), planes[:, 1:]
         return channels_last(2 * cells), torch.cat(estimate, dim=1)
 
     def _in_colour(self, images: Tensor, estimate: Tensor, features: Tensor) -> tuple[Tensor]:
