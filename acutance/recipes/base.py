@@ -147,7 +147,7 @@ class Recipe(Settings):
     keep_samples: Free[Count] = 10
     """how many images of each kind stay in samples/"""
     workers: Free[Annotated[int, Field(ge=0, le=128)] | None] = None
-    """loader processes for each training process (default: none on a CPU, up to 8 for a GPU)"""
+    """loader processes for each training process (default: up to 1 on a CPU, and up to 8 for a GPU)"""
     frame_memory: Free[float] = Field(default=2, ge=0, le=10**5)
     """gigabytes of decoded frames to keep, over all processes"""
 

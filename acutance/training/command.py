@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -39,6 +40,7 @@ def main(
     `load_data(recipe, survey)` is called once, and `train(run)` on every process.
     """
     began = time.time()
+    _leave_idle_cores()
     with exit_status():
         if not hasattr(kind, "experiment"):
             raise UserError(f'{kind.__name__} needs a name for its runs and recipes, such as experiment = "deblock".')
@@ -49,6 +51,13 @@ def main(
         from acutance.training.running import execute
 
         execute(kind, run_kind or Run, load_data, train, flags, began)
+
+
+def _leave_idle_cores() -> None:
+    """Between operations, torch's threads would spin for milliseconds, on cores that the loader's process needs."""
+    has_few = sys.platform == "linux" and len(os.sched_getaffinity(0)) <= 4
+    if has_few and "torch" not in sys.modules and "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
 def _refuse_mistakes(kind: type[Recipe], flags: Flags) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -65,9 +66,7 @@ def plan_run(
     start, recipe = asked.start, asked.recipe
     processes, device = count_processes(flags.nproc), choose_device(flags.device, flags.nproc or 1)
     usable_precision(recipe.precision, device)  # Refuses before the data is read. A resumed run settles it below.
-    workers = recipe.workers
-    if workers is None:
-        workers = 0 if device.type == "cpu" else max(1, min(8, cores_of_a_process(flags.nproc) - 1))
+    workers = _usual_workers(device, flags.nproc) if recipe.workers is None else recipe.workers
     frame_memory = min(recipe.frame_memory * 1e9 / processes, usable_memory() / 2 / (flags.nproc or 1))
     headers = folder / "headers.json"
     checked = check(
@@ -104,6 +103,14 @@ def plan_run(
     notes = {"recipe": to_yaml(recipe), "request": asked.request.as_text(), "resumed_from": source}
     notes["validation"] = json.dumps(validated)
     return run_kind(recipe, checked.data, folder, flags, workers, checked.scorer, start, deadline, notes)
+
+
+def _usual_workers(device: torch.device, nproc: int | None) -> int:
+    """A CPU gets one if it may use a second core, and only where a process starts by a fork, which costs nothing."""
+    cores = cores_of_a_process(nproc)
+    if device.type == "cpu":
+        return int(min(cores, torch.get_num_threads()) > 1 and sys.platform == "linux")
+    return max(1, min(8, cores - 1))
 
 
 def _require_usable_start(start: Start, recipe: Recipe, checked: Checked, flags: Flags) -> None:

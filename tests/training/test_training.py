@@ -1,8 +1,11 @@
+import sys
+
 import pytest
 import torch
 import yaml
 
 from acutance.models.loading import load_model
+from acutance.training import planning
 from acutance.training.folder import RunFolder
 from support import (
     ALL_LOSSES,
@@ -205,3 +208,10 @@ def test_print_config(capsys):
     assert acutance("train", "vdblr", "--recipe", "mtu4", "--steps", 1000, "--val_crop=64", "--print-config") == 0
     recipe = yaml.safe_load(capsys.readouterr().out)
     assert (recipe["network"]["units"], recipe["schedule"]["milestones"], recipe["val_crop"]) == (4, [769, 962], 64)
+
+
+@pytest.mark.parametrize(("cores", "threads", "workers"), [(1, 2, 0), (2, 1, 0), (2, 2, sys.platform == "linux")])
+def test_a_cpu_loads_in_a_process_of_its_own_if_it_has_a_second_core(monkeypatch, cores, threads, workers):
+    monkeypatch.setattr(planning, "cores_of_a_process", lambda _: cores)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    assert planning._usual_workers(torch.device("cpu"), None) == workers

@@ -1,6 +1,7 @@
 """Reading training clips, and how long the quick recipes wait for theirs."""
 
 import shutil
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -13,11 +14,13 @@ from acutance.data.layouts.finding import find_data
 from acutance.recipes.shake import Shake
 from acutance.registry import modules_of
 from acutance.systems.vdblr.clips import DeblurringClips
-from speed.contest import Clock, contest
+from speed.commands import Program
+from speed.contest import Clock, Result, contest
 from speed.report import Report, Row
-from speed.setting import Setting, command, logged, quietly, saved_footage
+from speed.setting import Setting, logged, quietly, saved_footage
 
 _CLIP_FRAMES = 13
+_VIDEO_RECIPES = [("video", recipe) for recipe in ("denoise", "sr-x2", "sr-x4")]
 
 
 def cache(setting: Setting, report: Report) -> None:
@@ -42,10 +45,12 @@ def cache(setting: Setting, report: Report) -> None:
 
 
 def waiting(setting: Setting, report: Report) -> None:
-    for system in ["deepdeblur"] if setting.small else modules_of("acutance.experiments"):
-        results = report.contests[system] = contest({"share": partial(_waited, setting, system)}, 1, warm_up=False)
+    every = [*((system, "quick") for system in modules_of("acutance.experiments")), *_VIDEO_RECIPES]
+    for system, recipe in [("deepdeblur", "quick")] if setting.small else every:
+        name, waited = f"{recipe} {system}", partial(_waited, setting, system, recipe)
+        results = report.contests[name] = contest({"share": waited}, 1, warm_up=False)
         share = 100 * results["share"].median
-        report.rows.append(Row(f"waiting for data, quick {system}", "the step's time", share, "%", at_most=5))
+        report.rows.append(Row(f"waiting for data, {name}", "the step's time", share, "%", at_most=5))
 
 
 def _clips(setting: Setting, data: Path, teacher: bool, is_cached: bool, clock: Clock) -> None:
@@ -69,9 +74,11 @@ def _clips(setting: Setting, data: Path, teacher: bool, is_cached: bool, clock: 
         clock.lap(count)
 
 
-def _waited(setting: Setting, system: str, clock: Clock) -> None:
+def _waited(setting: Setting, system: str, recipe: str, clock: Clock) -> None:
     """Of the first steps, without those of the log's first line, in which photographs are still being decoded."""
-    out, (steps, every) = setting.scratch / f"quick-{system}", (2, 1) if setting.small else (60, 10)
+    out, (steps, every) = setting.scratch / f"{recipe}-{system}", (2, 1) if setting.small else (60, 10)
     words = ["--stop-at", steps, "--log-every", every, "--validate-every", 0, *setting.flags, "--no-compile"]
-    command("train", system, "--out", out, *words, *["--workers", setting.workers] * bool(setting.workers))
+    words += ["--recipe", recipe, *["--workers", setting.workers] * bool(setting.workers)]
+    # In a fresh interpreter, since the command prepares torch's threads.
+    Program([sys.executable, "-m", "acutance", "train", system, "--out", out, "--restart", *words]).run(Result())
     clock.report(sum(logged(out, "time/data")[1:]) / sum(logged(out, "time/step")[1:]))
