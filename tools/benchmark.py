@@ -32,6 +32,7 @@ PARTS: dict[str, Callable[[Setting, Report], None]] = {
     "bundled": bundled.restoring,
     "nlmeans": commands.nlmeans,
     "against": commands.against,
+    "x265": commands.x265,
     "start": commands.start,
     "memory": commands.memory,
     "sharing": commands.sharing,
@@ -47,7 +48,8 @@ PARTS: dict[str, Callable[[Setting, Report], None]] = {
 }
 _PARTS_IN_WORDS = (
     "bundled (the bundled models, also in other runtimes), nlmeans (denoise-video beside FFmpeg), against (see "
-    "--against), start (one tiny image), memory (at 1080p), sharing (one video on two processes), restore (mtu2), "
+    "--against), x265 (the codec beside it), "
+    "start (one tiny image), memory (at 1080p), sharing (one video on two processes), restore (mtu2), "
     "update (mtu2's training), images (the published image networks), community (beside spandrel alone), degrading "
     "(real-world samples), engine (beside a bare loop), cache, waiting (for data), processes (training on two)"
 )

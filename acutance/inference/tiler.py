@@ -24,7 +24,8 @@ from acutance.models.clip_network import ClipNetwork
 from acutance.models.compiling import compile_blocks
 from acutance.models.lanes import in_lanes
 from acutance.models.network import ImageNetwork, RestorationNetwork, State
-from acutance.models.strips import fills_lanes, for_strips, goes_in_strips, interleaved
+from acutance.models.planes import interleaved
+from acutance.models.strips import fills_lanes, for_strips, goes_in_strips
 from acutance.options.groups import SMALLEST_TILE, Tiling
 
 LESS_MEMORY = "Lower --memory or --tile, so that each frame is restored in smaller tiles."
@@ -263,4 +264,4 @@ class _Filling:
         if not goes_in_strips(frames):
             places.copy_(from_unit(frames, places.dtype))
             return
-        for_strips(lambda rows, place: place.copy_(from_unit(interleaved(rows), place.dtype)), frames, places, depth=4)
+        for_strips(lambda rows, place: place.copy_(interleaved(from_unit(rows, place.dtype))), frames, places, depth=4)

@@ -38,7 +38,7 @@ def new_maps(shape: Sequence[int], dtype: torch.dtype, *, interleaved: bool = Fa
 
 
 def release_buffers(above: int = _SPARE_BYTES) -> None:
-    """Those that wait to be used again, if they are more than so many bytes. Encoding a result needs room of its own."""
+    """Those that wait to be used again, if they are more than so many bytes. Encoding a result needs room too."""
     if _free_bytes() > above:
         _FREE.clear()
         trim_heap()

@@ -34,7 +34,7 @@ def enlarged(maps: Tensor, factor: int, mode: str = "bilinear") -> Tensor:
 
 
 def enlarged_cells(maps: Tensor, factor: int) -> Tensor:
-    """Bilinearly, as (batch, channels, factor ** 2, height, width): each pixel becomes a cell, whose pixels lie apart."""
+    """Bilinearly, as (batch, channels, factor ** 2, height, width): each pixel becomes a cell of channels."""
     padded = F.pad(maps, (1, 1, 1, 1), mode="replicate")
     wide = torch.stack(_between(padded[..., :-2], padded[..., 1:-1], padded[..., 2:], factor), dim=2)
     return torch.cat(_between(wide[..., :-2, :], wide[..., 1:-1, :], wide[..., 2:, :], factor), dim=2)

@@ -4,15 +4,15 @@ torch's threads wait for each other after each operation, so all stand still whe
 also leave OpenCV's operations, and small ones, to a single core. A *lane* takes the next job when it is free.
 """
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import TypeVar
 
-import cv2
 import torch
 
 Item = TypeVar("Item")
@@ -27,19 +27,18 @@ _IS_IN_JOB = ContextVar("is_in_job", default=False)
 @contextmanager
 def in_lanes() -> Iterator[None]:
     """Divides torch's threads among lanes meanwhile. What is not a job then runs on one lane's share."""
-    threads, of_opencv = torch.get_num_threads(), cv2.getNumThreads()
+    threads = torch.get_num_threads()
     lanes = max(count for count in range(1, _MOST_LANES + 1) if threads % count == 0)
-    with ThreadPoolExecutor(max(1, lanes - 1), "lane", partial(torch.set_num_threads, threads // lanes)) as pool:
+    take_share = partial(_set_own_threads, threads // lanes, threads)
+    with ThreadPoolExecutor(max(1, lanes - 1), "lane", take_share) as pool:
         token = _HELPERS.set((pool, lanes - 1))
         try:
-            torch.set_num_threads(threads // lanes)
-            cv2.setNumThreads(min(threads // lanes, of_opencv))
+            take_share()
             yield
         finally:
             _HELPERS.reset(token)
             pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(threads)
-            cv2.setNumThreads(of_opencv)
+            _set_own_threads(threads, threads)
 
 
 def is_in_lanes() -> bool:
@@ -80,7 +79,10 @@ def meanwhile(work: Callable[[], Result]) -> Callable[[], Result]:
         with torch.inference_mode(), torch.autocast("cpu", *casts):
             return offered.pop()()
 
-    future: Future[Result] = helping[0].submit(taken)
+    try:
+        future = helping[0].submit(taken)
+    except RuntimeError:  # Python's pools take no jobs once the main thread has ended.
+        return offered.pop()
     return lambda: offered.pop()() if future.cancel() else future.result()
 
 
@@ -94,6 +96,14 @@ def one_ahead(items: Iterable[Item]) -> Iterator[Item]:
             yield made.popleft()
     if made:
         yield made.pop()
+
+
+def _set_own_threads(count: int, usual: int) -> None:
+    """torch would also give the count to every thread that the program starts later, so that is set back."""
+    if torch.get_num_threads() != count:
+        torch.set_num_threads(count)
+        (other := threading.Thread(target=torch.set_num_threads, args=(usual,))).start()
+        other.join()
 
 
 def _as_job(work: Callable[[], Result]) -> Callable[[], Result]:

@@ -15,8 +15,9 @@ from acutance.media.pixels import peak_of, to_unit
 from acutance.models.buffers import new_maps
 from acutance.models.chunks import Chunking
 from acutance.models.cost import count_macs
+from acutance.models.planes import interleaved
 from acutance.models.state_dicts import tensors_of
-from acutance.models.strips import goes_in_strips, interleaved
+from acutance.models.strips import goes_in_strips
 from acutance.registry import Registry, from_each_system
 
 State = tuple[Tensor, ...]

@@ -1,4 +1,4 @@
-"""OpenCV's filters on the channels of maps in strips. Each does in one pass what takes torch several."""
+"""The channels of maps in strips as OpenCV's planes. It rearranges or filters in one pass what takes torch several."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,10 +9,34 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from acutance.models.buffers import new_maps
-from acutance.models.strips import planar, restores_on_cpu
+from acutance.models.strips import goes_in_strips, restores_on_cpu
 
 INTERPOLATIONS = {"bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}
-_LONGEST_SIDE = 2**15 - 2
+_FEW_CHANNELS, _LONGEST_SIDE = 4, 2**15 - 2
+
+
+def planar(maps: Tensor) -> Tensor:
+    """With each channel in one piece, as arithmetic on a few channels likes them."""
+    if not (_is_quick_to_transpose(maps) and maps.stride(1) == 1):
+        return maps.contiguous()
+    result = new_maps(maps.shape, maps.dtype)
+    if maps.shape[1] == maps.stride(3) <= _FEW_CHANNELS:
+        cv2.split(maps[0].movedim(0, -1).numpy(), [*result[0].numpy()])
+    else:
+        cv2.transpose(maps[0].flatten(1).T.numpy(), result[0].flatten(1).numpy())
+    return result
+
+
+def interleaved(maps: Tensor) -> Tensor:
+    """With each pixel in one piece, as convolutions like them."""
+    if not (_is_quick_to_transpose(maps) and maps.stride(3) == 1):
+        return maps.contiguous(memory_format=torch.channels_last)
+    result = new_maps(maps.shape, maps.dtype, interleaved=True)
+    if maps.shape[1] <= _FEW_CHANNELS:
+        cv2.merge([*maps[0].numpy()], result[0].movedim(0, -1).numpy())
+    else:
+        cv2.transpose(maps[0].flatten(1).numpy(), result[0].flatten(1).T.numpy())
+    return result
 
 
 def are_planes(maps: Tensor) -> bool:
@@ -82,3 +106,14 @@ def logarithm(fresh: Tensor) -> Tensor:
         return fresh.log()
     cv2.log(line := values.view(1, -1).numpy(), line)
     return fresh
+
+
+def _is_quick_to_transpose(maps: Tensor) -> bool:
+    """OpenCV does it several times as fast as torch."""
+    return (
+        goes_in_strips(maps)
+        and maps.dtype in (torch.float32, torch.uint8, torch.uint16)
+        and maps.shape[1] > 1
+        and maps.stride(1) > 0
+        and maps.stride(2) == maps.shape[3] * maps.stride(3) > 0
+    )

@@ -14,7 +14,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -157,35 +156,6 @@ def widened(maps: Tensor) -> Tensor:
     """The inverse of `narrowed`."""
     is_narrow = goes_in_strips(maps) and maps.dtype == torch.float16
     return _copied(maps, torch.float32) if is_narrow else maps
-
-
-def planar(maps: Tensor) -> Tensor:
-    """With each channel in one piece, as arithmetic on a few channels likes them."""
-    if not (_is_quick_to_transpose(maps) and maps.stride(1) == 1):
-        return maps.contiguous()
-    result = new_maps(maps.shape, maps.dtype)
-    cv2.transpose(maps[0].flatten(1).T.numpy(), result[0].flatten(1).numpy())
-    return result
-
-
-def interleaved(maps: Tensor) -> Tensor:
-    """With each pixel in one piece, as convolutions like them."""
-    if not (_is_quick_to_transpose(maps) and maps.stride(3) == 1):
-        return maps.contiguous(memory_format=torch.channels_last)
-    result = new_maps(maps.shape, maps.dtype, interleaved=True)
-    cv2.transpose(maps[0].flatten(1).numpy(), result[0].flatten(1).T.numpy())
-    return result
-
-
-def _is_quick_to_transpose(maps: Tensor) -> bool:
-    """OpenCV does it several times as fast as torch."""
-    return (
-        goes_in_strips(maps)
-        and maps.dtype == torch.float32
-        and maps.shape[1] > 1
-        and maps.stride(1) > 0
-        and maps.stride(2) == maps.shape[3] * maps.stride(3) > 0
-    )
 
 
 def _copied(maps: Tensor, dtype: torch.dtype) -> Tensor:

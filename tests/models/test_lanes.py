@@ -2,8 +2,8 @@
 
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
-import cv2
 import numpy as np
 import pytest
 import torch
@@ -36,7 +36,7 @@ def test_two_jobs_run_at_once_each_on_one_thread_and_in_the_callers_modes():
 @pytest.mark.parametrize("in_helper", [False, True])
 def test_an_error_ends_the_jobs_and_leaves_no_thread_or_setting_behind(in_helper):
     both, begun = threading.Barrier(2, timeout=60), []
-    before = torch.get_num_threads(), cv2.getNumThreads(), set(threading.enumerate())
+    before = set(threading.enumerate())
 
     def job(number):
         begun.append(number)
@@ -49,8 +49,13 @@ def test_an_error_ends_the_jobs_and_leaves_no_thread_or_setting_behind(in_helper
     with pytest.raises(MemoryError), in_lanes():
         side_by_side(job, range(1000))
     assert len(begun) < 1000
-    assert (torch.get_num_threads(), cv2.getNumThreads()) == before[:2]
-    assert set(threading.enumerate()) <= before[2]
+    assert torch.get_num_threads() == 2
+    assert set(threading.enumerate()) <= before
+
+
+def test_a_thread_that_the_program_starts_meanwhile_gets_all_of_torchs_threads():
+    with in_lanes(), ThreadPoolExecutor() as pool:
+        assert (torch.get_num_threads(), pool.submit(torch.get_num_threads).result()) == (1, 2)
 
 
 def test_a_busy_lane_holds_up_no_job_and_keeps_none_of_its_maps():

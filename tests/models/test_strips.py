@@ -152,12 +152,23 @@ def test_filters_and_layouts_are_torchs(size, factor, channels):
         close(filters.enlarged(maps, factor), expected)
         close(filters.enlarged_cells(maps, factor).flatten(1, 2), F.pixel_unshuffle(expected, factor))
         close(filters.bounded(maps), maps.tanh())
-        flat = strips.planar(maps)
-        pixels = strips.interleaved(flat)
+        flat = planes.planar(maps)
+        pixels = planes.interleaved(flat)
     assert flat.is_contiguous()
     assert pixels.is_contiguous(memory_format=torch.channels_last)
     assert torch.equal(flat, maps)
     assert torch.equal(pixels, maps)
+
+
+@given(sizes, st.integers(2, 6), st.sampled_from([torch.uint8, torch.uint16, torch.float32]))
+def test_whole_pixels_change_their_layout_and_keep_their_values(size, channels, dtype):
+    maps = (50 * maps_of(channels, *size).abs()).to(dtype)
+    with small_strips():
+        flat = planes.planar(maps)
+        pixels = planes.interleaved(flat)
+    assert flat.is_contiguous()
+    assert pixels.is_contiguous(memory_format=torch.channels_last)
+    assert flat.tolist() == pixels.tolist() == maps.tolist()
 
 
 @given(sizes, st.sampled_from([2, 3, 4]), st.sampled_from([1, 5]))

@@ -69,19 +69,45 @@ def nlmeans(setting: Setting, report: Report) -> None:
 
 
 def against(setting: Setting, report: Report) -> None:
-    """The older checkout writes the compressed file, since only the newer reads both."""
+    """The older checkout is the last to write the compressed file, since only the newer reads both."""
     if setting.against is None:
         return
-    video, out = saved_video(setting.scratch, setting.frames, *setting.size), setting.scratch / "restored"
+    video, out = saved_video(setting.scratch, long := 3 * setting.frames, *setting.size), setting.scratch / "restored"
     small = saved_video(setting.scratch, setting.frames, *(3 * side // 4 for side in setting.size))
-    Program(_acutance("compress", "codec-v1", small, file := out.with_suffix(".acv")), setting.against).run(Result())
+    compress = _acutance("compress", "codec-v1", small, file := out.with_suffix(".acv"))
     for name, least, words in (
-        ("deblur-video", 2, _acutance("restore", "deblur-video", video, out.with_suffix(".mp4"), *setting.flags)),
-        ("codec-v1, decoding", 1.5, _acutance("decompress", "codec-v1", file, out.with_suffix(".y4m"))),
+        (
+            f"deblur-video, {long} frames",
+            2,
+            _acutance("restore", "deblur-video", video, out.with_suffix(".mp4"), *setting.flags),
+        ),
+        (f"codec-v1, encoding {setting.frames} frames", None, compress),
+        (
+            f"codec-v1, decoding {setting.frames} frames",
+            1.5,
+            _acutance("decompress", "codec-v1", file, out.with_suffix(".y4m")),
+        ),
     ):
-        programs = {"theirs": Program(words, setting.against), "ours": Program(words)}
-        theirs, ours = _in_turns(report, f"{name}, against", programs, setting.rounds)
-        report.rows.append(Row(f"{name}, {setting.frames} frames", str(setting.against), theirs.over(ours), "x", least))
+        programs = {"ours": Program(words), "theirs": Program(words, setting.against)}
+        ours, theirs = _in_turns(report, f"{name}, against", programs, setting.rounds)
+        report.rows.append(Row(name, str(setting.against), theirs.over(ours), "x", least))
+
+
+def x265(setting: Setting, report: Report) -> None:
+    """How many times as long the codec takes. Its times hardly depend on the footage or the quality."""
+    if not shutil.which("ffmpeg"):
+        report.notes.append("The codec was not timed beside x265, since there is no `ffmpeg`.")
+        return
+    video = saved_video(setting.scratch, setting.frames, *(3 * side // 4 for side in setting.size))
+    ours, theirs, out = (setting.scratch / f"coded{suffix}" for suffix in (".acv", ".mp4", ".y4m"))
+    for work, words, of_ffmpeg in (
+        ("encode", ("compress", "codec-v1", video, ours), (video, "-c:v", "libx265", theirs)),
+        ("decode", ("decompress", "codec-v1", ours, out), (theirs, out)),
+    ):
+        programs = {"x265": Program(["ffmpeg", "-y", "-i", *of_ffmpeg]), "ours": Program(_acutance(*words))}
+        standard, learned = _in_turns(report, f"codec, {work}", programs, setting.rounds)
+        name = f"the time for codec-v1 to {work} {setting.frames} frames"
+        report.rows.append(Row(name, "FFmpeg, with x265", learned.over(standard), "x"))
 
 
 def start(setting: Setting, report: Report) -> None:

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from acutance.models.fused import convolved, plus_convolved
 from acutance.models.network import ImageNetwork, RepeatedBlock, at_least_fp32, channels_last, require_sizes
-from acutance.models.planes import shuffled
+from acutance.models.planes import planar, shuffled
 from acutance.models.published_keys import count_matches, rename, size_of
-from acutance.models.strips import for_strips, goes_in_strips, in_strips, planar
+from acutance.models.strips import for_strips, goes_in_strips, in_strips
 
 _MEAN_COLOUR = (0.4488, 0.4371, 0.4040)
 _UPSAMPLING = {2: (2,), 3: (3,), 4: (2, 2), 8: (2, 2, 2)}

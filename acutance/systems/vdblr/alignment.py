@@ -17,7 +17,8 @@ from acutance.media.pixels import as_floats
 from acutance.models.filters import doubled, halved
 from acutance.models.lanes import meanwhile
 from acutance.models.optical_flow import Grid, estimate_flow, pyramid_flow
-from acutance.models.strips import goes_in_strips, in_strips, narrowed, planar, widened
+from acutance.models.planes import planar
+from acutance.models.strips import goes_in_strips, in_strips, narrowed, widened
 
 # In frames, along the motion from the previous frame and along that to the next.
 _SAMPLED_TIMES = (-0.75, -0.5, -0.25, 0.25, 0.5, 0.75)
@@ -167,11 +168,11 @@ def at_full_size(flow: Tensor, frame: Tensor) -> Tensor:
 
 
 def _planes(frame: Tensor) -> Tensor:
-    return in_strips(lambda rows: planar(as_floats(rows)), frame, depth=4)
+    return in_strips(lambda rows: as_floats(planar(rows)), frame, depth=4)
 
 
 def _grey(frame: Tensor) -> Tensor:
-    return halved(planar(as_floats(frame)).mean(1, keepdim=True))
+    return halved(as_floats(planar(frame)).mean(1, keepdim=True))
 
 
 def _unless_same(frame: Tensor, other: Tensor, step: Tensor, opposite: Tensor) -> Tensor:

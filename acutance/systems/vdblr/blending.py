@@ -10,8 +10,8 @@ from torch.nn import functional as F
 from acutance.models.filters import doubled, gradients, halved, smoothed, smoothed_twice
 from acutance.models.fused import add_branch, convolved
 from acutance.models.network import channels_last
-from acutance.models.planes import logarithm, repeated_across, shuffled
-from acutance.models.strips import goes_in_strips, in_strips, planar
+from acutance.models.planes import logarithm, planar, repeated_across, shuffled
+from acutance.models.strips import goes_in_strips, in_strips
 from acutance.systems.vdblr.alignment import CANDIDATES, NEIGHBOURS, Alignment
 
 _RESIDUAL = 3 * 2 * 2
@@ -38,12 +38,13 @@ class Candidates:
         whole_grey = self._alignment.source.mean(1, keepdim=True)
 
         def described(frame: Tensor, contrast: Tensor, coarse: Tensor, *more: Tensor) -> tuple[Tensor, ...]:
-            grey, colours = frame.mean(1, keepdim=True), torch.cat([one.to(frame) for one in more[:NEIGHBOURS]], dim=1)
-            neighbours = colours.unflatten(1, (NEIGHBOURS, 3)).mean(2)
-            samples = torch.cat([*self._alignment.samples(whole_grey, *more[NEIGHBOURS:])], dim=1).sub_(grey)
-            seen = torch.cat((2 * (frame - coarse), colours, samples, 2 * grey - 1, logarithm(25 * contrast)), dim=1)
+            grey, colours = frame.mean(1, keepdim=True), [one.to(frame) for one in more[:NEIGHBOURS]]
+            samples = self._alignment.samples(whole_grey, *more[NEIGHBOURS:])
+            seen = torch.cat((2 * (frame - coarse), *colours, *samples, 2 * grey - 1, logarithm(25 * contrast)), dim=1)
+            neighbours = seen[:, 3 : 3 + 3 * NEIGHBOURS].unflatten(1, (NEIGHBOURS, 3)).mean(2)
+            differences = neighbours, seen[:, 3 + 3 * NEIGHBOURS : -2].sub_(grey)
+            disagreement = torch.cat([halved(one * one) for one in differences], dim=1)
             seen[:, :-2].mul_(0.4 / contrast)
-            disagreement = torch.cat((halved(neighbours.square()), halved(samples.square_())), dim=1)
             return convolved(pixels, channels_last(seen)), disagreement
 
         coarse = in_strips(_coarse, self._frame, reach=4, multiple=2, depth=4)

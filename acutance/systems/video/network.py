@@ -23,8 +23,8 @@ from acutance.models.fused import convolved
 from acutance.models.lanes import meanwhile, one_ahead
 from acutance.models.network import State, at_least_fp32, channels_last, is_exporting, padded_to, require_sizes
 from acutance.models.optical_flow import pyramid_flow
-from acutance.models.planes import shuffled, unshuffled
-from acutance.models.strips import goes_in_strips, in_strips, narrowed, planar, widened
+from acutance.models.planes import planar, shuffled, unshuffled
+from acutance.models.strips import goes_in_strips, in_strips, narrowed, widened
 from acutance.systems.video.layers import CORRECTION, Level, conv, from_luma_and_chroma, to_luma_and_chroma
 from acutance.systems.video.passes import Frame, Pass
 
@@ -157,7 +157,7 @@ class RecurrentFusion(RecurrentClipNetwork):
 
     def _cells(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """What the layers see, and the first estimate."""
-        planes = to_luma_and_chroma(planar(as_floats(images)))
+        planes = to_luma_and_chroma(as_floats(planar(images)))
         cells = unshuffled(planes, self._stride) if self.scale == 1 else planes
         if self.scale == 1:
             estimate = cells[:, :4], halved(planes[:, 1:])
@@ -172,7 +172,7 @@ class RecurrentFusion(RecurrentClipNetwork):
     def _coloured(self, features: Tensor, estimate: Tensor, images: Tensor) -> Tensor:
         luma, chroma, fine = estimate[:, :-2], estimate[:, -2:], planar(at_least_fp32(self.chroma(features)))
         if self.scale == 1:
-            given, kept = to_luma_and_chroma(planar(as_floats(images)))[:, 1:], (fine + 1).sigmoid()
+            given, kept = to_luma_and_chroma(as_floats(planar(images)))[:, 1:], (fine + 1).sigmoid()
             chroma = enlarged(chroma - kept * halved(given), 2).addcmul(enlarged(kept, 2), given)
         else:
             chroma = enlarged(chroma, self.scale).add(shuffled(fine, self.scale), alpha=CORRECTION)

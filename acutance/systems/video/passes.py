@@ -10,8 +10,8 @@ from acutance.models.filters import bounded
 from acutance.models.fused import add_first, convolved
 from acutance.models.network import State, at_least_fp32, channels_last
 from acutance.models.optical_flow import Grid
-from acutance.models.planes import shuffled
-from acutance.models.strips import in_strips, planar
+from acutance.models.planes import planar, shuffled
+from acutance.models.strips import in_strips
 from acutance.systems.video.layers import CORRECTION, Level, conv
 
 _DIFFERENCE = 10

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from acutance.codec.entropy.exact import on_grid
-from acutance.models.strips import planar
+from acutance.models.planes import planar
 
 _BITS, _LARGEST = 16, 2**18
 _ONE = 127 << 23

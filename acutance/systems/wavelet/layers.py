@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from acutance.errors import UserError
 from acutance.models.fused import VECTOR
-from acutance.models.strips import interleaved
+from acutance.models.planes import interleaved
 
 _LARGEST_INPUT, _WEIGHTS_SUM, _LARGEST_WEIGHT = 2**11, 2**13, 2**10
 _TINY = 2**-20

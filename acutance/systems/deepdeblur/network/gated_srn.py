@@ -11,8 +11,8 @@ from acutance.models.devices import average_pool
 from acutance.models.filters import enlarged
 from acutance.models.fused import add_branch, add_shuffled, convolved
 from acutance.models.network import RepeatedBlock, at_least_fp32, channels_last, require_sizes
-from acutance.models.planes import logarithm, shuffled
-from acutance.models.strips import in_strips, planar, restores_on_cpu
+from acutance.models.planes import logarithm, planar, shuffled
+from acutance.models.strips import in_strips, restores_on_cpu
 from acutance.systems.deepdeblur.network.multiscale import MultiScaleNetwork
 from acutance.systems.deepdeblur.network.spectrum import CELL, FREQUENCIES, REACH, local_power
 
