@@ -1,5 +1,6 @@
 """Choosing a number format, and the loss scaling that fp16 needs."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -10,6 +11,9 @@ from torch import Tensor
 from acutance.errors import UserError
 
 _HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+# torch 2.9 objects to its older interface, which `without_tf32` must keep in step with the newer.
+warnings.filterwarnings("ignore", "Please use the new API settings to control TF32")
 
 
 def choose_precision(precision: str, device: torch.device) -> str:

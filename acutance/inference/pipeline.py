@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 
+import cv2
+import torch
+
 from acutance.console import say
 from acutance.engine.hardware import keep_freed_memory, local_device, share_one_heap
 from acutance.inference.post_processing import PostProcessing
@@ -11,6 +14,7 @@ from acutance.inference.stream import Restorer
 from acutance.inference.tiler import Tiler
 from acutance.media.videos.encoders import Encoding
 from acutance.media.videos.video_file import USUAL_RATE
+from acutance.models.lanes import MOST_LANES
 from acutance.models.network import RestorationNetwork
 from acutance.options.inference import RestoreOptions
 
@@ -31,6 +35,7 @@ def tiler_of(network: RestorationNetwork, options: RestoreOptions) -> Tiler:
         keep_freed_memory()
     else:
         share_one_heap()
+        cv2.setNumThreads(torch.get_num_threads() // MOST_LANES)  # Its own would take the cores from the lanes.
     tiler = Tiler(network, options.precision, options, say, self_ensemble=options.self_ensemble)
     if options.compile:
         tiler.compile()

@@ -18,7 +18,7 @@ import torch
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_LANES = 4
+MOST_LANES = 4
 """More would wait for Python's lock. Further threads share the operations of a lane."""
 _HELPERS: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("helpers", default=None)
 _IS_IN_JOB = ContextVar("is_in_job", default=False)
@@ -28,7 +28,7 @@ _IS_IN_JOB = ContextVar("is_in_job", default=False)
 def in_lanes() -> Iterator[None]:
     """Divides torch's threads among lanes meanwhile. What is not a job then runs on one lane's share."""
     threads = torch.get_num_threads()
-    lanes = max(count for count in range(1, _MOST_LANES + 1) if threads % count == 0)
+    lanes = max(count for count in range(1, MOST_LANES + 1) if threads % count == 0)
     take_share = partial(_set_own_threads, threads // lanes, threads)
     with ThreadPoolExecutor(max(1, lanes - 1), "lane", take_share) as pool:
         token = _HELPERS.set((pool, lanes - 1))

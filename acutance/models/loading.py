@@ -23,6 +23,8 @@ from acutance.models.state_dicts import check_fit, load_tensors, tensors_of
 from acutance.models.weight_search import Candidate, candidates, choose
 from acutance.registry import is_import_path
 
+_FILLINGS = nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_, Tensor.normal_, Tensor.uniform_, Tensor.mul_
+
 
 @dataclass(frozen=True)
 class StoredModel:
@@ -240,7 +242,7 @@ class _Unfilled(TorchFunctionMode):
     """An outline has no values to fill in. For these fillings, torch would import its compiler."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in (nn.init.normal_, Tensor.normal_, Tensor.mul_):
+        if func in _FILLINGS:
             return args[0] if args else kwargs["tensor"]
         return func(*args, **kwargs or {})
 
