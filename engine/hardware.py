@@ -1,8 +1,6 @@
 """Choosing a device, and setting a process up for large tensors."""
 
-import ctypes
 import os
-import platform
 import re
 import resource
 from collections.abc import Iterator
@@ -19,7 +17,6 @@ from acutance.console import say_once
 from acutance.errors import UserError
 from acutance.values import device_name
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _MOST_PIXELS_IN_CODING = 50_000_000
 # The first known to have grid_sample's border padding, for which PYTORCH_ENABLE_MPS_FALLBACK is no help.
 _FIRST_TORCH_FOR_MPS = "2.13"
@@ -128,23 +125,3 @@ def _control_group_limits(root: Path) -> Iterator[int]:
             )
             with suppress(OSError, ValueError):  # "max" stands for no limit
                 yield int(file.read_text())
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each large tensor back to the system, only to fault it in again for the next frame."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, -1)
-
-
-def share_one_heap() -> None:
-    """glibc would give each thread a heap of its own, and what one has freed would be of no use to the others."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-
-
-def trim_heap() -> None:
-    """Hand back what glibc holds in the gaps of its heaps. No setting changes."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from acutance.cli.parsing import Argument
 from acutance.codec.container import AcvFile
 from acutance.console import Report
+from acutance.engine.heap import share_one_heap
 from acutance.errors import UserError
 from acutance.lazy import importing_torch
 from acutance.options.base import Options
@@ -49,6 +50,7 @@ def command(purpose: str, options: type[Options], *arguments: Argument) -> Calla
     Argument("OUTPUT", "an image, a video, a folder (no suffix, or a final slash), or - for Y4M", output_path),
 )
 def restore(model: Path, inputs: list[str], output: str, options: RestoreOptions) -> Report:
+    share_one_heap()  # First, since some libraries start threads as they are imported.
     with importing_torch():
         from acutance.inference.restore import restore_media
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from acutance.codec.network import Codec
-from acutance.engine.hardware import choose_device, keep_freed_memory
+from acutance.engine.hardware import choose_device
+from acutance.engine.heap import keep_freed_memory
 from acutance.errors import UserError
 from acutance.inference.model import Model, ModelSource, file_of, network_of
 from acutance.models.loading import read_model

@@ -6,7 +6,8 @@ from typing import Any
 
 from acutance.codec.network import Codec
 from acutance.console import Report, part_of
-from acutance.engine.hardware import choose_device, keep_freed_memory
+from acutance.engine.hardware import choose_device
+from acutance.engine.heap import keep_freed_memory
 from acutance.errors import UserError, listed
 from acutance.evaluation import before_download
 from acutance.evaluation.benchmarks import Benchmark, RestorationModel, benchmarks_of

@@ -11,7 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from acutance.engine.hardware import coding_threads, device_of, trim_heap
+from acutance.engine.hardware import coding_threads, device_of
+from acutance.engine.heap import trim_heap
 from acutance.errors import UserError
 from acutance.inference.jobs import Job
 from acutance.inference.pipeline import Pipeline

@@ -8,7 +8,8 @@ import cv2
 import torch
 
 from acutance.console import say
-from acutance.engine.hardware import keep_freed_memory, local_device, share_one_heap
+from acutance.engine.hardware import local_device
+from acutance.engine.heap import keep_freed_memory
 from acutance.inference.post_processing import PostProcessing
 from acutance.inference.stream import Restorer
 from acutance.inference.tiler import Tiler
@@ -34,7 +35,6 @@ def tiler_of(network: RestorationNetwork, options: RestoreOptions) -> Tiler:
     if device.type != "cpu" or not network.works_in_strips:
         keep_freed_memory()
     else:
-        share_one_heap()
         cv2.setNumThreads(torch.get_num_threads() // MOST_LANES)  # Its own would take the cores from the lanes.
     tiler = Tiler(network, options.precision, options, say, self_ensemble=options.self_ensemble)
     if options.compile:

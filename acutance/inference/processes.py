@@ -15,7 +15,7 @@ import torch.distributed as dist
 
 from acutance.console import ProgressCallback
 from acutance.engine.distributed.cluster import rank_info
-from acutance.engine.hardware import keep_freed_memory
+from acutance.engine.heap import keep_freed_memory
 from acutance.files import atomic_write
 from acutance.options.groups import Processes
 

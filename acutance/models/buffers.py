@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from acutance.engine.hardware import trim_heap
+from acutance.engine.heap import trim_heap
 from acutance.models.lanes import is_in_job
 
 _LEAST_BYTES, _MOST_FREE_BYTES = 2**22, 2**29

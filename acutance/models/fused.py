@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from acutance.models import winograd
 from acutance.models.buffers import new_maps
-from acutance.models.lanes import is_in_job, side_by_side
+from acutance.models.lanes import is_in_job, map_jobs
 from acutance.models.strips import Strip, for_strips, goes_in_strips, strips_of
 
 VECTOR = 8
@@ -80,7 +80,7 @@ def add_first(
         if (rows := waiting.pop(strip, None)) is not None:
             _added(strip.own(onto), layer, rows, above=min(margin, strip.top))
 
-    side_by_side(compute, strips)
+    map_jobs(compute, strips)
     for strip in list(waiting):
         add(strip)
     return onto, *wholes
@@ -136,7 +136,7 @@ def _convolve(
         top = (start + padding - first) // stride
         put((..., slice(strip.top, strip.bottom), slice(None)), fresh[:, : layer.out_channels, top : top + len(strip)])
 
-    side_by_side(convolve, strips_of((len(wanted), width), depth=max(weight.shape[:2])))
+    map_jobs(convolve, strips_of((len(wanted), width), depth=max(weight.shape[:2])))
 
 
 def _takes_winograd(layer: nn.Conv2d, weight: Tensor, maps: Tensor) -> bool:

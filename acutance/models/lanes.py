@@ -49,7 +49,7 @@ def is_in_job() -> bool:
     return _IS_IN_JOB.get()
 
 
-def side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def map_jobs(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`map`, with each item as a job. The jobs of a job, and those outside `in_lanes`, run one after the other."""
     jobs, results = deque(enumerate(partial(work, item) for item in items)), dict[int, Result]()
 

@@ -60,32 +60,42 @@ class Grid:
         self._size = torch.stack((columns[-1], rows[-1])).view(2, 1, 1)
         if margin:
             rows, columns = rows[margin:-margin], columns[margin:-margin]
-        self.centres = torch.stack(torch.broadcast_tensors(columns - 1, rows[:, None] - 1))
+        self._columns, self.rows = columns - 1, rows[:, None] - 1
+        self._known: Tensor | None = None
 
-    def at(self, centres: Tensor) -> Self:
-        """For flows of only these rows of its `centres`. The images stay whole."""
+    def at(self, rows: Tensor) -> Self:
+        """For flows of only these of its `rows`. The images stay whole."""
+        if rows is self.rows:
+            return self
         part = copy(self)
-        part.centres = centres
+        part.rows, part._known = rows, None
         return part
+
+    @property
+    def _centres(self) -> Tensor:
+        """Made when needed, since in strips those of the whole image never are."""
+        if self._known is None:
+            self._known = torch.stack(torch.broadcast_tensors(self._columns, self.rows))
+        return self._known
 
     def warp(self, images: Tensor, flow: Tensor, mode: str = "bilinear", padding: str = "border") -> Tensor:
         """`warped[p] = images[p + flow[p]]`, with the edge repeated beyond it, unless `padding` is `zeros`."""
-        return _sampled(images, flow + self.centres, self._size, mode, padding)
+        return _sampled(images, flow + self._centres, self._size, mode, padding)
 
     def warp_along(self, images: Tensor, flow: Tensor, shares: Iterable[float]) -> Iterator[Tensor]:
         """`warp` by each of these shares of the flow."""
-        return (_sampled(images, self.centres.add(flow, alpha=share), self._size) for share in shares)
+        return (_sampled(images, self._centres.add(flow, alpha=share), self._size) for share in shares)
 
     def warp_cells(self, plane: Tensor, flow: Tensor, cell: int) -> Tensor:
         """Bicubically, of one channel that is `cell` times as large. The pixels of each cell become its channels."""
         shifts = torch.arange(cell, device=flow.device, dtype=flow.dtype)
         within = torch.stack((shifts.repeat(cell), shifts[:, None].expand(cell, cell).flatten()))[..., None, None]
-        places = within.add(enlarged_cells(flow, cell), alpha=cell).add_(self.centres[:, None], alpha=cell)
+        places = within.add(enlarged_cells(flow, cell), alpha=cell).add_(self._centres[:, None], alpha=cell)
         return _sampled(plane, places.flatten(2, 3), cell * self._size, "bicubic").reshape(places[:, 0].shape)
 
     def inside(self, flow: Tensor) -> Tensor:
         """(batch, 1, height, width): 1 where the flow stays in the image, falling to 0 over a pixel past its edge."""
-        off_centre = (flow + self.centres).sub_((self._size - 1) / 2).abs_()
+        off_centre = (flow + self._centres).sub_((self._size - 1) / 2).abs_()
         within = ((self._size + 1) / 2 - off_centre).clamp_(0, 1)
         return within[:, :1] * within[:, 1:]
 
@@ -109,8 +119,8 @@ def _sampled(images: Tensor, places: Tensor, size: Tensor, mode: str = "bilinear
 def _refined(flow: Tensor, frames: Tensor, others: Tensor, grid: Grid) -> Tensor:
     """Linearise around `flow`, and solve for cells of 2x2 pixels."""
 
-    def products(flow: Tensor, frames: Tensor, centres: Tensor) -> Tensor:
-        part = grid.at(centres)
+    def products(flow: Tensor, frames: Tensor, rows: Tensor) -> Tensor:
+        part = grid.at(rows)
         warped = part.warp(others, flow)
         (dx, dy), difference = gradients((frames + warped) / 2), frames - warped
         weight = part.inside(flow) * (1 + (difference / _OUTLIER).square()).rsqrt()
@@ -118,7 +128,7 @@ def _refined(flow: Tensor, frames: Tensor, others: Tensor, grid: Grid) -> Tensor
         each = (weighted_y * dy, weighted_x * dx, weighted_x * dy, weighted_x * moved, weighted_y * moved)
         return halved(torch.cat(each, dim=1))
 
-    sums = in_strips(products, flow, frames, grid.centres, reach=1, multiple=2, depth=8)
+    sums = in_strips(products, flow, frames, grid.rows, reach=1, multiple=2, depth=8)
     diagonal, mixed, evidence = smoothed(sums).split((2, 1, 2), dim=1)
     diagonal = diagonal + _SMOOTHNESS
     determinant = diagonal[:, :1] * diagonal[:, 1:] - mixed.square()

@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 
 from acutance.models.buffers import new_maps
-from acutance.models.lanes import is_in_job, is_in_lanes, side_by_side
+from acutance.models.lanes import is_in_job, is_in_lanes, map_jobs
 
 Result = TypeVar("Result")
 Results = TypeVar("Results", bound=Tensor | tuple[Tensor, ...])
@@ -138,12 +138,12 @@ def in_strips(
         strip.put([results] if isinstance(results, Tensor) else results, wholes)
         return isinstance(results, Tensor)
 
-    return cast(Results, wholes[0] if all(side_by_side(compute, strips)) else tuple(wholes))
+    return cast(Results, wholes[0] if all(map_jobs(compute, strips)) else tuple(wholes))
 
 
 def for_strips(work: Callable[..., Result], *maps: Tensor, multiple: int = 1, depth: int = 32) -> list[Result]:
     """What `work` returns for each strip's own rows of the maps, which it may change."""
-    return side_by_side(lambda strip: work(*map(strip.own, maps)), strips_of(maps[0].shape, 0, multiple, depth))
+    return map_jobs(lambda strip: work(*map(strip.own, maps)), strips_of(maps[0].shape, 0, multiple, depth))
 
 
 def narrowed(maps: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from acutance.models.lanes import is_in_job, side_by_side
+from acutance.models.lanes import is_in_job, map_jobs
 
 _ROWS, _TAPS = 6, 8
 _POINTS = np.array([1, 0, -1, 2, -2, 0.5, -0.5])
@@ -63,7 +63,7 @@ def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None, rows: range, put
         result = _mixed(filtered, _gathering(right - left, count)).view(1, count, right - left, outputs)
         put((..., slice(top, bottom), slice(left, right)), result.permute(0, 3, 1, 2))
 
-    side_by_side(convolve_tile, _tiles(len(rows), width, _TILE_VALUES // min(max(inputs, outputs), _DEEPEST)))
+    map_jobs(convolve_tile, _tiles(len(rows), width, _TILE_VALUES // min(max(inputs, outputs), _DEEPEST)))
 
 
 def _tiles(height: int, width: int, area: int) -> list[tuple[tuple[int, int], tuple[int, int]]]:

@@ -15,7 +15,8 @@ from acutance.console import counted, plain, say
 from acutance.engine.distributed.cluster import rank_info
 from acutance.engine.distributed.rendezvous import arrive, forming_group, watched
 from acutance.engine.distributed.spawn import spawn
-from acutance.engine.hardware import choose_device, keep_freed_memory, usable_cores
+from acutance.engine.hardware import choose_device, usable_cores
+from acutance.engine.heap import keep_freed_memory
 from acutance.errors import Explained, UserError
 
 _MOST_A_CORE = 8

@@ -17,7 +17,7 @@ from acutance.console import muted, say
 from acutance.engine.distributed.cluster import RankInfo, interface_towards
 from acutance.engine.distributed.collectives import barrier
 from acutance.engine.distributed.heartbeat import ContactLost, Heartbeat, is_timeout
-from acutance.engine.hardware import keep_freed_memory
+from acutance.engine.heap import keep_freed_memory
 from acutance.errors import RunFailed, Stopped, UserError
 
 _STARTING_SECONDS, _PATIENCE = 600, 30

@@ -10,7 +10,7 @@ import torch
 
 import acutance
 from acutance.inference import tiler
-from acutance.models.lanes import in_lanes, meanwhile, one_ahead, side_by_side
+from acutance.models.lanes import in_lanes, map_jobs, meanwhile, one_ahead
 from support import panning
 
 
@@ -30,7 +30,7 @@ def test_two_jobs_run_at_once_each_on_one_thread_and_in_the_callers_modes():
         return number, torch.get_num_threads(), torch.is_inference_mode_enabled(), torch.is_autocast_enabled("cpu")
 
     with torch.inference_mode(), in_lanes(), torch.autocast("cpu", torch.bfloat16):
-        assert side_by_side(job, range(4)) == [(number, 1, True, True) for number in range(4)]
+        assert map_jobs(job, range(4)) == [(number, 1, True, True) for number in range(4)]
 
 
 @pytest.mark.parametrize("in_helper", [False, True])
@@ -47,7 +47,7 @@ def test_an_error_ends_the_jobs_and_leaves_no_thread_or_setting_behind(in_helper
         threading.Event().wait(0.01)
 
     with pytest.raises(MemoryError), in_lanes():
-        side_by_side(job, range(1000))
+        map_jobs(job, range(1000))
     assert len(begun) < 1000
     assert torch.get_num_threads() == 2
     assert set(threading.enumerate()) <= before
@@ -63,7 +63,7 @@ def test_a_busy_lane_holds_up_no_job_and_keeps_none_of_its_maps():
     with in_lanes():
         busy = meanwhile(lambda: (begun.set(), free.wait(60))[1])
         assert begun.wait(60)
-        assert side_by_side(lambda rows: side_by_side(int, rows), [maps, maps]) == [[1, 1, 1]] * 2
+        assert map_jobs(lambda rows: map_jobs(int, rows), [maps, maps]) == [[1, 1, 1]] * 2
         assert meanwhile(maps.sum)() == 3
         gone = weakref.ref(maps)
         del maps

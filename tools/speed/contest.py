@@ -15,7 +15,7 @@ from statistics import median
 
 import torch
 
-from acutance.engine.hardware import keep_freed_memory
+from acutance.engine.heap import keep_freed_memory
 
 
 class Clock:

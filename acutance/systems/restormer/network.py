@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from acutance.models.buffers import new_maps
 from acutance.models.fused import add_branch, convolved
-from acutance.models.lanes import side_by_side
+from acutance.models.lanes import map_jobs
 from acutance.models.network import (
     ImageNetwork,
     RepeatedBlock,
@@ -233,7 +233,7 @@ class _ChannelAttention(nn.Module):
         def add(rows: Tensor, values: Tensor) -> None:
             _pixels(rows).addmm_(_pixels(values).to(rows), mixing[0].to(rows))
 
-        sums = side_by_side(summed, strips_of(features.shape, reach=1, depth=self.spread.out_channels))
+        sums = map_jobs(summed, strips_of(features.shape, reach=1, depth=self.spread.out_channels))
         mixing = self._mixing(*(torch.stack(parts).sum(0) for parts in zip(*sums, strict=True)))
         for_strips(add, features, kept, depth=features.shape[1])
         return features

@@ -70,21 +70,21 @@ class Alignment:
         grid, inside = Grid(source, margin), (..., *[slice(margin or None, -margin or None)] * 2)
         frame, back, ahead = source[inside], next(flows)[inside], next(flows)[inside]
 
-        def further(step: Tensor, first: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
-            second = grid.at(centres).warp(step, first)
+        def further(step: Tensor, first: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+            second = grid.at(rows).warp(step, first)
             return first + second, halved(second)
 
-        def aligned(other: Tensor, frame: Tensor, flow: Tensor, centres: Tensor) -> Tensor:
-            part = grid.at(centres)
+        def aligned(other: Tensor, frame: Tensor, flow: Tensor, rows: Tensor) -> Tensor:
+            part = grid.at(rows)
             return narrowed((part.warp(other, flow, "bicubic") - frame).mul_(part.inside(flow)))
 
         steps, neighbours = [back, ahead], []
         for number, (_, target) in enumerate(_STEPS):
             flow = steps[number % 2]
             if number > 1:
-                flow, step = in_strips(partial(further, next(flows)), flow, grid.centres, multiple=2, depth=4)
+                flow, step = in_strips(partial(further, next(flows)), flow, grid.rows, multiple=2, depth=4)
                 steps.append(step)
-            neighbours.append(in_strips(partial(aligned, _planes(frames[target])), frame, flow, grid.centres, depth=4))
+            neighbours.append(in_strips(partial(aligned, _planes(frames[target])), frame, flow, grid.rows, depth=4))
         if offsets is not None:
             moves = (offsets[:, target] - offsets[:, source] for source, target in _STEPS)
             steps = [step + move[..., None, None] for step, move in zip(steps, moves, strict=True)]
@@ -92,9 +92,9 @@ class Alignment:
         motion = [_unless_same(frames[at], frames[2], steps[side], steps[1 - side]) for side, at in enumerate((1, 3))]
         return cls(source, frame, grid, neighbours, back, motion, [*map(halved, motion), *steps[2:]])
 
-    def samples(self, source: Tensor, centres: Tensor, *motion: Tensor) -> Iterator[Tensor]:
+    def samples(self, source: Tensor, rows: Tensor, *motion: Tensor) -> Iterator[Tensor]:
         """`source`, or its grey image, sampled along the motion. The others are rows of those of the same names."""
-        grid = self.grid.at(centres)
+        grid = self.grid.at(rows)
         return (sample for step in motion for sample in grid.warp_along(source, step, _SAMPLED_TIMES))
 
     @torch.no_grad()
@@ -104,11 +104,11 @@ class Alignment:
             return self.neighbours[0]
         grid, result = Grid(result), result.contiguous()
 
-        def aligned(frame: Tensor, centres: Tensor, back: Tensor, blurred: Tensor) -> Tensor:
-            part, blurred = grid.at(centres), widened(blurred)
+        def aligned(frame: Tensor, rows: Tensor, back: Tensor, blurred: Tensor) -> Tensor:
+            part, blurred = grid.at(rows), widened(blurred)
             return narrowed(blurred + part.inside(back) * (part.warp(result, back, "bicubic") - frame - blurred))
 
-        return in_strips(aligned, self.frame, grid.centres, self.back, self.neighbours[0], depth=8)
+        return in_strips(aligned, self.frame, grid.rows, self.back, self.neighbours[0], depth=8)
 
     @torch.no_grad()
     def carried(self, features: Tensor, halvings: int, then: Callable[[Tensor], Tensor] = lambda maps: maps) -> Tensor:
@@ -121,11 +121,11 @@ class Alignment:
 
         like = source.dtype if goes_in_strips(source) else features.dtype
 
-        def moved(flow: Tensor, centres: Tensor) -> Tensor:
-            part = grid.at(centres)
+        def moved(flow: Tensor, rows: Tensor) -> Tensor:
+            part = grid.at(rows)
             return then(part.warp(source, flow).mul_(part.inside(flow)).to(like))
 
-        return in_strips(moved, flow, grid.centres)
+        return in_strips(moved, flow, grid.rows)
 
 
 def frames_of(window: Tensor) -> Sequence[Tensor]:

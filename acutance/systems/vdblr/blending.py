@@ -28,7 +28,7 @@ class Candidates:
     def __init__(self, alignment: Alignment, previous_result: Tensor | None) -> None:
         self._alignment, self._frame = alignment, alignment.frame
         self._neighbours = [*alignment.neighbours, alignment.previous(previous_result)]
-        self._motion = [alignment.grid.centres, *alignment.motion]
+        self._motion = [alignment.grid.rows, *alignment.motion]
         half = in_strips(_detail_energy, self._frame, reach=4, multiple=2, depth=4)
         variance = doubled(doubled(smoothed_twice(halved(half)), half), self._frame)
         self._contrast = (variance + _LEAST_CONTRAST).sqrt()

@@ -14,7 +14,7 @@ from acutance.errors import UserError
 from acutance.models.filters import bounded
 from acutance.models.fourier_conv import FourierConv
 from acutance.models.fused import convolved, plus_convolved
-from acutance.models.lanes import side_by_side
+from acutance.models.lanes import map_jobs
 from acutance.models.network import (
     RepeatedBlock,
     RestorationNetwork,
@@ -118,7 +118,7 @@ class MTU(RestorationNetwork):
     def forward(self, window: Tensor, state: State | None = None) -> tuple[Tensor, State]:
         """The state is that of `Trace`. An aligned network adds the flows that the next window shares."""
         if self.align:
-            return self._aligned(frames_of(window), state)
+            return self._aligned(frames_of(window), [*(state or ())])
         trace = self.trace(window, state)
         return (result := trace.result.clamp(0, 1)), (result.detach(), *trace.state[1:])
 
@@ -131,14 +131,17 @@ class MTU(RestorationNetwork):
         padded, (height, width) = [padded_to(frame, self.multiple) for frame in frames], frames[0].shape[2:]
         for time in kept:
             window = [padded[min(max(at, 0), len(frames) - 1)] for at in range(time - 2, time + 3)]
-            result, state = self._aligned(window, state)
+            held, state = [*(state or ())], None
+            result, state = self._aligned(window, held)
             put(result[:, None, :, :height, :width])
         return state
 
-    def _aligned(self, frames: Sequence[Tensor], state: State | None) -> tuple[Tensor, State]:
-        flows = WindowFlows(frames, state[3:] if state else ())
+    def _aligned(self, frames: Sequence[Tensor], state: list[Tensor]) -> tuple[Tensor, State]:
+        """It empties `state`, so that each part is freed once it is used."""
+        flows = WindowFlows(frames, state[3:])
+        del state[3:]
         alignment = Alignment.of(frames, (at_full_size(flow, frames[2]) for flow in flows))
-        trace = self.trace(None, state and state[:3], alignment=alignment)
+        trace = self.trace(None, tuple(state.pop(0) for _ in range(len(state))), alignment=alignment)
         result = in_strips(lambda rows: rows.clamp(0, 1), trace.result, depth=4)
         return result, (result.detach(), trace.state[1], narrowed(trace.state[2]), *flows.shared())
 
@@ -158,10 +161,12 @@ class MTU(RestorationNetwork):
         """
         units = units or list(self.units)
         previous_result, previous_motion, previous_features = state or (None, None, None)
+        del state
         finish: Callable[[Any, Tensor], Tensor]
         if self.align:
             alignment = alignment or Alignment.of(window)
             frame, candidates = alignment.frame, Candidates(alignment, previous_result)
+            del previous_result
             embedded, finish = self.embed_candidates(candidates), candidates.blended
             if previous_motion is not None and (scores or self._matches):
                 previous_motion = alignment.carried(previous_motion, 3)
@@ -336,5 +341,5 @@ def _decoded(layer: nn.Module, coarse: Tensor, skip: Tensor) -> Tensor:
     if not goes_in_strips(coarse):
         return layer(coarse).relu_() + skip
     strips = strips_of(coarse.shape, reach=1, depth=2 * skip.shape[1])
-    side_by_side(lambda strip: strip.own(skip).add_(strip.kept(layer(strip.seen(coarse))).relu_()), strips)
+    map_jobs(lambda strip: strip.own(skip).add_(strip.kept(layer(strip.seen(coarse))).relu_()), strips)
     return skip

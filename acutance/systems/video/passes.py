@@ -50,7 +50,7 @@ class Pass(nn.Module):
         if carried is not None and flow is not None:
             grid, luma = Grid(flow), shuffled(carried[0][:, :-2], self._cell)
             compare = partial(self._compared, grid, luma, carried[0][:, -2:], carried[1])
-            maps, depth = (estimate, flow, grid.centres), 4 * self._cell**2
+            maps, depth = (estimate, flow, grid.rows), 4 * self._cell**2
             features, *neighbour = add_first(features, self.enter, compare, *maps, reach=2, depth=depth)
             del compare, luma
         features = self.body(features)
@@ -58,12 +58,12 @@ class Pass(nn.Module):
         return Frame(estimate, features), (estimate, memory)
 
     def _compared(
-        self, grid: Grid, luma: Tensor, chroma: Tensor, memory: Tensor, estimate: Tensor, flow: Tensor, centres: Tensor
+        self, grid: Grid, luma: Tensor, chroma: Tensor, memory: Tensor, estimate: Tensor, flow: Tensor, rows: Tensor
     ) -> tuple[Tensor, ...]:
         """Of the neighbour, warped onto this frame's cells: all that the layers are told about it, its difference from
         the `estimate`, and the slopes of its luma along x and y.
         """
-        grid = grid.at(centres)
+        grid = grid.at(rows)
         # Bilinear sampling would blur a little more detail away with each frame.
         luma, inside = grid.warp_cells(luma, flow, self._cell), grid.inside(flow)
         difference = inside * (torch.cat((luma, grid.warp(chroma, flow)), dim=1) - estimate)

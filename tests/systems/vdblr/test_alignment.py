@@ -72,8 +72,7 @@ def test_crops_that_follow_the_motion_are_aligned_as_whole_frames_are():
     whole = Alignment.of(window_of(frames))
     assert torch.equal(small.frame, whole.frame[..., 48:112, 78:142])
     samples = (
-        [sample - one.frame for sample in one.samples(one.source, one.grid.centres, *one.motion)]
-        for one in (small, whole)
+        [sample - one.frame for sample in one.samples(one.source, one.grid.rows, *one.motion)] for one in (small, whole)
     )
     for ours, theirs in zip(*samples, strict=True):
         assert (ours - theirs[..., 48:112, 78:142]).abs().mean() < 0.1 * theirs.abs().mean()
