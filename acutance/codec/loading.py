@@ -4,7 +4,7 @@ from pathlib import Path
 
 from acutance.codec.network import Codec
 from acutance.engine.hardware import choose_device
-from acutance.engine.heap import keep_freed_memory
+from acutance.engine.heap import grow_on_huge_pages, keep_freed_memory
 from acutance.errors import UserError
 from acutance.inference.model import Model, ModelSource, file_of, network_of
 from acutance.models.loading import read_model
@@ -22,6 +22,7 @@ def codec_from(model: ModelSource, options: CodecOptions) -> tuple[Codec, Path]:
         raise UserError(f"{named.name} is for {named.task}, and is not a codec. {_NAME_A_CODEC}")
     device, file = choose_device(options.device), file_of(model, options.checkpoint)
     keep_freed_memory()
+    grow_on_huge_pages(2**29)
     if isinstance(model, Model):
         network = network_of(model, ModelChoice(checkpoint=options.checkpoint))
         return _as_codec(network, model, network.architecture).to(device), file
