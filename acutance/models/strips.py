@@ -116,7 +116,9 @@ def strips_of(shape: Sequence[int], reach: int = 0, multiple: int = 1, depth: in
     # An even number keeps two lanes busy. It is the same without lanes, so that results are too.
     count = math.ceil(shares) if is_in_job() or shares < 1 / 4 else 2 * math.ceil(shares / 2)
     count = max(1, min(count, math.ceil(height / max(4 * reach, multiple))))
-    edges = [multiple * (height // multiple * number // count) for number in range(count)]
+    # Winograd's method computes six rows at a time.
+    step = math.lcm(multiple, 6) if height // count >= 4 * math.lcm(multiple, 6) - 4 else multiple
+    edges = [step * (height // step * number // count) for number in range(count)]
     return [
         Strip(max(top - reach, 0), top, bottom, min(bottom + reach, height), height)
         for top, bottom in zip(edges, [*edges[1:], height], strict=True)

@@ -84,7 +84,7 @@ class D2CSR(ImageNetwork):
         def fused(*branches: Tensor) -> Any:
             return self.convergence(torch.stack(branches))[0]
 
-        return in_strips(fused, *self.divergence.branches(images), reach=len(self.convergence.layers), depth=16)
+        return in_strips(fused, *self.divergence.branches(images), reach=len(self.convergence.layers), depth=10)
 
     @torch.no_grad()
     def start_as_identity(self) -> None:
@@ -233,7 +233,7 @@ class _Convergence(nn.Module):
 
     def forward(self, branches: Tensor) -> tuple[Tensor, Tensor]:
         """The fused image, and each branch's weight in it, (4, batch, 1, height, width)."""
-        features = channels_last(torch.cat(branches.unbind(), dim=1))
+        features = channels_last(branches.transpose(0, 1).flatten(1, 2))
         for layer in self.layers:
             features = convolved(layer, features, 0)
         # In half precision the weights would not sum to 1, and the image's brightness would ripple.

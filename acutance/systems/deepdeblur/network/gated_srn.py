@@ -1,5 +1,6 @@
 """A small relative of SRN, of our own, which learns far more from a short run."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -56,7 +57,8 @@ class GatedSRN(MultiScaleNetwork):
             nn.init.kaiming_normal_(weight, nonlinearity="linear")
 
     def pyramid(self, images: Tensor) -> list[Tensor]:
-        return [images, *(average_pool(images, 2**level) for level in range(1, self.scales))]
+        shrunk = (partial(average_pool, side=2**level) for level in range(1, self.scales))
+        return [images, *(in_strips(shrink, images, multiple=self.multiple, depth=3) for shrink in shrunk)]
 
     @torch.no_grad()
     def start_as_identity(self) -> None:
@@ -86,13 +88,13 @@ class GatedSRN(MultiScaleNetwork):
         for level in (1, 0):
             features = add_shuffled(skips.pop(), self.up[level], features)
             features, code = _through(self.decoders[level], features, code)
-        return in_strips(self._correction, features, reach=1), code
+        return in_strips(self._correction, features, reach=1, depth=16), code
 
     def _embedded(self, blurred: Tensor, correction: Tensor) -> Tensor:
         # Filters that ignore brightness leave flat areas as they are.
         filters = self.embed.weight - self.embed.weight.mean((2, 3), keepdim=True)
         images = torch.cat((blurred, 2 * correction), dim=1)
-        padded = F.pad(_INPUT_GAIN * (images - 0.5), (2, 2, 2, 2), mode="replicate")
+        padded = F.pad(images.sub_(0.5).mul_(_INPUT_GAIN), (2, 2, 2, 2), mode="replicate")
         with torch.autocast(images.device.type, enabled=False):
             return F.conv2d(channels_last(padded), filters, stride=2)
 
@@ -108,7 +110,7 @@ class _SpectrumReader(nn.Module):
         self.third = nn.Conv2d(2 * width, width, 1)
 
     def forward(self, images: Tensor) -> Tensor:
-        power = in_strips(lambda rows: channels_last(local_power(rows)), images, reach=REACH, multiple=CELL, depth=8)
+        power = in_strips(lambda rows: channels_last(local_power(rows)), images, reach=REACH, multiple=CELL, depth=3)
         features = in_strips(self._read, power, reach=1, depth=FREQUENCIES // 2)
         return in_strips(lambda rows: self.third(_mean_around(rows, 5)), features, reach=2)
 
@@ -143,7 +145,7 @@ class _GatedBlock(RepeatedBlock):
     def _revised(self, code: Tensor, energy: Tensor) -> tuple[Tensor, Tensor]:
         """The new code, and the gates."""
         code = code + self.read_energy(_log_shape(at_least_fp32(energy), floor=1e-3, kept=0.1))
-        code = code + self.spread_code(F.gelu(_mean_around(code, 3)))
+        code = code + convolved(self.spread_code, F.gelu(_mean_around(code, 3)))
         return code, self.gates(_normalised(code, self.gates)) + 0.5
 
     def _energy(self, responses: Tensor) -> Tensor:
@@ -152,7 +154,8 @@ class _GatedBlock(RepeatedBlock):
         return average_pool(full * full, self._cell) if self._cell > 1 else full * full
 
     def _gated(self, responses: Tensor, gates: Tensor) -> Any:
-        return self.rectify(responses) * _enlarged(gates, self._cell)
+        gated, gates = self.rectify(responses), _enlarged(gates, self._cell)
+        return gated * gates if torch.is_grad_enabled() else gated.mul_(gates)
 
 
 def _through(blocks: Any, features: Tensor, code: Tensor) -> tuple[Tensor, Tensor]:
@@ -163,8 +166,9 @@ def _through(blocks: Any, features: Tensor, code: Tensor) -> tuple[Tensor, Tenso
 
 def _log_shape(power: Tensor, floor: float, kept: float) -> Tensor:
     """Blur shows in the ratios between channels. Of their common level, the scene's contrast, a share is `kept`."""
-    logarithms = logarithm(_mean_around(power, 3) + floor)
-    return logarithms - (1 - kept) * logarithms.mean(1, keepdim=True)
+    logarithms = logarithm(_mean_around(power, 3).add_(floor))
+    level = (1 - kept) * logarithms.mean(1, keepdim=True)
+    return logarithms - level if logarithms.requires_grad else logarithms.sub_(level)
 
 
 def _mean_around(maps: Tensor, side: int) -> Tensor:

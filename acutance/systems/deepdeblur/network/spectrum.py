@@ -55,5 +55,6 @@ def _by_products(plane: Tensor, along_rows: Tensor, along_columns: Tensor) -> Te
     waves = along_columns[..., 0].permute(2, 1, 0).flatten(0, 1).contiguous()
     power = plane.new_empty(*windows.shape[:2], _WINDOW)
     for window, row in zip(windows, power, strict=True):
-        torch.add(*(window @ waves).square_().chunk(2, dim=1), out=row)
+        real, imaginary = (window @ waves).chunk(2, dim=1)
+        torch.mul(real, real, out=row).addcmul_(imaginary, imaginary)
     return power.view(1, len(windows), -1, FREQUENCIES).movedim(3, 1)
