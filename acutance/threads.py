@@ -48,14 +48,21 @@ def map_ahead(work: Callable[[T], U], items: Iterable[T], threads: int) -> Itera
 
 
 @contextmanager
-def write_behind(threads: int = 1) -> Iterator[Callable[[Callable[[], object], int], None]]:
-    """Yield a function that takes some work and the bytes that it holds. One thread works in order."""
-    waiting: deque[tuple[Future[object], int]] = deque()
+def write_behind(threads: int = 1, burst: int = 1) -> Iterator[Callable[[Callable[[], object], int], None]]:
+    """Yield a function that takes some work and the bytes that it holds. One thread works in order.
+
+    A `burst` of so many pieces of work can wait, so that their maker goes on at once.
+    """
+    waiting, most = deque[tuple[Future[object], int]](), max(threads, burst)
     # What is waiting is still written after an interruption.
     with ThreadPoolExecutor(threads) as pool:
 
         def submit(work: Callable[[], object], size: int) -> None:
-            while waiting and (len(waiting) > threads or sum(held for _, held in waiting) + size > _MOST_WAITING_BYTES):
+            while waiting and (
+                waiting[0][0].done()
+                or len(waiting) > most
+                or sum(held for _, held in waiting) + size > _MOST_WAITING_BYTES
+            ):
                 waiting.popleft()[0].result()
             waiting.append((pool.submit(work), size))
 

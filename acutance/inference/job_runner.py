@@ -183,7 +183,9 @@ class JobRunner:
                 yield image
 
         threads, restarts = 1 if job.writes_video else coding_threads(), restorer.restarts
-        with read_ahead(images()) as decoded, write_behind(threads) as submit:
+        chunking = restorer.tilers[-1].chunking
+        burst = chunking.length - chunking.before - chunking.after
+        with read_ahead(images()) as decoded, write_behind(threads, burst) as submit:
             for original, result in restorer.restore(decoded, after):
                 behind.append(index := ahead.popleft())
                 if index in span:

@@ -173,3 +173,12 @@ def test_abandoned_work_is_not_waited_for():
 def test_a_writers_error_is_raised():
     with pytest.raises(ZeroDivisionError), write_behind() as submit:
         submit(lambda: 1 / 0, 1)
+
+
+def test_a_chunks_results_wait_for_the_writer_together():
+    free, written = threading.Event(), []
+    with write_behind(burst=5) as submit:
+        for number in range(5):
+            submit(lambda number=number: written.append((number, free.wait(60))), 1)
+        free.set()
+    assert written == [(number, True) for number in range(5)]
