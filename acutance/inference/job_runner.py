@@ -183,8 +183,8 @@ class JobRunner:
                 yield image
 
         threads, restarts = 1 if job.writes_video else coding_threads(), restorer.restarts
-        chunking = restorer.tilers[-1].chunking
-        burst = chunking.length - chunking.before - chunking.after
+        chunkings = (tiler.chunking for tiler in restorer.tilers)
+        burst = max((one.length - one.before - one.after for one in chunkings), default=1)
         with read_ahead(images()) as decoded, write_behind(threads, burst) as submit:
             for original, result in restorer.restore(decoded, after):
                 behind.append(index := ahead.popleft())
