@@ -50,7 +50,7 @@ def program() -> None:
 
     main()
     # The other commands are seldom run for one small file after another.
-    succeeded = sys.argv[1:2] in (["restore"], ["enhance"], ["compress"], ["decompress"])
+    succeeded = sys.argv[1:2] in (["restore"], ["compress"], ["decompress"])
 
 
 def _run(name: str, words: Sequence[str]) -> None:

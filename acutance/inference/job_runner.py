@@ -183,8 +183,7 @@ class JobRunner:
                 yield image
 
         threads, restarts = 1 if job.writes_video else coding_threads(), restorer.restarts
-        chunkings = (tiler.chunking for tiler in restorer.tilers)
-        burst = max((one.length - one.before - one.after for one in chunkings), default=1)
+        burst = max((tiler.chunking.step for tiler in restorer.tilers), default=1)
         with read_ahead(images()) as decoded, write_behind(threads, burst) as submit:
             for original, result in restorer.restore(decoded, after):
                 behind.append(index := ahead.popleft())

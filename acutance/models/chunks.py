@@ -38,6 +38,11 @@ class Chunking:
     def of_window(cls, size: int) -> "Chunking":
         return cls(size, size // 2, size // 2, is_window=True)
 
+    @property
+    def step(self) -> int:
+        """The frames that a full chunk keeps, and so how far the next begins after it."""
+        return self.length - self.before - self.after
+
     def cut(
         self, frames: Iterable[T], done: int = 0, images_of: Callable[[T], Sequence[Any]] | None = None
     ) -> Iterator[Chunk[T]]:

@@ -22,7 +22,7 @@ def restoring(setting: Setting, report: Report) -> None:
         network = load_model(Path(name))
         size, chunking = setting.input_size(network.scale), network.chunking()
         # A turn is one chunk, or a few windows.
-        frames = max(chunking.length - chunking.before - chunking.after, 3 if network.takes_video else 1)
+        frames = max(chunking.step, 3 if network.takes_video else 1)
         frames *= 20 if setting.is_gpu else 1
         peers, video = peers_of(setting, name, network), saved_video(setting.scratch, frames, *size)
         contenders = {

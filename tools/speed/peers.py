@@ -28,7 +28,7 @@ def peers_of(setting: Setting, name: str, network: RestorationNetwork) -> dict[s
     if not (file := setting.scratch / f"{name}.onnx").exists():
         command("export", name, file)
     chunking, size = network.chunking(), setting.input_size(network.scale)
-    frames = chunking.length, chunking.length - chunking.before - chunking.after
+    frames = chunking.length, chunking.step
     return {title: partial(_in_runtime, setting, opening, file, size, *frames) for title, opening in runtimes.items()}
 
 

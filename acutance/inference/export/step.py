@@ -18,8 +18,7 @@ def step(network: RestorationNetwork, frames: Tensor, state: State | None, lengt
 
 def stride(network: RestorationNetwork, length: int) -> int:
     """How many frames a run moves on by."""
-    chunking = network.chunking(length)
-    return chunking.length - chunking.before - chunking.after
+    return network.chunking(length).step
 
 
 def _run_without_branches(network: ClipNetwork, clip: Tensor) -> Tensor:

@@ -247,6 +247,7 @@ def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
 
 def _colour_shift(sign: int) -> nn.Conv2d:
     shift = nn.Conv2d(3, 3, 1)
+    # From plain values, since `torch.eye` in an outline would import the compiler.
     shift.weight = nn.Parameter(torch.tensor(np.eye(3, dtype=np.float32)).view(3, 3, 1, 1))
     shift.bias = nn.Parameter(torch.tensor([sign * mean for mean in _MEAN_COLOUR]))
     return shift

@@ -173,7 +173,7 @@ def _log_shape(power: Tensor, floor: float, kept: float) -> Tensor:
 
 def _mean_around(maps: Tensor, side: int) -> Tensor:
     if restores_on_cpu(maps) and not torch.is_autocast_enabled("cpu"):
-        # A convolution sums five times as fast as pooling.
+        # A convolution sums faster than pooling.
         sums = F.conv2d(maps, maps.new_ones(maps.shape[1], 1, side, side), padding=side // 2, groups=maps.shape[1])
         return sums.div_(F.avg_pool2d(torch.ones_like(maps[0, :1]), side, 1, side // 2, divisor_override=1))
     return average_pool(maps, side, stride=1, padding=side // 2, count_include_pad=False)

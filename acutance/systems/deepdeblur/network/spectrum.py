@@ -48,7 +48,7 @@ def local_power(images: Tensor) -> Tensor:
 
 
 def _by_products(plane: Tensor, along_rows: Tensor, along_columns: Tensor) -> Tensor:
-    """The same power by matrix products, which a CPU does in half the time, and which leave it channels-last."""
+    """The same power by matrix products, which a CPU does faster, and which leave it channels-last."""
     rows = (plane.unfold(1, _WINDOW, CELL) @ along_rows.view(-1, _WINDOW).T).unflatten(2, (_COLUMNS, 2))
     # Each window's rows, and the two parts of each, then lie evenly apart.
     windows = rows.movedim(3, 1).reshape(2 * len(plane), -1).unfold(0, 2 * _WINDOW, 2 * CELL)
